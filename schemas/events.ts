@@ -1,0 +1,83 @@
+import * as z from "zod";
+
+// zod's number refuses NaN and the infinities, which are just what a diverging run reports.
+const measure = z.custom<number>((value) => typeof value === "number", "expected a number");
+const metrics = z.record(z.string(), z.unknown()).default({});
+const step = z.int().nonnegative().describe("Optimizer steps finished.");
+const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
+  z.looseObject({ type: z.literal(type), time: z.number().describe("Seconds since 1970."), ...shape });
+
+export const trainStartSchema = event("train_start", {
+  step: step.default(0).describe("The step that training starts from: 0, or the checkpoint's."),
+  resumed_from: z.string().nullish().describe("The checkpoint that was loaded."),
+  max_steps: z.int().nullish().describe("The run's length, as the live trainer has it."),
+  scheduler_steps: z.int().nullish().describe("The live scheduler's length."),
+  optimizer_groups: z
+    .array(z.looseObject({ lr: measure, weight_decay: measure, parameters: z.array(z.string()) }))
+    .optional()
+    .describe("Each group's base learning rate, before any schedule, and the names of its parameters."),
+  trainable: z.array(z.string()).optional().describe("The name of every trainable parameter."),
+  parameters: z.number().optional().describe("The live model's parameter count."),
+  modules: z
+    .record(z.string(), z.record(z.string(), z.unknown()))
+    .optional()
+    .describe("The config of each live module that has one, by the module's name."),
+  dtypes: z
+    .looseObject({ parameters: z.array(z.string()), compute: z.string().nullish() })
+    .optional()
+    .describe("`fp32`, `bf16` or `fp16`."),
+  world_size: z.int().optional(),
+  device: z.string().optional(),
+  versions: z.record(z.string(), z.string()).optional().describe("Of `python` and `torch`."),
+});
+
+export const stepSchema = event("step", {
+  step,
+  loss: measure.nullish().describe("The mean over the global batch."),
+  lr: measure.nullish(),
+  grad_norm: measure.nullish(),
+  tokens_per_s: measure.nullish(),
+  metrics,
+});
+
+export const validationSchema = event("validation", { step, metrics });
+
+export const checkpointSchema = event("checkpoint", {
+  step,
+  name: z.string(),
+  path: z.string().optional().describe("Where it is: relative to the run folder if inside it, else absolute."),
+  files: z.record(z.string(), z.number()).default({}).describe("Sizes in bytes, by path within the checkpoint."),
+  metrics,
+});
+
+export const checkSchema = event("check", { name: z.string(), ok: z.boolean(), message: z.string().default("") });
+
+export const errorSchema = event("error", {
+  rank: z.int().default(0),
+  message: z.string().describe("The exception's type and text."),
+  traceback: z.string().default(""),
+});
+
+export const trainEndSchema = event("train_end", {
+  step,
+  reason: z.string().describe("`finished`, `stop_on_step`, or a signal's name such as `SIGTERM`."),
+});
+
+export const noticeSchema = event("notice", { message: z.string() });
+
+export const resultSchema = event("result", { value: z.unknown().describe("What a `pythonFunction` returned.") });
+
+export const eventSchema = z.discriminatedUnion("type", [
+  trainStartSchema,
+  stepSchema,
+  validationSchema,
+  checkpointSchema,
+  checkSchema,
+  errorSchema,
+  trainEndSchema,
+  noticeSchema,
+  resultSchema,
+]);
+
+export type RunEvent = z.infer<typeof eventSchema>;
+export type EventOf<Type extends RunEvent["type"]> = Extract<RunEvent, { type: Type }>;

@@ -1,0 +1,87 @@
+import * as z from "zod";
+import { parseDuration, toSeconds } from "./duration.ts";
+
+const resources = <S extends z.ZodType>(schema: S, description: string): S =>
+  schema.meta({ description, impact: "resources" });
+
+function timeAdvice(text: string): string {
+  const [, major, minor] = /^(\d+):(\d\d)$/.exec(text) ?? [];
+  return major === undefined
+    ? "write a time as 12:00:00, 2-12 (days-hours), 90m or 4h"
+    : `is ambiguous: write ${major}:${minor}:00 for hours, or ${major}m${Number(minor)}s for minutes`;
+}
+
+const time = z.string().refine((text) => (parseDuration(text) ?? 0) > 0, {
+  error: (issue) => timeAdvice(String(issue.input)),
+});
+const seconds = z.union([z.number(), z.string()]).refine((value) => toSeconds(value) > 0, {
+  error: "write a positive number of seconds, or a duration such as 90s, 10m or 1h",
+});
+const options = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]));
+
+/** What a cluster in `recipe.yaml` may set too. A value here beats the cluster's, so none has a default. */
+export const schedulingShape = {
+  time: resources(time.optional(), "Slurm's time limit: `12:00:00`, `2-12`, `90m` or `4h`."),
+  partition: resources(z.string().optional(), "Slurm's partition."),
+  account: resources(z.string().optional(), "The account to charge."),
+  qos: resources(z.string().optional(), "Slurm's quality of service."),
+  constraint: resources(z.string().optional(), "Features that the nodes must have."),
+  cpus_per_task: resources(z.int().positive().optional(), "CPUs for each task."),
+  mem: resources(z.string().optional(), "Memory for each node, such as `64G`."),
+  container: resources(
+    z
+      .strictObject({
+        runtime: z.enum(["pyxis", "apptainer"]),
+        image: z.string(),
+        mounts: z.array(z.string()).optional(),
+      })
+      .optional(),
+    "A container to run in. The run's own folders are mounted for you.",
+  ),
+  sbatch: resources(options.optional(), "Any other sbatch option, by its long name."),
+  srun: resources(options.optional(), "Any other srun option, by its long name."),
+  python: resources(z.string().optional(), "The Python interpreter that runs the workers."),
+  env: resources(
+    z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.union([z.string(), z.number(), z.boolean()])).optional(),
+    "Environment variables for the workers.",
+  ),
+  signal: resources(
+    z.enum(["USR1", "USR2", "TERM"]).optional(),
+    "The signal that warns workers of Slurm's time limit. USR1 if unset.",
+  ),
+  grace: resources(
+    seconds.optional(),
+    "How long workers get to save, between being asked to stop and being killed. 120 seconds if unset.",
+  ),
+  max_requeues: resources(z.int().nonnegative().optional(), "How often a preempted job is requeued. 100 if unset."),
+};
+
+export const DEFAULT_GRACE_SECONDS = 120;
+
+export const launcherSchema = z.strictObject({
+  nodes: resources(z.int().positive().default(1), "Number of machines."),
+  nproc_per_node: resources(z.int().positive().optional(), "Ranks on each node. `gpus_per_node` if unset, else 1."),
+  gpus_per_node: resources(z.int().nonnegative().optional(), "GPUs on each node."),
+  mode: resources(
+    z.enum(["rank", "node", "head"]).default("rank"),
+    "Start a process for each `rank`, for each `node`, or one in all (`head`).",
+  ),
+  max_restarts: resources(z.int().nonnegative().default(0), "How often a crashed run is resumed by itself."),
+  stall_timeout: resources(seconds.optional(), "End a run that has begun training and then reports nothing this long."),
+  requires: z
+    .strictObject({
+      min_gpus: resources(z.int().nonnegative().default(0), "Refuse to start with fewer GPUs than this."),
+      files: resources(z.array(z.string()).default([]), "Refuse to start unless these paths exist."),
+    })
+    .prefault({}),
+  ...schedulingShape,
+});
+export type LauncherSettings = z.infer<typeof launcherSchema>;
+
+export function ranksPerNode(launcher: LauncherSettings): number {
+  return launcher.nproc_per_node ?? (launcher.gpus_per_node || 1);
+}
+
+export function worldSize(launcher: LauncherSettings): number {
+  return launcher.nodes * ranksPerNode(launcher);
+}

@@ -1,0 +1,37 @@
+import * as z from "zod";
+import { launcherSchema } from "./launcher.ts";
+import { taskSchema } from "./task.ts";
+
+export const PLAN_FORMAT = 1;
+
+/** Mildest first. `unknown` is an untagged key, and is treated as `numerics`. */
+export const impacts = ["cosmetic", "resources", "numerics", "unknown", "checkpoint"] as const;
+export const impactSchema = z.enum(impacts);
+export type Impact = z.infer<typeof impactSchema>;
+
+export const keyMetaSchema = z.object({
+  impact: impactSchema,
+  origins: z
+    .array(z.object({ from: z.string(), value: z.string().optional() }))
+    .describe("Oldest first: `default`, a file and line, or an override's text, each with the value as written there."),
+});
+export type KeyMeta = z.infer<typeof keyMetaSchema>;
+
+export const planSchema = z.object({
+  format: z.literal(PLAN_FORMAT),
+  recipe: z.string().describe("The recipe's name."),
+  hash: z.string().describe("SHA-256 of the config, the task, the callbacks and the launch shape."),
+  overrides: z.array(z.string()),
+  config: z.record(z.string(), z.unknown()).describe("Text may hold late values; a literal `${` is written `\\${`."),
+  task: taskSchema.nullable().describe("Null for a YAML file alone, which can be planned but not run."),
+  launcher: launcherSchema,
+  callbacks: z.array(z.object({ name: z.string(), options: z.record(z.string(), z.unknown()) })),
+  derived: z.record(z.string(), z.unknown()),
+  meta: z.looseObject({
+    keys: z.record(z.string(), keyMetaSchema).describe("By dotted path; the launcher's keys are `launcher.KEY`."),
+    floats: z.array(z.string()).describe("Paths in the config of floats with a whole value, such as `1.0`."),
+  }),
+});
+
+/** A compiled recipe: all that a launcher or a worker ever sees. */
+export type Plan = z.infer<typeof planSchema>;

@@ -1,0 +1,87 @@
+import * as z from "zod";
+
+export const RUN_FORMAT = 1;
+
+/** `run.json` */
+export const runRecordSchema = z.looseObject({
+  format: z.literal(RUN_FORMAT),
+  id: z.string(),
+  recipe: z.string(),
+  created: z.number().describe("Seconds since 1970."),
+  sweep: z.object({ id: z.string(), index: z.int(), varied: z.array(z.string()).default([]) }).nullable(),
+  launcher: z
+    .looseObject({ kind: z.string(), place: z.string() })
+    .describe("`place` is `local` or a cluster's name. The rest is the launcher's handle on the run."),
+  project: z.string().describe("The project's folder when the run was launched."),
+  commit: z.string().nullable(),
+  dirty: z.boolean().describe("Whether the project had uncommitted edits."),
+  code_hash: z.string().nullable().describe("Of `code.tar`. Null if the project was too large to record."),
+  source: z
+    .object({ name: z.string(), file: z.string() })
+    .nullable()
+    .describe("The name that found the recipe, and its file in `code.tar`. Null for a stored plan."),
+});
+export type RunRecord = z.infer<typeof runRecordSchema>;
+
+/** `attempts/N/owner.json`: the process that supervises a local attempt, or is submitting a remote one. */
+export const ownerSchema = z.object({ host: z.string(), pid: z.int(), started: z.string() });
+export type Owner = z.infer<typeof ownerSchema>;
+
+/** `attempts/N/stop.json`: why the attempt was told to end. It is written before any signal is sent. */
+export const stopRequestSchema = z.object({
+  reason: z.enum(["interrupted", "cancelled", "callback", "stalled"]),
+  message: z.string().default(""),
+  force: z.boolean().default(false).describe("Kill, without waiting for a checkpoint."),
+});
+export type StopRequest = z.infer<typeof stopRequestSchema>;
+
+/** What a worker exits with once it has saved and stopped on a signal. */
+export const STOPPED_EXIT_CODE = 75;
+
+/** `attempts/N/exit.json` */
+export const exitRecordSchema = z.looseObject({
+  code: z.int().describe("0 if every worker exited 0, else the first failure's code; 128 + N for signal N."),
+  time: z.number(),
+  rank: z.int().nullish().describe("The rank that failed first."),
+  cause: z
+    .enum(["exited", "cancelled", "timeout", "preempted", "lost"])
+    .default("exited")
+    .describe("What ended the attempt, where that was not the workers themselves."),
+  message: z.string().optional(),
+});
+export type ExitRecord = z.infer<typeof exitRecordSchema>;
+
+export const states = ["pending", "running", "succeeded", "stopped", "failed", "cancelled", "unknown"] as const;
+export type State = (typeof states)[number];
+
+export const checkResultSchema = z.object({
+  name: z.string(),
+  result: z.enum(["passed", "failed", "pending", "skipped"]),
+  message: z.string(),
+});
+export type CheckResult = z.infer<typeof checkResultSchema>;
+
+/** `status.json`: the latest judgement. It is a cache, and can always be worked out again from the folder. */
+export const statusSchema = z.object({
+  id: z.string(),
+  state: z.enum(states),
+  step: z.int(),
+  checks: z.array(checkResultSchema),
+  attempt: z.int(),
+  message: z.string().describe("Why the run is in this state."),
+  max_steps: z.int().nullable(),
+  metrics: z.record(z.string(), z.unknown()).describe("The latest of each: `loss`, `val_loss` and so on."),
+});
+export type Status = z.infer<typeof statusSchema>;
+
+/** `checkpoints/NAME/weights/metadata.json` */
+export const checkpointMetadataSchema = z.looseObject({
+  format: z.int(),
+  step: z.int().describe("Optimizer steps finished: one more than the step in the name."),
+  attempt: z.int(),
+  plan_hash: z.string(),
+  world_size: z.int(),
+  writer_threads: z.int(),
+  files: z.record(z.string(), z.number()).describe("The size of every other file in `weights/`, by name."),
+});
+export type CheckpointMetadata = z.infer<typeof checkpointMetadataSchema>;

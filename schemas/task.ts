@@ -1,0 +1,33 @@
+import * as z from "zod";
+
+const program = {
+  script: z.string().optional().describe("A Python file, relative to the project."),
+  module: z.string().optional().describe("A module to run as `python -m` does, in place of `script`."),
+  args: z.array(z.string()).default([]),
+};
+
+export const taskSchema = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("python_function"), target: z.string(), instantiate: z.boolean().default(true) }),
+  z.object({
+    kind: z.literal("python_script"),
+    ...program,
+    config: z.enum(["file", "flags", "overrides", "none"]).default("file").describe("How the config is passed."),
+    config_flag: z.string().optional().describe("The flag that precedes the config file's path."),
+  }),
+  z.object({ kind: z.literal("command"), argv: z.array(z.string()).min(1) }),
+  z.object({
+    kind: z.literal("hydra"),
+    ...program,
+    config_name: z.string().describe("The primary config's name, without its extension."),
+    choices: z.record(z.string(), z.unknown()).default({}).describe("Becomes `hydra.runtime.choices`."),
+    chdir: z.boolean().optional().describe("The tree's `hydra.job.chdir`."),
+    resume: z
+      .array(z.object({ path: z.array(z.string()), value: z.unknown() }))
+      .default([])
+      .describe("Values that the worker sets on later attempts."),
+  }),
+]);
+export type Task = z.infer<typeof taskSchema>;
+
+/** The function that trains our own decoder. Plans store this name. */
+export const TRAINER_TARGET = "recipe_worker.train.main";

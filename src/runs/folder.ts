@@ -1,0 +1,3 @@
+export class RunFolder {
+  constructor(readonly dir: string) {}
+}

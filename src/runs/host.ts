@@ -1,0 +1,22 @@
+export interface FileEntry {
+  /** Relative to the folder that was listed. */
+  path: string;
+  size: number;
+}
+
+export interface ReadRequest {
+  path: string;
+  offset?: number;
+  /** The most bytes to return. The rest of the file if unset. */
+  length?: number;
+}
+
+/** The files of the machine where a run's logs and checkpoints are. Each call costs at most one round trip. */
+export interface Host {
+  /** Every file below `dir`, at any depth. Empty if there is no such folder. */
+  list(dir: string): Promise<FileEntry[]>;
+  /** One answer for each request, in order: undefined for a file that does not exist. */
+  read(requests: readonly ReadRequest[]): Promise<(Buffer | undefined)[]>;
+  /** Removes files and folders. A path that does not exist is no error. */
+  remove(paths: readonly string[]): Promise<void>;
+}

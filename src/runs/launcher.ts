@@ -1,0 +1,63 @@
+import type { Plan } from "../../schemas/plan.ts";
+import type { RunRecord, StopRequest } from "../../schemas/run.ts";
+import type { RunFolder } from "./folder.ts";
+import type { Host } from "./host.ts";
+
+/** An attempt to be started. */
+export interface Launch {
+  /** In a dry run and a pre-flight, this folder does not exist yet. */
+  run: RunFolder;
+  attempt: number;
+  plan: Plan;
+}
+
+export interface LaunchOptions {
+  /** How many points of a sweep may run at once. */
+  maxParallel?: number;
+  /** The jobs must outlive this process. */
+  detach?: boolean;
+  /** Run the project as it is now, where the launcher can, and not its snapshot. */
+  inPlace?: boolean;
+  /** Start only once these runs have succeeded. */
+  after?: readonly RunFolder[];
+}
+
+/** The launcher's word on a run's latest attempt. */
+export interface JobState {
+  /** `ended` promises `exit.json`. `unknown` means that there is none, and that nobody can say more. */
+  phase: "pending" | "running" | "ended" | "unknown";
+  /** For people: Slurm's reason for pending, or why the state is unknown. */
+  detail?: string;
+}
+
+/** Starts and watches jobs in one place. All else that is done with a run is written once, on top of this. */
+export interface Launcher {
+  /** What `run.json` records for a run that is about to be made. */
+  handle(recipe: string, id: string): RunRecord["launcher"];
+  /** The commands or scripts that `start` would carry out. It connects to nothing and changes nothing. */
+  describe(launches: readonly Launch[], options: LaunchOptions): Promise<string>;
+  /** Throws for whatever would keep these from running. It is called before any folder is made. */
+  preflight(launches: readonly Launch[], options: LaunchOptions): Promise<void>;
+  /** Returns once the jobs are under way. `run.json`, `code.tar` and `attempts/N/plan.json` exist by now. */
+  start(launches: readonly Launch[], options: LaunchOptions): Promise<void>;
+  /** Brings the local folders up to date, in one query for all. Events are complete before a job is `ended`. */
+  poll(runs: readonly RunFolder[]): Promise<JobState[]>;
+  /** Records the request in each run's latest attempt, and sees that its job ends. Does not wait for that. */
+  stop(runs: readonly RunFolder[], request: StopRequest): Promise<void>;
+  /** Where a run's logs and checkpoints are. */
+  home(run: RunFolder): Promise<{ host: Host; dir: string }>;
+  /** The PyTorch version that this plan would get now, if that can be told. */
+  torchVersion(plan: Plan): Promise<string | undefined>;
+  readonly pollMilliseconds: number;
+  /** Waits for the jobs that this process supervises, and closes connections. */
+  close(): Promise<void>;
+}
+
+/** Where a launcher or a run command reports what it is doing. Only the CLI writes to the terminal. */
+export interface Dialog {
+  notice(message: string): void;
+  /** Replaces the previous progress line; undefined clears it. */
+  progress(line: string | undefined): void;
+  /** Absent without a terminal. */
+  ask?(question: string, options?: { hidden?: boolean }): Promise<string>;
+}

@@ -1,0 +1,25 @@
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vitest/config";
+
+const shared = { globalSetup: "tests/support/cache.ts", hookTimeout: 300_000 };
+
+export default defineConfig({
+  resolve: { alias: { "recipe-run": fileURLToPath(new URL("src/index.ts", import.meta.url)) } },
+  test: {
+    maxWorkers: 2,
+    projects: [
+      {
+        extends: true,
+        test: {
+          ...shared,
+          name: "fast",
+          include: ["tests/**/*.test.ts"],
+          exclude: ["**/*.slow.test.ts"],
+          testTimeout: 60_000,
+        },
+      },
+      // Tests that need Python, a cluster or a browser.
+      { extends: true, test: { ...shared, name: "slow", include: ["tests/**/*.slow.test.ts"], testTimeout: 600_000 } },
+    ],
+  },
+});

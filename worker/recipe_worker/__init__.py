@@ -1,0 +1,1 @@
+"""The part of recipe that runs inside a job."""
