@@ -1,0 +1,239 @@
+import * as z from "zod";
+import type { Impact } from "./plan.ts";
+
+/** What the keys that follow others read. It is spelt out because the sections' own types depend on it. */
+interface Leaders {
+  model: { num_experts: number };
+  optim: { lr: number; scheduler: { max_steps: number } };
+  trainer: { max_iter: number };
+}
+type Follows = string | ((config: Leaders) => number);
+
+const tagged =
+  (impact: Impact) =>
+  <S extends z.ZodType>(schema: S, description: string, follows?: Follows): S =>
+    schema.meta({ description, impact, ...(follows && { follows }) });
+const cosmetic = tagged("cosmetic");
+const resources = tagged("resources");
+const numerics = tagged("numerics");
+const shape = tagged("checkpoint");
+
+const count = z.int().positive();
+const natural = z.int().nonnegative();
+const path = z.string().min(1);
+const seed = natural.max(2 ** 32 - 1).default(1234);
+
+export const MODEL_TARGET = "recipe_worker.train.Decoder";
+export const DATA_TARGET = "recipe_worker.data.TokenData";
+export const dtypes = ["fp32", "bf16", "fp16"] as const;
+export type Dtype = (typeof dtypes)[number];
+
+/** The defaults that tell one family or size of decoder from another. */
+export const smallLlamaShape = {
+  num_layers: 12,
+  hidden_size: 768,
+  ffn_hidden_size: 2688,
+  num_attention_heads: 16,
+  num_query_groups: 8,
+  vocab_size: 32_000,
+  rotary_base: 500_000,
+  init_method_std: 0.023,
+  norm_epsilon: 1e-5,
+  qkv_bias: false,
+};
+
+export const modelSchemaOf = (defaults: typeof smallLlamaShape) =>
+  z.strictObject({
+    num_layers: shape(count.default(defaults.num_layers), "Transformer blocks."),
+    hidden_size: shape(count.default(defaults.hidden_size), "Width of the residual stream."),
+    ffn_hidden_size: shape(count.default(defaults.ffn_hidden_size), "Width of the SwiGLU network, or of one expert."),
+    num_attention_heads: shape(count.default(defaults.num_attention_heads), "Query heads."),
+    num_query_groups: shape(count.default(defaults.num_query_groups), "Key and value heads."),
+    vocab_size: shape(count.default(defaults.vocab_size), "Rows of the embedding table."),
+    seq_length: numerics(
+      count.optional(),
+      "The longest sequence that the model takes. Follows `data.seq_length`.",
+      "${data.seq_length}",
+    ),
+    rotary_base: numerics(z.number().positive().default(defaults.rotary_base), "Base of the rotary embeddings."),
+    init_method_std: numerics(
+      z.number().positive().default(defaults.init_method_std),
+      "Standard deviation of the initial weights.",
+    ),
+    norm_epsilon: numerics(z.number().positive().default(defaults.norm_epsilon), "RMSNorm's epsilon."),
+    qkv_bias: shape(z.boolean().default(defaults.qkv_bias), "Give the query, key and value projections a bias."),
+    tie_embeddings: shape(z.boolean().default(false), "Use the embedding table as the output layer."),
+    num_experts: shape(natural.default(0), "Experts in each block, or 0 for a dense model."),
+    moe_router_topk: numerics(
+      natural.optional(),
+      "Experts that each token goes to: 2 if unset, and 0 in a dense model.",
+      ({ model }) => Math.min(2, model.num_experts),
+    ),
+  });
+export const modelSchema = modelSchemaOf(smallLlamaShape);
+
+export const dataSchema = z.strictObject({
+  paths: numerics(
+    z.array(path).min(1),
+    "Text files, JSON Lines files (`.jsonl`) and Megatron shards (the prefix of a `.bin` and an `.idx`).",
+  ),
+  tokenizer: numerics(
+    path.default("bytes"),
+    "`bytes`, a SentencePiece `.model`, or a Hugging Face `tokenizer.json`, its folder or its name on the Hub.",
+  ),
+  json_key: numerics(z.string().default("text"), "The field that holds the text in JSON Lines files."),
+  seq_length: numerics(count.default(2048), "Tokens in a sample."),
+  micro_batch_size: resources(count.default(4), "Samples in one forward pass of one rank."),
+  global_batch_size: numerics(count.default(32), "Samples in one optimizer step, over all ranks."),
+  seed: numerics(seed, "Decides the order of the samples."),
+  index_mapping_dir: resources(
+    path.nullable().default(null),
+    "Where tokenized text is kept. `data/` in the user's recipe cache if null.",
+  ),
+  split: numerics(
+    z
+      .union(
+        [z.array(z.number().nonnegative()).min(2).max(3), z.string().regex(/^\d+(\.\d+)?(, ?\d+(\.\d+)?){1,2}$/)],
+        {
+          error: "write two or three weights, such as [95, 5]",
+        },
+      )
+      .default([95, 5]),
+    "Each file's shares for training, for validation and, if given, held out. Megatron's `'969,30,1'` works too.",
+  ),
+});
+
+const beta = z.number().nonnegative().lt(1);
+
+export const optimSchema = z.strictObject({
+  lr: numerics(z.number().positive().default(3e-4), "The peak learning rate."),
+  betas: numerics(z.tuple([beta, beta]).default([0.9, 0.95]), "AdamW's decay rates."),
+  eps: numerics(z.number().positive().default(1e-8), "AdamW's epsilon."),
+  weight_decay: numerics(z.number().nonnegative().default(0.1), "Weight decay. Norms and biases get none."),
+  clip_grad: numerics(z.number().nonnegative().default(1), "The largest gradient norm, or 0 for no clipping."),
+  groups: numerics(
+    z
+      .array(
+        z.strictObject({
+          pattern: numerics(z.string().min(1), "A glob over parameter names, in which `*` matches dots too."),
+          lr_mult: numerics(z.number().nonnegative().default(1), "Multiplies the learning rate."),
+          wd_mult: numerics(z.number().nonnegative().default(1), "Multiplies the weight decay."),
+        }),
+      )
+      .default([]),
+    "Parameters with their own learning rate or decay. The first pattern that matches wins.",
+  ),
+  offload: resources(
+    z.enum(["none", "per_layer"]).default("none"),
+    "`per_layer` keeps Adam's state in host memory and streams it through the device a layer at a time.",
+  ),
+  prefetch_layers: resources(natural.default(1), "How many layers ahead `offload=per_layer` copies."),
+  scheduler: z
+    .strictObject({
+      max_steps: numerics(
+        count.optional(),
+        "The length of the cosine schedule. Follows `trainer.max_iter`.",
+        "${trainer.max_iter}",
+      ),
+      warmup_steps: numerics(
+        natural.optional(),
+        "Steps of linear warm-up: a tenth of the schedule if unset, and at most 2,000.",
+        ({ optim }) => Math.min(2000, Math.floor(optim.scheduler.max_steps / 10)),
+      ),
+      min_lr: numerics(
+        z.number().nonnegative().optional(),
+        "Where the schedule ends: a tenth of `optim.lr` if unset.",
+        ({ optim }) => Number((optim.lr / 10).toPrecision(12)),
+      ),
+    })
+    .prefault({}),
+});
+
+export const parallelSchema = z.strictObject({
+  tp: resources(count.default(1), "Tensor-parallel ranks."),
+  pp: resources(count.default(1), "Pipeline ranks."),
+  vpp: resources(count.default(1), "Stages on each pipeline rank. More than 1 interleaves them."),
+  cp: resources(count.default(1), "Context-parallel ranks."),
+  ep: resources(count.default(1), "Expert-parallel ranks."),
+  etp: resources(count.nullable().default(null), "Tensor-parallel ranks within an expert. `tp` if null."),
+  dp_replicate: resources(count.default(1), "Data-parallel copies of the model."),
+  dp_shard: resources(
+    z
+      .int()
+      .refine((ranks) => ranks > 0 || ranks === -1, {
+        error: "write a positive number, or -1 for the rest of the ranks",
+      })
+      .default(-1),
+    "Data-parallel ranks that share one copy (FSDP), or -1 for the rest of the ranks.",
+  ),
+  sequence_parallel: resources(z.boolean().default(false), "Split the norms' activations over the `tp` ranks."),
+  loss_parallel: resources(z.boolean().default(false), "Split the loss's vocabulary over the `tp` ranks."),
+  pipeline_dtype: numerics(
+    z.enum(dtypes).nullable().default(null),
+    "The type of the activations sent between stages. They are sent as they are if null.",
+  ),
+  offload_params: resources(z.boolean().default(false), "Keep parameters and gradients in host memory."),
+  order: resources(
+    z.enum(["tp-cp-ep-dp-pp", "tp-cp-ep-pp-dp"]).default("tp-cp-ep-dp-pp"),
+    "The axes of the rank grid, fastest first.",
+  ),
+});
+
+export const trainerSchema = z.strictObject({
+  max_iter: numerics(count.default(100), "The run's length in optimizer steps."),
+  val_check_interval: cosmetic(
+    count.optional(),
+    "Validate and save every this many steps: 100 if unset, or `max_iter` in a shorter run.",
+    ({ trainer }) => Math.min(100, trainer.max_iter),
+  ),
+  limit_val_batches: cosmetic(natural.default(2), "Global batches in a validation, or 0 to save without validating."),
+  stop_on_step: resources(count.nullable().default(null), "Save and stop after this step. The run can be resumed."),
+  seed: numerics(seed, "Decides the initial weights."),
+  precision: numerics(z.enum(["auto", ...dtypes]).default("auto"), "`auto` is bf16 on CUDA, else fp32."),
+  device: resources(
+    z.enum(["auto", "cpu", "cuda"]).default("auto"),
+    "`auto` is CUDA where there is one, else the CPU.",
+  ),
+  compile: resources(z.boolean().default(false), "Compile the model with `torch.compile`."),
+  tensorboard: cosmetic(z.boolean().default(false), "Write TensorBoard logs to `tensorboard/` in the run folder."),
+});
+
+export const checkpointSchema = z.strictObject({
+  save_top_k: resources(
+    z.int().min(-1).default(2),
+    "How many checkpoints stay beside `-last`, by lowest validation loss. -1 keeps all, and 0 none.",
+  ),
+  save_last: resources(
+    z.boolean().default(true),
+    "Keep the newest state as `-last`. A stop by signal always saves it.",
+  ),
+  filename: cosmetic(
+    z
+      .string()
+      .regex(/^(?!.*\{(step|val_loss|model_name|consumed_samples)\b)[^/\n]+$/, {
+        error: "write a plain name with no slash: the validation loss, the step and the samples are added to it",
+      })
+      .default("model"),
+    "What each checkpoint's name starts with.",
+  ),
+  writer_threads: resources(count.default(2), "Shard files that each rank writes."),
+  async: resources(z.boolean().default(false), "Write checkpoints in the background while training goes on."),
+  load_from: numerics(
+    path.nullable().default(null),
+    "Start from the weights of a run, a checkpoint or a Hugging Face model folder.",
+  ),
+});
+
+export const trainingSchema = z.strictObject({
+  model: modelSchema,
+  data: dataSchema,
+  optim: optimSchema.prefault({}),
+  parallel: parallelSchema.prefault({}),
+  trainer: trainerSchema.prefault({}),
+  checkpoint: checkpointSchema.prefault({}),
+});
+
+type Filled<T> = T extends readonly unknown[] ? T : T extends object ? { [K in keyof T]-?: Filled<T[K]> } : T;
+
+/** A training config once compiled, when the keys that follow others have their values. */
+export type TrainingConfig = Filled<z.output<typeof trainingSchema>>;
