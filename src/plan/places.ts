@@ -3,9 +3,12 @@ import { createRequire } from "node:module";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 
+let installedAt: string | undefined;
+
 /** The root of the installed `recipe-run` package: `${package:dir}`. */
 export function packageDir(): string {
-  return dirname(createRequire(import.meta.url).resolve("recipe-run/package.json"));
+  installedAt ??= dirname(createRequire(import.meta.url).resolve("recipe-run/package.json"));
+  return installedAt;
 }
 
 export function cacheDir(): string {

@@ -1,0 +1,28 @@
+import { UsageError } from "../config/errors.ts";
+import { captureSite, originOf } from "./call-site.ts";
+import { recipeFrom, refuseUnknownOptions } from "./recipe.ts";
+import type { AnyConfig, Recipe, RecipeOptions } from "./types.ts";
+
+export interface HydraOptions {
+  /** The tree's primary file, relative to the project. */
+  config: string;
+  /** The `@hydra.main` program, relative to the project. Without it or `module`, the recipe can only be planned. */
+  script?: string;
+  module?: string;
+  args?: string[];
+  /** Overrides for every attempt after the first, such as `ckpt_path=${run:last_checkpoint}`. */
+  resume?: string[];
+  /** The names of the resolvers that the program registers, or functions that compute them at compile time. */
+  resolvers?: readonly string[] | Record<string, (...args: AnyConfig[string][]) => unknown>;
+}
+
+/** Makes an existing Hydra tree, and the program that reads it, a recipe. */
+export function hydraRecipe(recipe: HydraOptions & RecipeOptions): Recipe {
+  const site = captureSite();
+  refuseUnknownOptions("hydraRecipe", recipe, ["config", "script", "module", "args", "resume", "resolvers"], site);
+  const { config, script, module, args, resume, resolvers, ...given } = recipe;
+  const refuse = (reason: string): UsageError => new UsageError(`${originOf(site, [])}: hydraRecipe ${reason}`);
+  if (typeof config !== "string") throw refuse('needs the primary YAML file, as in config: "conf/config.yaml"');
+  if (script !== undefined && module !== undefined) throw refuse("takes a script or a module, not both");
+  return recipeFrom({ given, hydra: { config, script, module, args, resume, resolvers }, site, layers: [] });
+}

@@ -1,0 +1,87 @@
+import type * as z from "zod";
+import type { Task } from "../../schemas/task.ts";
+import { UsageError } from "../config/errors.ts";
+import { offer } from "../config/suggest.ts";
+import { isRecord, showValue } from "../config/values.ts";
+import { captureSite, originOf, type Site } from "./call-site.ts";
+import type { HydraOptions } from "./hydra-recipe.ts";
+import type { ConfigOf, LiteralRecipe, LiteralValue, Recipe, RecipeOptions, SchemaRecipe } from "./types.ts";
+
+/** Describes a run: what to start, with which config, where, and how to judge it. */
+export function defineRecipe<Schema extends z.ZodType>(recipe: SchemaRecipe<Schema>): Recipe<z.output<Schema>>;
+export function defineRecipe<const Literal extends Record<string, LiteralValue>>(
+  recipe: LiteralRecipe<Literal>,
+): Recipe<ConfigOf<Literal>>;
+export function defineRecipe(recipe: Given): Recipe {
+  const site = captureSite();
+  refuseUnknownOptions("defineRecipe", recipe, ["task", "config", "schema"], site);
+  if (!recipe.task) {
+    const advice = "Give one of pythonFunction(...), pythonScript(...) or command([...]).";
+    throw new UsageError(`${originOf(site, [])}: the recipe has no task. ${advice}`);
+  }
+  return recipeFrom({ given: recipe, site, layers: [] });
+}
+
+interface Given extends RecipeOptions {
+  task?: Task;
+  schema?: z.ZodType;
+  config?: unknown;
+}
+
+/** Where a loaded recipe came from. All paths are absolute. */
+export interface Source {
+  name: string;
+  file: string;
+  project: string;
+  shipped: boolean;
+  /** Every file read so far. */
+  inputs: string[];
+  /** The cached build of a TypeScript recipe: one ES module. */
+  bundle?: string;
+}
+
+/** A recipe as it was written. Nothing is merged or checked until it is compiled. */
+export interface Definition {
+  given: Given;
+  /** Set where the config is a YAML tree. */
+  hydra?: HydraOptions;
+  site: Site;
+  layers: { layer: unknown; site: Site; position: number }[];
+  source?: Source;
+  /** The folder that origins are relative to. */
+  root?: string;
+}
+
+// A registered symbol, so that a second installed copy of this package knows our recipes.
+const definitionKey = Symbol.for("recipe-run.definition");
+
+export function recipeFrom(definition: Definition): Recipe {
+  const recipe: Recipe = {
+    with(...layers) {
+      const site = captureSite();
+      const added = layers.map((layer, position) => ({ layer, site, position }));
+      return recipeFrom({ ...definition, layers: [...definition.layers, ...added] });
+    },
+  };
+  return Object.defineProperty(recipe, definitionKey, { value: definition });
+}
+
+export function isRecipe(value: unknown): value is Recipe {
+  return typeof value === "object" && value !== null && definitionKey in value;
+}
+
+export function definitionOf(recipe: Recipe): Definition {
+  if (isRecipe(recipe)) return Reflect.get(recipe, definitionKey);
+  throw new UsageError("expected a recipe, as made by defineRecipe, trainingRecipe, hydraRecipe or loadRecipe");
+}
+
+export function refuseUnknownOptions(maker: string, given: unknown, own: string[], site: Site): void {
+  if (!isRecord(given))
+    throw new UsageError(`${originOf(site, [])}: ${maker} takes an object, not ${showValue(given)}`);
+  const known = [...own, "launcher", "callbacks", "groups", "impact", "rules", "derive"];
+  const unknown = Object.keys(given).find((key) => !known.includes(key));
+  if (unknown === undefined) return;
+  throw new UsageError(
+    `${originOf(site, ["0", unknown])}: ${maker} has no option ${unknown}. ${offer(unknown, known)}`,
+  );
+}

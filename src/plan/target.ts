@@ -1,0 +1,27 @@
+import type * as z from "zod";
+import { type BuilderMark, builderMark } from "../config/literal.ts";
+import { toFloat } from "../config/values.ts";
+import { captureSite, originOf } from "./call-site.ts";
+import type { AnyConfig, Instantiation, Reference, Settings, Target } from "./types.ts";
+
+/** Makes a builder of lazy nodes, `{_target_, ...arguments}`, which Python's `instantiate` turns into objects. */
+export function target<Schema extends z.ZodType>(
+  name: string,
+  schema: Schema,
+): (args?: Settings<z.output<Schema> & Instantiation, AnyConfig>) => Target<z.output<Schema>> {
+  return (args) => {
+    const site = captureSite();
+    const mark: BuilderMark = { schema, origin: (path) => originOf(site, ["0", ...path]) };
+    return { _target_: name, ...args, [builderMark]: mark } as unknown as Target<z.output<Schema>>;
+  };
+}
+
+/** A number that reaches Python as a float even if it is whole: `float(1)` is `1.0`. */
+export function float(value: number): number {
+  return toFloat(Number(value)) as number;
+}
+
+/** The value of one of the submitter's environment variables, which reaches the job without being stored. */
+export function secret(name: string): string & Reference {
+  return `\${secret:${name}}`;
+}

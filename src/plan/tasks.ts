@@ -1,0 +1,26 @@
+import type { Task } from "../../schemas/task.ts";
+
+/** Calls a Python function with the config: instantiated, or with `instantiate: false` as plain data. */
+export function pythonFunction(target: string, options: { instantiate?: boolean } = {}): Task {
+  return { kind: "python_function", target, ...options, instantiate: options.instantiate ?? true };
+}
+
+export interface ScriptOptions {
+  /** How the config is passed: as a `file` (the default), as `--flags`, as `key=value` `overrides`, or not at all. */
+  config?: "file" | "flags" | "overrides" | "none";
+  /** The flag that precedes the config file's path. */
+  config_flag?: string;
+  /** More arguments, which may refer to the config. */
+  args?: string[];
+}
+
+/** Runs a Python file, given relative to the project, or a module as `python -m` does. */
+export function pythonScript(file: string | { module: string }, options: ScriptOptions = {}): Task {
+  const program = typeof file === "string" ? { script: file } : file;
+  return { kind: "python_script", ...program, ...options, config: options.config ?? "file", args: options.args ?? [] };
+}
+
+/** Runs any program. Arguments may refer to the config, as in `"--lr=${optim.lr}"`. */
+export function command(argv: string[]): Task {
+  return { kind: "command", argv };
+}
