@@ -2,29 +2,43 @@ import * as z from "zod";
 
 export const RUN_FORMAT = 1;
 
+const codeShape = {
+  commit: z.string().nullable(),
+  dirty: z.boolean().describe("Whether the project had uncommitted edits."),
+  code_hash: z.string().describe("SHA-256 of the snapshot's tar file."),
+  partial: z.boolean().describe("The project was too large, so the snapshot holds only the recipe and its imports."),
+  source: z
+    .object({ name: z.string(), file: z.string() })
+    .nullable()
+    .describe("The name or path that finds the recipe, and its file in the snapshot. Null for a stored plan."),
+};
+const codeRecordSchema = z.object(codeShape);
+export type CodeRecord = z.infer<typeof codeRecordSchema>;
+
 /** `run.json` */
 export const runRecordSchema = z.looseObject({
   format: z.literal(RUN_FORMAT),
   id: z.string(),
   recipe: z.string(),
   created: z.number().describe("Seconds since 1970."),
-  sweep: z.object({ id: z.string(), index: z.int(), varied: z.array(z.string()).default([]) }).nullable(),
+  sweep: z.object({ id: z.string(), index: z.int(), varied: z.array(z.string()) }).nullable(),
   launcher: z
     .looseObject({ kind: z.string(), place: z.string() })
     .describe("`place` is `local` or a cluster's name. The rest is the launcher's handle on the run."),
   project: z.string().describe("The project's folder when the run was launched."),
-  commit: z.string().nullable(),
-  dirty: z.boolean().describe("Whether the project had uncommitted edits."),
-  code_hash: z.string().nullable().describe("Of `code.tar`. Null if the project was too large to record."),
-  source: z
-    .object({ name: z.string(), file: z.string() })
-    .nullable()
-    .describe("The name that found the recipe, and its file in `code.tar`. Null for a stored plan."),
+  ...codeShape,
+  later_code: codeRecordSchema.optional().describe("The code that `resume --current-code` last took."),
+  cleaned: z.boolean().optional().describe("`recipe clean` removed the checkpoints."),
 });
 export type RunRecord = z.infer<typeof runRecordSchema>;
 
+const processSchema = z.object({ host: z.string(), pid: z.int(), started: z.string() });
+export type ProcessIdentity = z.infer<typeof processSchema>;
+
 /** `attempts/N/owner.json`: the process that supervises a local attempt, or is submitting a remote one. */
-export const ownerSchema = z.object({ host: z.string(), pid: z.int(), started: z.string() });
+export const ownerSchema = processSchema.extend({
+  reaper: processSchema.optional().describe("The process that ends the workers if their owner is killed."),
+});
 export type Owner = z.infer<typeof ownerSchema>;
 
 /** `attempts/N/stop.json`: why the attempt was told to end. It is written before any signal is sent. */
@@ -69,7 +83,10 @@ export const statusSchema = z.object({
   checks: z.array(checkResultSchema),
   attempt: z.int(),
   message: z.string().describe("Why the run is in this state."),
+  warnings: z.array(z.string()),
   max_steps: z.int().nullable(),
+  reason: z.string().nullable().describe("The reason that `train_end` gave."),
+  events_bytes: z.int().describe("How much of the attempt's event file this judgement covers."),
   metrics: z.record(z.string(), z.unknown()).describe("The latest of each: `loss`, `val_loss` and so on."),
 });
 export type Status = z.infer<typeof statusSchema>;

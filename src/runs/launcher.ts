@@ -1,5 +1,5 @@
 import type { Plan } from "../../schemas/plan.ts";
-import type { RunRecord, StopRequest } from "../../schemas/run.ts";
+import type { ExitRecord, RunRecord, StopRequest } from "../../schemas/run.ts";
 import type { RunFolder } from "./folder.ts";
 import type { Host } from "./host.ts";
 
@@ -24,10 +24,12 @@ export interface LaunchOptions {
 
 /** The launcher's word on a run's latest attempt. */
 export interface JobState {
-  /** `ended` promises `exit.json`. `unknown` means that there is none, and that nobody can say more. */
+  /** `ended` promises `exit.json` or `exit`. `unknown` means that nobody can say how the job ended. */
   phase: "pending" | "running" | "ended" | "unknown";
   /** For people: Slurm's reason for pending, or why the state is unknown. */
   detail?: string;
+  /** How the job ended, where the launcher knows and the job left no `exit.json`. */
+  exit?: ExitRecord;
 }
 
 /** Starts and watches jobs in one place. All else that is done with a run is written once, on top of this. */
@@ -38,7 +40,7 @@ export interface Launcher {
   describe(launches: readonly Launch[], options: LaunchOptions): Promise<string>;
   /** Throws for whatever would keep these from running. It is called before any folder is made. */
   preflight(launches: readonly Launch[], options: LaunchOptions): Promise<void>;
-  /** Returns once the jobs are under way. `run.json`, `code.tar` and `attempts/N/plan.json` exist by now. */
+  /** Returns once the jobs are under way. `run.json`, the code snapshot and `attempts/N/plan.json` exist by now. */
   start(launches: readonly Launch[], options: LaunchOptions): Promise<void>;
   /** Brings the local folders up to date, in one query for all. Events are complete before a job is `ended`. */
   poll(runs: readonly RunFolder[]): Promise<JobState[]>;
@@ -49,6 +51,8 @@ export interface Launcher {
   /** The PyTorch version that this plan would get now, if that can be told. */
   torchVersion(plan: Plan): Promise<string | undefined>;
   readonly pollMilliseconds: number;
+  /** Whether this process supervises jobs, which would then end with it. */
+  readonly supervising?: boolean;
   /** Waits for the jobs that this process supervises, and closes connections. */
   close(): Promise<void>;
 }

@@ -1,0 +1,13 @@
+import type { Command } from "commander";
+import { setUpPython } from "../../../launchers/local/python.ts";
+import { dialog, print } from "../terminal.ts";
+
+export function define(command: Command): void {
+  command
+    .option("--force", "make the environment afresh")
+    .option("--json", "print the result as JSON")
+    .action(async ({ force, json }: { force?: boolean; json?: boolean }) => {
+      const python = await setUpPython(dialog, { force });
+      print(json ? JSON.stringify(python) : `${python.program}: Python ${python.version}, PyTorch ${python.torch}`);
+    });
+}

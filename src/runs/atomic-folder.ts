@@ -1,0 +1,19 @@
+import { randomBytes } from "node:crypto";
+import { mkdirSync, renameSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { codeOf } from "../config/errors.ts";
+
+/** Fills a hidden folder and renames it to `dir`, which so appears whole. False if `dir` was taken. */
+export function buildAtomically(dir: string, fill: (draft: string) => void): boolean {
+  const draft = join(dirname(dir), `.${basename(dir)}.${randomBytes(4).toString("hex")}`);
+  mkdirSync(draft, { recursive: true });
+  try {
+    fill(draft);
+    renameSync(draft, dir);
+    return true;
+  } catch (error) {
+    rmSync(draft, { recursive: true, force: true });
+    if (codeOf(error) === "ENOTEMPTY" || codeOf(error) === "EEXIST") return false;
+    throw error;
+  }
+}

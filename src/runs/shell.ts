@@ -1,0 +1,5 @@
+/** One word for a POSIX shell, which reads it back as exactly this text. */
+export function shellQuote(text: string): string {
+  // `=` is left out, because a first word that holds one is an assignment.
+  return /^[\w@%+:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
