@@ -13,6 +13,10 @@ export const taskSchema = z.discriminatedUnion("kind", [
     ...program,
     config: z.enum(["file", "flags", "overrides", "none"]).default("file").describe("How the config is passed."),
     config_flag: z.string().optional().describe("The flag that precedes the config file's path."),
+    switches: z
+      .array(z.string())
+      .optional()
+      .describe("Under `flags`, the boolean keys that take no value: `--key` if true, nothing if false."),
   }),
   z.object({ kind: z.literal("command"), argv: z.array(z.string()).min(1) }),
   z.object({

@@ -1,0 +1,123 @@
+"""How a training loop tells recipe what it is doing, and learns that it should stop."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from recipe_worker import stopping
+from recipe_worker.errors import UserError
+from recipe_worker.job import current_job
+from recipe_worker.saved import list_files
+
+
+class _Progress:
+    """Shared by the process's reporters, so that a program may make one wherever it needs one."""
+
+    training = False
+    ended = False
+    step = 0
+    max_steps: int | None = None
+    agreed_signal: str | None = None
+    stopped = False
+
+
+class Reporter:
+    """Writes the standard events. Every rank makes the same calls. Outside recipe, each does nothing.
+
+    Making one turns the stop signals into a request, which the loop reads from `should_stop()`.
+    """
+
+    def __init__(self) -> None:
+        self._job = current_job()
+        if self._job:
+            stopping.listen()
+
+    @property
+    def last_checkpoint(self) -> str | None:
+        """What to resume from: the newest complete checkpoint of this run's earlier attempts."""
+        return self._job.last_checkpoint if self._job else None
+
+    def train_start(self, model: Any = None, optimizer: Any = None, scheduler: Any = None, **fields: Any) -> None:
+        """Reports what the live objects say. `fields` add to that or replace it: `max_steps`, `step` and so on."""
+        if not self._job:
+            return
+        from recipe_worker.live import describe
+
+        fields = {"step": 0, "resumed_from": None, **describe(model, optimizer, scheduler), **fields}
+        _Progress.training, _Progress.step, _Progress.max_steps = True, fields["step"], fields.get("max_steps")
+        self._job.report("train_start", **fields)
+
+    def step(
+        self,
+        step: int,
+        loss: Any = None,
+        lr: Any = None,
+        grad_norm: Any = None,
+        tokens_per_s: Any = None,
+        **metrics: Any,
+    ) -> None:
+        """Reports a finished optimizer step, counting from 1. Numbers may be tensors."""
+        if self._job:
+            _Progress.training, _Progress.step = True, step
+            self._job.report(
+                "step", step=step, loss=loss, lr=lr, grad_norm=grad_norm, tokens_per_s=tokens_per_s, metrics=metrics
+            )
+
+    def validation(self, step: int, **metrics: Any) -> None:
+        if self._job:
+            self._job.report("validation", step=step, metrics=metrics)
+
+    def checkpoint(self, step: int, path: str | os.PathLike[str], **metrics: Any) -> None:
+        """Reports a file or folder once it is wholly written."""
+        if not self._job or self._job.rank != 0:
+            return
+        saved = Path(path).absolute()
+        if not saved.exists():
+            raise UserError(f"the checkpoint {saved} does not exist: report it after it has been saved")
+        # Relative to the run folder, which may be moved.
+        place, run_dir = saved.parent.resolve() / saved.name, self._job.run_dir.resolve()
+        place = place.relative_to(run_dir) if place.is_relative_to(run_dir) else place
+        self._job.report("checkpoint", step=step, name=saved.name, path=place, files=list_files(saved), metrics=metrics)
+
+    def notice(self, message: str) -> None:
+        if self._job:
+            self._job.notice(str(message))
+
+    def check(self, name: str, ok: Any, message: str = "") -> None:
+        """Records an assertion. A false one, on any rank, ends the job."""
+        if not self._job:
+            return
+        self._job.report("check", name=name, ok=bool(ok), message=str(message))
+        if not ok:
+            raise UserError(f"the check {name} failed" + (f": {message}" if message else ""))
+
+    @property
+    def stop_signal(self) -> str | None:
+        """The stop signal that this process got, such as `SIGTERM`. Ranks get it at different steps."""
+        return stopping.received()
+
+    def should_stop(self) -> bool:
+        """Whether to save and leave the loop. All ranks must ask at the same point, and get the same answer."""
+        if self._job and not _Progress.agreed_signal:
+            _Progress.agreed_signal = stopping.agreed()
+        return _Progress.agreed_signal is not None
+
+    def train_end(self, step: int, reason: str | None = None) -> None:
+        """Without a `reason`, it is the signal for which `should_stop()` cut the run short, or else `finished`."""
+        if not self._job:
+            return
+        if reason is None:
+            reason = "finished"
+            if _Progress.max_steps is None:
+                reason = _Progress.agreed_signal or reason
+            elif step < _Progress.max_steps:
+                reason = _Progress.agreed_signal or self.stop_signal or reason
+        _Progress.training, _Progress.ended, _Progress.stopped = False, True, reason.startswith("SIG")
+        self._job.report("train_end", step=step, reason=reason)
+
+
+def finish() -> bool:
+    """Ends a loop that did not call `train_end`, and says whether this process stopped on a signal."""
+    if _Progress.training or (_Progress.agreed_signal and not _Progress.ended):
+        Reporter().train_end(_Progress.step)
+    return _Progress.stopped

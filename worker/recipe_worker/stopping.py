@@ -1,0 +1,60 @@
+"""Requests to stop, which arrive as signals."""
+
+import os
+import signal
+import threading
+from types import FrameType
+from typing import Any
+
+from recipe_worker.job import process_group
+
+_received: signal.Signals | None = None
+_displaced: dict[int, Any] = {}
+
+
+def listen(chain: bool = True) -> None:
+    """Turns the stop signals into a flag. With `chain`, a handler that the program had set still runs."""
+    if threading.current_thread() is not threading.main_thread():
+        return
+    warning = signal.Signals["SIG" + os.environ.get("RECIPE_SIGNAL", "USR1")]
+    for number in (signal.SIGTERM, signal.SIGINT, warning):
+        previous = signal.signal(number, _on_signal)
+        if not chain:
+            _displaced.pop(number, None)
+        elif callable(previous) and previous not in (_on_signal, signal.default_int_handler):
+            _displaced[number] = previous
+
+
+def received() -> str | None:
+    """The first stop signal that this process got."""
+    return _received.name if _received else None
+
+
+def agreed() -> str | None:
+    """The stop signal that any rank got. A collective, where torch.distributed is up."""
+    dist = process_group()
+    if dist is None or dist.get_world_size() == 1:
+        return received()
+    import torch
+
+    # The CPU where the group allows it, since reading a GPU's answer waits for all its queued work.
+    on_cpu = "cpu:" in dist.get_backend_config()
+    number = torch.tensor(int(_received or 0), device="cpu" if on_cpu else "cuda")
+    dist.all_reduce(number, op=dist.ReduceOp.MAX)
+    return signal.Signals(int(number)).name if number else None
+
+
+def _on_signal(number: int, frame: FrameType | None) -> None:
+    global _received
+    _received = _received or signal.Signals(number)
+    if number in _displaced:
+        _displaced[number](number, frame)
+
+
+def _hand_back_in_child() -> None:
+    """A forked helper, such as a pool's worker, is ended with TERM and must not outlive that."""
+    if signal.getsignal(signal.SIGTERM) is _on_signal:
+        signal.signal(signal.SIGTERM, _displaced.get(signal.SIGTERM, signal.SIG_DFL))
+
+
+os.register_at_fork(after_in_child=_hand_back_in_child)
