@@ -1,0 +1,58 @@
+"""Megatron's indexed dataset: tokens back to back in a `.bin`, described by an `.idx`."""
+
+import hashlib
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from recipe_worker import UserError
+
+from .source import Source, check_vocabulary
+
+HEADER = struct.Struct("<9sQBQQ")
+MAGIC = b"MMIDIDX\0\0"
+TOKEN_TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 6: "<f8", 7: "<f4", 8: "<u2"}
+PROBES = 1024
+PROBE_TOKENS = 32_768
+
+
+def read_shard(prefix: Path, vocab_size: int) -> Source:
+    data, index = Path(f"{prefix}.bin"), Path(f"{prefix}.idx")
+    dtype, expected = _read_index(index)
+    size = data.stat().st_size
+    if size != expected:
+        fault = "is truncated" if size < expected else "does not match its index"
+        raise UserError(f"{data} {fault}: it has {size} bytes, and {index.name} describes {expected}.")
+    if size == 0:
+        raise UserError(f"{data} holds no tokens.")
+    tokens = np.memmap(data, dtype, mode="r")
+
+    # Every rank does this at every start, so a shard of over 32M tokens is only probed, at even distances.
+    digest = hashlib.sha256(f"{dtype.str} {size}".encode())
+    for start in range(0, len(tokens), max(PROBE_TOKENS, len(tokens) // PROBES)):
+        probe = tokens[start : start + PROBE_TOKENS]
+        check_vocabulary(data, probe, vocab_size)
+        digest.update(probe.tobytes())
+    return Source(data, tokens, digest.hexdigest())
+
+
+def _read_index(index: Path) -> tuple[np.dtype, int]:
+    """The tokens' type, and the size in bytes that the `.bin` must have."""
+    size = index.stat().st_size
+    if size < HEADER.size:
+        raise UserError(f"{index} is truncated: it has {size} bytes, and its header alone takes {HEADER.size}.")
+    with index.open("rb") as file:
+        magic, version, token_type, sequences, boundaries = HEADER.unpack(file.read(HEADER.size))
+    if magic != MAGIC or version != 1 or token_type not in TOKEN_TYPES:
+        raise UserError(f"{index} is not a Megatron index of version 1. Make it with Megatron's preprocess_data.py.")
+    expected = HEADER.size + 12 * sequences + 8 * boundaries
+    if size < expected:
+        raise UserError(f"{index} is truncated: it has {size} bytes, and its header describes {expected}.")
+
+    dtype = np.dtype(TOKEN_TYPES[token_type])
+    if sequences == 0:
+        return dtype, 0
+    (last_length,) = np.fromfile(index, "<i4", count=1, offset=HEADER.size + 4 * sequences - 4)
+    (last_offset,) = np.fromfile(index, "<i8", count=1, offset=HEADER.size + 12 * sequences - 8)
+    return dtype, int(last_offset) + int(last_length) * dtype.itemsize
