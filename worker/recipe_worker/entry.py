@@ -11,8 +11,11 @@ from recipe_worker import late, reporter
 from recipe_worker.errors import UserError
 from recipe_worker.job import Job, current_job
 from recipe_worker.tasks import run_task
+from recipe_worker.tasks.arguments import as_word
 
 STOPPED_EXIT_CODE = 75
+# Modules whose frames, at the top of a traceback, tell the user nothing.
+_PLUMBING = (__name__, "runpy", "recipe_worker.tasks", "recipe_worker.instantiation")
 _WORKER_DIR = str(Path(__file__).parent.parent)
 
 
@@ -29,6 +32,8 @@ def main(arguments: list[str]) -> int:
     pid = os.getpid()
     try:
         _apply_environment(job)
+        if job.sealed["launcher"].get("mode", "rank") != "rank":
+            _let_program_start_workers()
         try:
             run_task(job)
         except SystemExit as exit:
@@ -37,7 +42,7 @@ def main(arguments: list[str]) -> int:
             if exit.code:
                 raise
         # A child that the program forked may come back this way too.
-        return STOPPED_EXIT_CODE if os.getpid() == pid and reporter.finish() else 0
+        return STOPPED_EXIT_CODE if os.getpid() == pid and reporter.finish(job) else 0
     except Exception as error:
         _report_failure(job, error)
         return 1
@@ -46,17 +51,21 @@ def main(arguments: list[str]) -> int:
 def _apply_environment(job: Job) -> None:
     """Starts Python again under `launcher.env`, since it and the dynamic linker read their variables only once."""
     launcher = job.sealed["launcher"]
-    if launcher.get("mode", "rank") != "rank" and "SLURM_JOB_NAME" in os.environ:
-        # Under any other name, Lightning takes it that Slurm has started every rank, and starts none itself.
-        os.environ["SLURM_JOB_NAME"] = "interactive"
     if not launcher.get("env") or os.environ.get("RECIPE_ENV_APPLIED") == str(job.attempt_dir):
         return
     for name, value in late.fill_all(launcher["env"], job.resolvers, "launcher.env", null="").items():
-        os.environ[name] = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        os.environ[name] = as_word(value)
     if "PYTHONPATH" in launcher["env"]:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ["PYTHONPATH"], _WORKER_DIR]))
     os.environ["RECIPE_ENV_APPLIED"] = str(job.attempt_dir)
     os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
+def _let_program_start_workers() -> None:
+    """Lightning starts no workers where these variables suggest that torchrun or srun has started them all."""
+    os.environ.pop("TORCHELASTIC_RUN_ID", None)
+    if "SLURM_JOB_NAME" in os.environ:
+        os.environ["SLURM_JOB_NAME"] = "interactive"
 
 
 def _report_failure(job: Job, error: Exception) -> None:
@@ -67,7 +76,7 @@ def _report_failure(job: Job, error: Exception) -> None:
     else:
         message = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
         frames = error.__traceback__
-        while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__") in _OUR_FRAMES:
+        while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith(_PLUMBING):
             frames = frames.tb_next
         details = "".join(traceback.format_exception(type(error), error, frames))
     # On a full disk either of the two may fail, and the other must still be tried.
@@ -75,6 +84,3 @@ def _report_failure(job: Job, error: Exception) -> None:
         job.report("error", rank=job.rank, message=message, traceback=details)
     with contextlib.suppress(OSError):
         print(job.redact(details or f"error: {message}\n"), end="", file=sys.stderr, flush=True)
-
-
-_OUR_FRAMES = (__name__, "runpy", "recipe_worker.tasks", "recipe_worker.tasks.function", "recipe_worker.tasks.program")

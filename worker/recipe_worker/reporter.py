@@ -6,7 +6,8 @@ from typing import Any
 
 from recipe_worker import stopping
 from recipe_worker.errors import UserError
-from recipe_worker.job import current_job
+from recipe_worker.events import read_events
+from recipe_worker.job import Job, current_job
 from recipe_worker.saved import list_files
 
 
@@ -116,8 +117,12 @@ class Reporter:
         self._job.report("train_end", step=step, reason=reason)
 
 
-def finish() -> bool:
-    """Ends a loop that did not call `train_end`, and says whether this process stopped on a signal."""
+def finish(job: Job) -> bool:
+    """Ends a loop that did not call `train_end`, and says whether the task stopped on a signal."""
     if _Progress.training or (_Progress.agreed_signal and not _Progress.ended):
         Reporter().train_end(_Progress.step)
-    return _Progress.stopped
+    if _Progress.ended:
+        return _Progress.stopped
+    # The loop may have run in a process that the task started.
+    reasons = [event["reason"] for event in read_events(job.attempt_dir / "events/rank-0.jsonl", "train_end")]
+    return bool(reasons) and reasons[-1].startswith("SIG")

@@ -1,0 +1,62 @@
+"""Runs an unchanged `@hydra.main` program on the sealed config, in place of a fresh composition."""
+
+import os
+from typing import Any
+
+from recipe_worker import late, template
+from recipe_worker.errors import UserError
+from recipe_worker.job import Job
+from recipe_worker.tasks.arguments import fill_arguments
+from recipe_worker.tasks.config_file import config_text, write_for_rank
+from recipe_worker.tasks.program import run_as_main
+from recipe_worker.template import Interpolation, Unfillable, Unfilled, as_template
+
+# Hydra has no resolver of the first four names, and its own `now` would differ between ranks and attempts.
+_FILLED_HERE = ("run", "project", "package", "cluster", "now")
+
+
+def run_hydra(job: Job, task: dict[str, Any]) -> None:
+    config = _for_hydra(job, job.sealed["config"])
+    for change in task["resume"] if job.attempt else []:
+        # With nothing to resume from, the first attempt's value stands: it may name pretrained weights.
+        if "${run:last_checkpoint}" not in str(change["value"]) or job.last_checkpoint:
+            _set(config, change["path"], _for_hydra(job, change["value"]))
+    config["hydra"] = {
+        "run": {"dir": as_template(str(job.run_dir))},
+        "output_subdir": None,  # The ranks share the folder, and the plan is the record.
+        "job": {"chdir": task.get("chdir")},
+        "runtime": {"choices": task["choices"]},
+        "overrides": {"task": [as_template(override) for override in job.sealed["overrides"]]},
+    }
+    # The name is kept, since a schema in Hydra's ConfigStore is found by it.
+    sealed = write_for_rank(job, f"{task['config_name']}.yaml", config_text(config, nan=".nan"))
+    # Otherwise Hydra prints the exception itself and exits, and no event would say what went wrong.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    arguments = [f"--config-path={sealed.parent}", f"--config-name={sealed.stem}"]
+    run_as_main(job, task, arguments + fill_arguments(job, task["args"], "task.args"))
+
+
+def _for_hydra(job: Job, node: Any) -> Any:
+    """Fills our own late values, and leaves to the program what it can resolve itself."""
+    resolvers = {name: job.resolvers[name] for name in _FILLED_HERE}
+    resolvers["secret"] = lambda name: Unfilled([Interpolation(f"${{oc.env:{name}}}")], "it is a secret")
+
+    def fill(text: str, _path: str) -> Any:
+        try:
+            value = template.fill(text, resolvers)
+        except Unfillable:
+            return text
+        return as_template(value) if isinstance(value, str | Unfilled) else value
+
+    return late.map_text(node, fill)
+
+
+def _set(node: Any, path: list[str], value: Any) -> None:
+    try:
+        for key in path[:-1]:
+            if isinstance(node, dict) and not isinstance(node.get(key), dict | list):
+                node[key] = {}
+            node = node[int(key) if isinstance(node, list) else key]
+        node[int(path[-1]) if isinstance(node, list) else path[-1]] = value
+    except (ValueError, IndexError, TypeError) as error:
+        raise UserError(f"resume: cannot set {'.'.join(path)}: {error}") from error
