@@ -1,19 +1,30 @@
 import * as z from "zod";
 import { schedulingShape } from "./launcher.ts";
 
+const sshSchema = z.strictObject({
+  host: z.string().min(1).describe("A host name, `user@host`, or an alias in the SSH config."),
+  config: z.string().optional().describe("An SSH config file in place of `~/.ssh/config`."),
+  transport: z
+    .enum(["auto", "ssh2", "openssh"])
+    .default("auto")
+    .describe("`auto` runs the system's `ssh` where the host's config asks for what ssh2 cannot do."),
+});
+export type SshSettings = z.infer<typeof sshSchema>;
+
 export const clusterSchema = z.strictObject({
-  ssh: z
-    .strictObject({
-      host: z.string().describe("A host name, or an alias in the SSH config."),
-      config: z.string().optional().describe("An SSH config file in place of `~/.ssh/config`."),
-      transport: z.enum(["auto", "ssh2", "openssh"]).default("auto"),
-    })
-    .optional()
-    .describe("Leave out on a login node."),
-  dir: z.string().describe("Holds runs and code snapshots. All nodes must share it."),
+  ssh: sshSchema.optional().describe("Leave out on a login node."),
+  dir: z
+    .string()
+    .regex(/^~?\//, "must start with / or ~/ (variables are not expanded)")
+    // Slurm drops a backslash from a log's path, and a colon would split PYTHONPATH.
+    .regex(/^[^\\:\r\n]*$/, "cannot hold a backslash, a colon or a newline")
+    .describe("Holds runs and code snapshots. All nodes must share it."),
   setup: z.array(z.string()).default([]).describe("Shell lines that run before the job and the pre-flight."),
   vars: z.record(z.string(), z.string()).default({}).describe("The values of `${cluster:NAME}`."),
-  links: z.record(z.string(), z.string()).default({}).describe("Symbolic links to make in the job's working folder."),
+  links: z
+    .record(z.string().regex(/^(?!\/|(.*\/)?\.{0,2}(\/|$))/, "must be a path inside the working folder"), z.string())
+    .default({})
+    .describe("Symbolic links to make in the job's working folder."),
   ...schedulingShape,
 });
 export type Cluster = z.infer<typeof clusterSchema>;
