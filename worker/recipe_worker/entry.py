@@ -10,10 +10,10 @@ from pathlib import Path
 from recipe_worker import late, reporter
 from recipe_worker.errors import UserError
 from recipe_worker.job import Job, current_job
+from recipe_worker.stopping import STOPPED_EXIT_CODE
 from recipe_worker.tasks import run_task
 from recipe_worker.tasks.arguments import as_word
 
-STOPPED_EXIT_CODE = 75
 # Modules whose frames, at the top of a traceback, tell the user nothing.
 _PLUMBING = (__name__, "runpy", "recipe_worker.tasks", "recipe_worker.instantiation")
 _WORKER_DIR = str(Path(__file__).parent.parent)
@@ -44,6 +44,8 @@ def main(arguments: list[str]) -> int:
         # A child that the program forked may come back this way too.
         return STOPPED_EXIT_CODE if os.getpid() == pid and reporter.finish(job) else 0
     except Exception as error:
+        if getattr(error, "exit_code", None) == STOPPED_EXIT_CODE:  # From a rank under torch.multiprocessing.
+            return STOPPED_EXIT_CODE
         _report_failure(job, error)
         return 1
 

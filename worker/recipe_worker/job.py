@@ -95,6 +95,11 @@ class Job:
         values = [os.environ[name] for name in names if os.environ.get(name)]
         return sorted({*values, *(repr(value)[1:-1] for value in values)}, key=len, reverse=True)
 
+    def stored_path(self, path: Path) -> Path:
+        """Relative to the run folder where it lies inside, since that may be moved."""
+        path, run_dir = path.absolute().parent.resolve() / path.name, self.run_dir.resolve()
+        return path.relative_to(run_dir) if path.is_relative_to(run_dir) else path
+
     def redact(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")

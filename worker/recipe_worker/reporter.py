@@ -29,9 +29,13 @@ class Reporter:
     """
 
     def __init__(self) -> None:
-        self._job = current_job()
         if self._job:
             stopping.listen()
+
+    @property
+    def _job(self) -> Job | None:
+        """Not a field, so that a reporter can be pickled along with whatever holds it."""
+        return current_job()
 
     @property
     def last_checkpoint(self) -> str | None:
@@ -68,17 +72,15 @@ class Reporter:
         if self._job:
             self._job.report("validation", step=step, metrics=metrics)
 
-    def checkpoint(self, step: int, path: str | os.PathLike[str], **metrics: Any) -> None:
-        """Reports a file or folder once it is wholly written."""
+    def checkpoint(self, step: int, path: str | os.PathLike[str], *, resumable: bool = True, **metrics: Any) -> None:
+        """Reports a file or folder once it is wholly written. One that holds only weights is not `resumable`."""
         if not self._job or self._job.rank != 0:
             return
         saved = Path(path).absolute()
         if not saved.exists():
             raise UserError(f"the checkpoint {saved} does not exist: report it after it has been saved")
-        # Relative to the run folder, which may be moved.
-        place, run_dir = saved.parent.resolve() / saved.name, self._job.run_dir.resolve()
-        place = place.relative_to(run_dir) if place.is_relative_to(run_dir) else place
-        self._job.report("checkpoint", step=step, name=saved.name, path=place, files=list_files(saved), metrics=metrics)
+        fields = {"name": saved.name, "path": self._job.stored_path(saved), "files": list_files(saved)}
+        self._job.report("checkpoint", step=step, **fields, metrics=metrics, resumable=resumable)
 
     def notice(self, message: str) -> None:
         if self._job:

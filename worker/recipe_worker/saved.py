@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from recipe_worker.errors import UserError
 from recipe_worker.events import read_events
@@ -19,18 +20,18 @@ def list_files(checkpoint: Path) -> dict[str, int]:
 
 def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) -> str | None:
     """The newest checkpoint that an earlier attempt reported and whose files are still whole."""
-    reported: dict[Path, dict[str, int]] = {}
+    reported: dict[Path, dict[str, Any]] = {}
     for earlier in range(attempt):
         for event in read_events(run_dir / f"attempts/{earlier}/events/rank-0.jsonl", "checkpoint"):
             path = run_dir / (event.get("path") or f"checkpoints/{event['name']}")
             reported.pop(path, None)
-            reported[path] = event.get("files", {})
+            reported[path] = event
     if not reported:
         return _newest_unreported(run_dir / "checkpoints") if attempt else None
 
-    remaining = [path for path in reversed(reported) if path.exists()]
+    remaining = [path for path in reversed(reported) if reported[path].get("resumable", True) and path.exists()]
     for path in remaining:
-        if reported[path].items() <= list_files(path).items():
+        if reported[path].get("files", {}).items() <= list_files(path).items():
             return str(path)
         notice(f"skipped the checkpoint {path}: its files are not as they were saved")
     if remaining:
@@ -38,7 +39,7 @@ def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) 
             f"no checkpoint of this run is whole: {', '.join(map(str, remaining))}. "
             "Restore one, or move them away to start from the beginning"
         )
-    notice("the checkpoints of earlier attempts are gone, so this one starts from the beginning")
+    notice("no checkpoint of an earlier attempt is left to resume from, so this one starts from the beginning")
     return None
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from recipe_worker.job import process_group
 
+STOPPED_EXIT_CODE = 75
+
 _received: signal.Signals | None = None
 _displaced: dict[int, Any] = {}
 

@@ -1,0 +1,29 @@
+"""What the Lightning and Transformers callbacks share."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from recipe_worker.errors import UserError
+from recipe_worker.job import Job
+
+_PARAMETERS = ("self", "step", "loss", "lr", "grad_norm", "tokens_per_s")
+
+
+def as_metrics(logged: Mapping[str, Any]) -> dict[str, Any]:
+    """A framework's logged values, less those that a step event has a field for."""
+    return {name: value for name, value in logged.items() if name not in _PARAMETERS}
+
+
+def refuse_fresh_start(job: Job, step: int, argument: str) -> None:
+    """A requeued job that started over would lose its work, and prune the checkpoints that hold it."""
+    if step == 0 and job.last_checkpoint:
+        raise UserError(
+            f"this attempt would start from step 0, though the run has the checkpoint {job.last_checkpoint}. "
+            f"Pass {argument}=Reporter().last_checkpoint, or the config value ${{run:last_checkpoint}}"
+        )
+
+
+def retention(job: Job, folder: str, keep: int | None) -> dict[str, Any]:
+    """`train_start.checkpoints`: where the framework saves, and how many checkpoints it retains at most."""
+    return {"dir": job.stored_path(Path(folder)), "keep": keep}
