@@ -29,7 +29,7 @@ export const dtypes = ["fp32", "bf16", "fp16"] as const;
 export type Dtype = (typeof dtypes)[number];
 
 /** The defaults that tell one family or size of decoder from another. */
-export const smallLlamaShape = {
+const smallLlamaShape = {
   num_layers: 12,
   hidden_size: 768,
   ffn_hidden_size: 2688,
@@ -237,3 +237,5 @@ type Filled<T> = T extends readonly unknown[] ? T : T extends object ? { [K in k
 
 /** A training config once compiled, when the keys that follow others have their values. */
 export type TrainingConfig = Filled<z.output<typeof trainingSchema>>;
+export type ModelConfig = TrainingConfig["model"];
+export type ParallelConfig = TrainingConfig["parallel"];

@@ -1,0 +1,70 @@
+import { posix } from "node:path";
+import * as z from "zod";
+import type { EventOf } from "../../schemas/events.ts";
+import { worldSize } from "../../schemas/launcher.ts";
+import { defineCallback } from "../plan/callback.ts";
+import { trainingOf } from "../training/derive.ts";
+import { checkOwnRun } from "./checkpoints/own-run.ts";
+import { checkTrainerRun, type Stretch } from "./checkpoints/trainer-run.ts";
+import { numberOrKey, readOption } from "./option.ts";
+
+/** All of these describe a program of your own. The built-in trainer's plan says it all. */
+const optionsSchema = z.strictObject({
+  /** NeMo's folders if unset. */
+  layout: z.enum(["nemo", "files", "transformers"]).optional(),
+  /** Relative to the run folder. Where the program reported its checkpoints if unset, else `checkpoints`. */
+  dir: z.string().optional(),
+  /** Steps between saves. */
+  every: numberOrKey,
+  /** The most checkpoints that are kept beside one named as the last. */
+  top_k: numberOrKey,
+  /** Whether the final step must have a checkpoint. If unset, it must in NeMo's layout and after a signal. */
+  last: z.boolean().optional(),
+  /** Shards that each rank writes in NeMo's layout: 2 if unset. */
+  writer_threads: z.int().positive().optional(),
+  /** Whether NeMo's layout has a `common.pt`: true if unset. */
+  common_pt: z.boolean().optional(),
+});
+
+/** Checks the checkpoints that a run leaves: their number, their steps and their files. */
+export const checkpointLayout = defineCallback("checkpointLayout", optionsSchema, (options) => {
+  const stretches: Stretch[] = [];
+  const saves = new Map<string, EventOf<"checkpoint">>();
+  let start: EventOf<"train_start"> | undefined;
+  let reportedDir: string | undefined;
+  return {
+    // The folder is the evidence, so a program may report nothing but its steps.
+    optional: ["onTrainStart", "onCheckpoint"],
+    onTrainStart({ plan, event }) {
+      const config = trainingOf(plan);
+      if (config) stretches.push({ from: event.step, config });
+      start = event;
+    },
+    onCheckpoint({ event }) {
+      saves.set(event.name, event);
+      reportedDir = event.path && posix.dirname(event.path);
+    },
+    async onRunEnd({ plan, run, fail }) {
+      if (run.cleaned) return "recipe clean removed the checkpoints";
+      const { layout = "nemo", last = layout === "nemo" } = options;
+      const worlds = new Set(run.attempts.map(({ launcher }) => worldSize(launcher)));
+      const keep = (start?.checkpoints as { keep?: number | null } | undefined)?.keep ?? undefined;
+      const { problems, summary } =
+        stretches.length > 0 && Object.keys(options).length === 0
+          ? await checkTrainerRun(run, stretches)
+          : await checkOwnRun(run, saves, {
+              layout,
+              dir: options.dir ?? reportedDir ?? "checkpoints",
+              every: readOption(options.every, plan),
+              topK: readOption(options.top_k, plan),
+              keep,
+              last,
+              // Nothing in another program's checkpoint says which attempt wrote it.
+              worldSize: worlds.size === 1 ? (start?.world_size ?? worldSize(plan.launcher)) : undefined,
+              writerThreads: options.writer_threads ?? 2,
+              commonPt: options.common_pt ?? true,
+            });
+      return problems.length > 0 ? fail(problems.join("; ")) : summary;
+    },
+  };
+});

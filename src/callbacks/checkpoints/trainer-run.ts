@@ -1,0 +1,96 @@
+import { worldSize } from "../../../schemas/launcher.ts";
+import type { TrainingConfig } from "../../../schemas/training.ts";
+import type { RunView } from "../../plan/callback.ts";
+import { trainingOf } from "../../training/derive.ts";
+import {
+  type Checkpoint,
+  type Count,
+  countProblems,
+  plainCount,
+  readFolder,
+  summaryOf,
+  unfinishedProblems,
+} from "./folder.ts";
+import { lastProblems, type Metadata, readMetadata, strayProblems, weightsProblems } from "./nemo.ts";
+
+const DIR = "checkpoints";
+
+/** An attempt that began to train. Each may have had its own interval and top k. */
+export interface Stretch {
+  from: number;
+  config: TrainingConfig;
+}
+
+/** Checks what the built-in trainer left, over all its attempts. */
+export async function checkTrainerRun(
+  run: RunView,
+  stretches: Stretch[],
+): Promise<{ problems: string[]; summary: string }> {
+  const folder = await readFolder(run, DIR, "nemo");
+  const runId = JSON.parse((await run.read("run.json")) ?? "{}").id;
+  const stems = stretches.map(({ config }) => config.checkpoint.filename);
+  const problems = unfinishedProblems(folder);
+  const own: Checkpoint[] = [];
+  for (const checkpoint of folder.checkpoints) {
+    const metadata = await readMetadata(run, DIR, checkpoint);
+    // The trainer leaves alone what another run wrote and what the user renamed, so those do not count.
+    const named = /^(.*)--val_loss=.*-consumed_samples=\d+(-last)?$/s.exec(checkpoint.name)?.[1];
+    if (named === undefined || (metadata?.run ?? runId) !== runId) continue;
+    if (!stems.includes(named) && metadata?.name !== checkpoint.name.replace(/-last$/, "")) continue;
+    own.push(checkpoint);
+    problems.push(...contentProblems(checkpoint, metadata, run));
+  }
+
+  const spans = stretches.map(({ from, config }, index) => ({
+    from,
+    to: Math.min(run.step, ...stretches.slice(index + 1).map((later) => later.from)),
+    every: config.trainer.val_check_interval,
+    topK: config.checkpoint.save_top_k,
+  }));
+  const kept = own.filter(({ last }) => !last);
+  problems.push(
+    ...countProblems(kept, expectedCount(spans, run.step)),
+    ...strayProblems(kept, (step) =>
+      spans.some(({ from, to, every }) => step > from && step <= to && step % every === 0),
+    ),
+  );
+
+  const config = stretches.at(-1)?.config;
+  const stopped = run.step < (config?.trainer.max_iter ?? 0);
+  if (run.step > 0 && (config?.checkpoint.save_last || stopped)) {
+    problems.push(...lastProblems(own, run.step));
+  } else if (stretches.length === 1 && kept.length < own.length) {
+    problems.push("there is a -last checkpoint, though checkpoint.save_last is false");
+  }
+  return { problems, summary: summaryOf({ ...folder, checkpoints: own }) };
+}
+
+/** Each checkpoint is held to the plan of the attempt that wrote it. */
+function contentProblems(checkpoint: Checkpoint, metadata: Metadata, run: RunView): string[] {
+  const plan = run.attempts[Number(metadata?.attempt)];
+  const problems = weightsProblems(checkpoint, metadata, {
+    worldSize: plan && worldSize(plan.launcher),
+    writerThreads: plan && trainingOf(plan)?.checkpoint.writer_threads,
+    commonPt: true,
+  });
+  if (metadata && !plan) problems.push(`${checkpoint.name}/weights/metadata.json names no attempt of this run`);
+  if (metadata && metadata.step !== checkpoint.step) {
+    problems.push(`${checkpoint.name} holds the state after step ${metadata.step}, which its name does not match`);
+  }
+  return problems;
+}
+
+function expectedCount(spans: { from: number; to: number; every: number; topK: number }[], steps: number): Count {
+  let [least, saves, limit] = [0, 0, Infinity];
+  for (const { from, to, every, topK } of spans) {
+    const due = Math.max(0, Math.floor(to / every) - Math.floor(from / every));
+    limit = topK < 0 ? Infinity : topK;
+    least = Math.min(least + due, limit);
+    saves += due;
+  }
+  const [first = { every: 1, topK: -1 }] = spans;
+  const unchanged = spans.every(({ every, topK }) => every === first.every && topK === first.topK);
+  const reason = unchanged ? plainCount(steps, first.every, first.topK).reason : "by each attempt's interval and top k";
+  // An attempt that was killed between saving and pruning hands on more than its own limit.
+  return { least, most: Math.min(saves, limit), reason };
+}

@@ -1,0 +1,39 @@
+import { DATA_TARGET, dataSchema, MODEL_TARGET, modelSchema, modelSchemaOf } from "../../schemas/training.ts";
+import { target } from "../plan/target.ts";
+
+/** A Llama 3 decoder of 145M parameters. Its arguments give it any other size. */
+export const smallLlama = target(MODEL_TARGET, modelSchema);
+
+let qwen2Builder: typeof smallLlama | undefined;
+
+/** A Qwen2 decoder, with biases on its query, key and value projections. It has Qwen2.5 7B's size unless told. */
+export const qwen2: typeof smallLlama = (args) => {
+  // Made on first use, since every command loads this module and a schema takes time to build.
+  qwen2Builder ??= target(
+    MODEL_TARGET,
+    modelSchemaOf({
+      num_layers: 28,
+      hidden_size: 3584,
+      ffn_hidden_size: 18_944,
+      num_attention_heads: 28,
+      num_query_groups: 4,
+      vocab_size: 152_064,
+      rotary_base: 1_000_000,
+      init_method_std: 0.02,
+      norm_epsilon: 1e-6,
+      qkv_bias: true,
+    }),
+  );
+  return qwen2Builder(args);
+};
+
+/** Text, JSON Lines or Megatron shards, in samples of 2,048 tokens and steps of 32 samples unless told. */
+export const trainData = target(DATA_TARGET, dataSchema);
+
+/** The path of 20 kB of English prose that ships with this package. */
+export const sampleText = "${package:dir}/data/sample.txt";
+
+/** A layer for `.with()`: save and stop after this step, with the schedule of the whole run. */
+export function stopBeforeEnd(step: number): { trainer: { stop_on_step: number } } {
+  return { trainer: { stop_on_step: step } };
+}

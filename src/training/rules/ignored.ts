@@ -1,0 +1,26 @@
+import type { TrainingConfig } from "../../../schemas/training.ts";
+import { splitPath, valueAt } from "../../config/paths.ts";
+import type { Rule } from "../../plan/types.ts";
+import { problem } from "./advice.ts";
+
+/** A key, the value at which it asks for nothing, and another key at whose idle value it has no effect. */
+const dependents: [key: string, idle: unknown, leader: string, leaderIdle: unknown, wanted: string][] = [
+  ["parallel.sequence_parallel", false, "parallel.tp", 1, "above 1"],
+  ["parallel.loss_parallel", false, "parallel.tp", 1, "above 1"],
+  ["parallel.vpp", 1, "parallel.pp", 1, "above 1"],
+  ["parallel.pipeline_dtype", null, "parallel.pp", 1, "above 1"],
+  ["parallel.ep", 1, "model.num_experts", 0, "above 0"],
+  ["parallel.etp", null, "model.num_experts", 0, "above 0"],
+  ["model.moe_router_topk", 0, "model.num_experts", 0, "above 0"],
+  ["optim.prefetch_layers", 1, "optim.offload", "none", "to per_layer"],
+];
+
+/** A setting that the worker would ignore is a mistake. */
+export const ignoredRules: Rule<TrainingConfig>[] = dependents.map(([key, idle, leader, leaderIdle, wanted]) => {
+  const [path, leaderPath] = [splitPath(key), splitPath(leader)];
+  return ({ config }) => {
+    if (valueAt(config, path) === idle || valueAt(config, leaderPath) !== leaderIdle) return;
+    const message = `this has no effect while ${leader} is ${leaderIdle}. Use ${idle}, or set ${leader} ${wanted}.`;
+    return problem(key, message, leader);
+  };
+});

@@ -1,0 +1,36 @@
+import type { TrainingConfig } from "../../../schemas/training.ts";
+import type { Rule } from "../../plan/types.ts";
+import { divisorsOf, either, nearestOf, needDivisor, needMultiple, problem } from "./advice.ts";
+
+const BYTE_VALUES = 256;
+
+export const modelRules: Rule<TrainingConfig>[] = [
+  ({ config: { model } }) => {
+    const { hidden_size, num_attention_heads: heads } = model;
+    const legalHeads = hidden_size % 2 === 0 ? nearestOf(heads, divisorsOf(hidden_size / 2)) : [];
+    const otherwise = legalHeads.length > 0 ? `set model.num_attention_heads to ${either(legalHeads)}` : "";
+    const factors = { "model.num_attention_heads": heads, "an even head size, for rotary embeddings": 2 };
+    return needMultiple("model.hidden_size", hidden_size, factors, { otherwise });
+  },
+  ({ config: { model } }) =>
+    needDivisor("model.num_query_groups", model.num_query_groups, {
+      "model.num_attention_heads": model.num_attention_heads,
+    }),
+  ({ config: { model, data } }) => {
+    if (data.seq_length <= model.seq_length) return;
+    const advice = `Use ${model.seq_length} or less, or set model.seq_length=${data.seq_length}.`;
+    return problem("data.seq_length", `this is longer than the model takes. ${advice}`, "model.seq_length");
+  },
+  // The size of any other tokenizer is in its file, which the worker checks before it trains.
+  ({ config: { model, data } }) => {
+    if (model.vocab_size >= BYTE_VALUES || data.tokenizer !== "bytes") return;
+    const message = `the bytes tokenizer has ${BYTE_VALUES} tokens. Use ${BYTE_VALUES} or more.`;
+    return problem("model.vocab_size", message, "data.tokenizer");
+  },
+  ({ config: { model } }) => {
+    const { num_experts: experts, moe_router_topk: chosen } = model;
+    if (experts === 0 || (chosen >= 1 && chosen <= experts)) return;
+    const message = `a token must go to between 1 and ${experts} experts. Use ${chosen < 1 ? 1 : experts}.`;
+    return problem("model.moe_router_topk", message, "model.num_experts");
+  },
+];
