@@ -1,1 +1,52 @@
-export {};
+import type * as z from "zod";
+import { TRAINER_TARGET } from "../schemas/task.ts";
+import { type TrainingConfig, trainingSchema } from "../schemas/training.ts";
+import { checkpointLayout, finiteLoss, optimizerGroups, stepCounts } from "./callbacks/public.ts";
+import { captureSite } from "./plan/call-site.ts";
+import { defineRecipe, refuseUnknownOptions } from "./plan/recipe.ts";
+import { pythonFunction } from "./plan/tasks.ts";
+import type { Recipe, RecipeOptions, Settings } from "./plan/types.ts";
+import type { smallLlama, trainData } from "./training/builders.ts";
+import { deriveTraining } from "./training/derive.ts";
+import { requiredFiles } from "./training/requirements.ts";
+import { trainingRules } from "./training/rules/index.ts";
+
+type Sections = Settings<TrainingConfig, TrainingConfig>;
+
+export interface TrainingOptions extends Omit<Sections, "model" | "data">, RecipeOptions<TrainingConfig> {
+  model: ReturnType<typeof smallLlama>;
+  data: ReturnType<typeof trainData>;
+}
+
+/** Trains the built-in decoder. `callbacks` and `rules` are added to the default ones. */
+export function trainingRecipe(options: TrainingOptions): Recipe<TrainingConfig> {
+  refuseUnknownOptions("trainingRecipe", options, Object.keys(trainingSchema.shape), captureSite());
+  const { launcher, callbacks = [], groups, impact, rules = [], derive, ...config } = options;
+  const defaults = [optimizerGroups(), stepCounts(), checkpointLayout(), finiteLoss()];
+  return defineRecipe({
+    task: pythonFunction(TRAINER_TARGET, { instantiate: false }),
+    // The compiler fills the keys that follow others, which the schema's own type cannot say.
+    schema: trainingSchema as z.ZodType<TrainingConfig>,
+    config,
+    launcher: { ...launcher, requires: withNeeds(launcher?.requires) },
+    callbacks: [...defaults, ...callbacks],
+    groups,
+    impact,
+    rules: [...trainingRules, ...rules],
+    derive: (input) => ({ ...derive?.(input), ...deriveTraining(input) }),
+  });
+}
+
+type Requires = NonNullable<TrainingOptions["launcher"]>["requires"];
+
+/** Adds what the config itself needs to what the recipe requires. */
+function withNeeds(requires: Requires = {}): Requires {
+  if (typeof requires !== "object") return requires;
+  const { files = [], min_gpus = ({ trainer }: TrainingConfig) => (trainer.device === "cuda" ? 1 : 0) } = requires;
+  if (typeof files === "string") return { ...requires, min_gpus };
+  const own = (config: TrainingConfig): string[] =>
+    typeof files === "function"
+      ? files(config)
+      : files.map((file) => (typeof file === "function" ? file(config) : file));
+  return { ...requires, min_gpus, files: (config) => [...requiredFiles(config), ...own(config)] };
+}
