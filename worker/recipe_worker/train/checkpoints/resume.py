@@ -1,0 +1,90 @@
+"""Continues a run from its newest usable checkpoint, and clears up after the attempt that was cut short."""
+
+import torch
+
+from recipe_worker.errors import UserError
+from recipe_worker.events import read_events, write_failure
+from recipe_worker.job import Job
+from recipe_worker.train.checkpoints import folder, storage
+from recipe_worker.train.checkpoints.folder import Checkpoint
+from recipe_worker.train.checkpoints.saver import Saver
+from recipe_worker.train.trainer import Trainer
+
+
+def resume(job: Job, trainer: Trainer, saver: Saver) -> str | None:
+    """Loads the checkpoint and gives its path in the run folder, or None if the run has not made one yet."""
+    if job.attempt == 0:
+        return None
+    ranks = trainer.ranks
+    found = ranks.on_first(lambda: _own_checkpoints(job, saver))
+    chosen = next((checkpoint for checkpoint in found if _load(job, checkpoint, trainer)), None)
+    if chosen:
+        ranks.on_first(lambda: _check_data(job, chosen, trainer.data.fingerprint))
+        # The thread count decides the order of sums. In another world size they differ anyway.
+        if ranks.device.type == "cpu" and chosen.metadata["world_size"] == ranks.world_size:
+            torch.set_num_threads(chosen.metadata["cpu_threads"])
+    ranks.on_first(lambda: _tidy(job, saver, found, chosen))
+    return str(chosen.path.relative_to(job.run_dir)) if chosen else None
+
+
+def _own_checkpoints(job: Job, saver: Saver) -> list[Checkpoint]:
+    own = []
+    for checkpoint in folder.list_checkpoints(saver.folder):
+        if saver.owns(checkpoint):
+            own.append(checkpoint)
+        else:
+            job.notice(f"left the checkpoint {checkpoint.path.name} alone: this run did not write it")
+    return own
+
+
+def _load(job: Job, checkpoint: Checkpoint, trainer: Trainer) -> bool:
+    if checkpoint.problem is None:
+        try:
+            counters = trainer.ranks.on_first(lambda: storage.read_common(checkpoint.path))
+            storage.read_tensors(checkpoint.path, trainer.tensors())
+            trainer.restore(counters)
+            return True
+        except UserError as error:
+            checkpoint.problem = str(error)
+    job.notice(f"skipped the checkpoint {checkpoint.path.name}: {checkpoint.problem}")
+    return False
+
+
+def _check_data(job: Job, checkpoint: Checkpoint, fingerprint: str) -> None:
+    if checkpoint.metadata["data_fingerprint"] == fingerprint:
+        return
+    change = f"the training data has changed since step {checkpoint.step}"
+    since = range(checkpoint.metadata["attempt"] + 1, job.attempt + 1)
+    if not any((job.run_dir / f"attempts/{attempt}/allow-changes").exists() for attempt in since):
+        raise UserError(f"{change}. Restore the files of data.paths and data.tokenizer, or resume with --allow-changes")
+    job.notice(f"{change}: the run goes on with the new data")
+
+
+def _tidy(job: Job, saver: Saver, found: list[Checkpoint], chosen: Checkpoint | None) -> None:
+    logs = (job.run_dir / f"attempts/{attempt}/events/rank-0.jsonl" for attempt in range(job.attempt))
+    reported = {event["name"] for log in logs for event in read_events(log, "checkpoint")}
+    if chosen is None:
+        if reported or not all(checkpoint.unfinished for checkpoint in found):
+            raise UserError(
+                f"this run saved checkpoints, but {saver.folder} holds no usable one. Nothing was deleted. "
+                f"Restore one, or start afresh with `recipe rerun`{folder.problems(found)}"
+            )
+        job.notice("no checkpoint had been finished, so training starts from the beginning")
+    try:
+        for checkpoint in found:
+            if checkpoint.unfinished:
+                folder.remove(checkpoint.path)
+            elif checkpoint.problem and chosen and checkpoint.step >= chosen.step:
+                _set_aside(job, checkpoint)
+    except OSError as error:
+        raise write_failure(saver.folder, error) from error
+    if chosen:
+        saver.settle(chosen, reported)
+
+
+def _set_aside(job: Job, checkpoint: Checkpoint) -> None:
+    """Its name is about to be used again, and what is left of it may be of use to somebody."""
+    place = job.attempt_dir / "damaged" / checkpoint.path.name
+    place.parent.mkdir(exist_ok=True)
+    checkpoint.path.rename(place)
+    job.notice(f"moved the damaged checkpoint to {place.relative_to(job.run_dir)}")

@@ -1,0 +1,52 @@
+"""The trainer's settings. The compiler has checked them, so nothing here does."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+Section = dict[str, Any]
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The keys of `model`, then those of `parallel`. Each module holds it, which is what `modelAttributes` reads."""
+
+    num_layers: int
+    hidden_size: int
+    ffn_hidden_size: int
+    num_attention_heads: int
+    num_query_groups: int
+    vocab_size: int
+    seq_length: int
+    rotary_base: float
+    init_method_std: float
+    norm_epsilon: float
+    qkv_bias: bool
+    tie_embeddings: bool
+    num_experts: int
+    moe_router_topk: int
+
+    tp: int = 1
+    pp: int = 1
+    vpp: int = 1
+    cp: int = 1
+    ep: int = 1
+    etp: int = 1
+    dp_replicate: int = 1
+    dp_shard: int = 1
+    sequence_parallel: bool = False
+    loss_parallel: bool = False
+    pipeline_dtype: str | None = None
+    offload_params: bool = False
+    order: str = "tp-cp-ep-dp-pp"
+
+    @property
+    def head_size(self) -> int:
+        return self.hidden_size // self.num_attention_heads
+
+
+def model_keys(config: Section) -> Section:
+    return {key: value for key, value in config["model"].items() if key != "_target_"}

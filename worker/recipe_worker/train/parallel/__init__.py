@@ -1,0 +1,1 @@
+"""How the model and the batch are divided among ranks."""
