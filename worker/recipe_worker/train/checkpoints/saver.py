@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -29,7 +30,7 @@ class Saver:
         self._run_id = parse_json((job.run_dir / "run.json").read_bytes())["id"]
         self._background = ThreadPoolExecutor(1) if self._keys["async"] else None
         # A background save would mix its collectives with the next step's.
-        self._group = dist.new_group(backend="gloo") if self._background and trainer.ranks.distributed else None
+        self._group: Any = dist.new_group(backend="gloo") if self._background and trainer.ranks.distributed else None
         self._writing: Future[None] | None = None
 
     def save(self, val_loss: float, ranked: bool, last: bool) -> None:
