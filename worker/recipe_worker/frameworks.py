@@ -25,5 +25,5 @@ def refuse_fresh_start(job: Job, step: int, argument: str) -> None:
 
 
 def retention(job: Job, folder: str, keep: int | None) -> dict[str, Any]:
-    """`train_start.checkpoints`: where the framework saves, and how many checkpoints it retains at most."""
+    """`train_start.checkpoints`: where the framework saves, and how many it retains beside the last."""
     return {"dir": job.stored_path(Path(folder)), "keep": keep}

@@ -66,7 +66,7 @@ class RecipeCallback(*_callback_classes()):  # type: ignore[misc]
         fields = describe(pl_module, trainer.optimizers, None)
         fields["dtypes"]["compute"] = _COMPUTE.get(str(trainer.precision).split("-")[0])
         if savers := [saver for saver in trainer.checkpoint_callbacks if getattr(saver, "dirpath", None)]:
-            counts = [saver.save_top_k + bool(saver.save_last) if saver.save_top_k >= 0 else -1 for saver in savers]
+            counts = [saver.save_top_k for saver in savers]
             fields["checkpoints"] = retention(job, savers[0].dirpath, None if -1 in counts else sum(counts))
         self._reporter.train_start(
             **fields,
@@ -144,7 +144,7 @@ class RecipeCallback(*_callback_classes()):  # type: ignore[misc]
 
 def _stop_checkpoint(job: Job) -> Path:
     """Where a stop is saved when no ModelCheckpoint keeps a `last`. The next checkpoint replaces it."""
-    return job.run_dir / "checkpoints/stopped.ckpt"
+    return job.run_dir / "checkpoints/last-stopped.ckpt"
 
 
 def _claim_last_checkpoint(trainer: Any) -> str | None:
