@@ -87,6 +87,7 @@ export const statusSchema = z.object({
   max_steps: z.int().nullable(),
   reason: z.string().nullable().describe("The reason that `train_end` gave."),
   events_bytes: z.int().describe("How much of the attempt's event file this judgement covers."),
+  losses: z.array(z.unknown()).describe("The loss at evenly spaced steps."),
   metrics: z.record(z.string(), z.unknown()).describe("The latest of each: `loss`, `val_loss` and so on."),
 });
 export type Status = z.infer<typeof statusSchema>;

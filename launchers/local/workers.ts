@@ -20,6 +20,8 @@ export interface WorkerOptions {
   stdin?: "inherit" | "ignore";
   /** Exit codes that leave the other ranks running, besides 0. */
   tolerated?: readonly number[];
+  /** How long the other ranks get to follow one that left with a tolerated code. */
+  toleratedGraceSeconds?: number;
   /** How long the other ranks get between TERM and KILL once one has failed. */
   failureGraceSeconds?: number;
 }
@@ -101,11 +103,11 @@ export class Workers {
 
   #ended(exit: WorkersExit): void {
     if (exit.code === 0 || this.#failed) return;
+    const { tolerated, toleratedGraceSeconds = 0, failureGraceSeconds = 0.5 } = this.options;
     this.#result = exit;
-    if (this.options.tolerated?.includes(exit.code)) return;
-    this.#failed = true;
-    this.signal("SIGTERM");
-    this.killAfter(this.options.failureGraceSeconds ?? 0.5);
+    this.#failed = !tolerated?.includes(exit.code);
+    if (this.#failed) this.signal("SIGTERM");
+    this.killAfter(this.#failed ? failureGraceSeconds : toleratedGraceSeconds);
   }
 }
 

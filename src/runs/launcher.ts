@@ -1,7 +1,7 @@
 import type { Plan } from "../../schemas/plan.ts";
 import type { ExitRecord, RunRecord, StopRequest } from "../../schemas/run.ts";
 import type { RunFolder } from "./folder.ts";
-import type { Host } from "./host.ts";
+import type { FileEntry, Host } from "./host.ts";
 
 /** An attempt to be started. */
 export interface Launch {
@@ -18,7 +18,9 @@ export interface LaunchOptions {
   detach?: boolean;
   /** Run the project as it is now, where the launcher can, and not its snapshot. */
   inPlace?: boolean;
-  /** Start only once these runs have succeeded. */
+  /** The snapshot that will run. `files` is given for a new one. */
+  code?: { hash: string; files?: readonly string[] };
+  /** Start only once these runs, which have not ended yet, have succeeded. */
   after?: readonly RunFolder[];
 }
 
@@ -48,6 +50,8 @@ export interface Launcher {
   stop(runs: readonly RunFolder[], request: StopRequest): Promise<void>;
   /** Where a run's logs and checkpoints are. */
   home(run: RunFolder): Promise<{ host: Host; dir: string }>;
+  /** Uploaded snapshots that no run there uses, for a launcher that keeps any. */
+  unusedSnapshots?(): Promise<{ host: Host; snapshots: FileEntry[] }>;
   /** The PyTorch version that this plan would get now, if that can be told. */
   torchVersion(plan: Plan): Promise<string | undefined>;
   readonly pollMilliseconds: number;

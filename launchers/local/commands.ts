@@ -1,0 +1,80 @@
+import { availableParallelism } from "node:os";
+import { delimiter, join } from "node:path";
+import { ranksPerNode } from "../../schemas/launcher.ts";
+import { packageDir } from "../../src/plan/places.ts";
+import type { Launch } from "../../src/runs/launcher.ts";
+import { shellQuote } from "../../src/runs/shell.ts";
+import { torchrunEnv } from "./torchrun-env.ts";
+import type { WorkerCommand } from "./workers.ts";
+
+/** What is known only as an attempt starts. */
+export interface Placement {
+  python: string;
+  cwd: string;
+  port: number | string;
+  /** Undefined leaves CUDA_VISIBLE_DEVICES as it is. */
+  gpus: readonly string[] | undefined;
+  /** How many runs share the CPUs. */
+  sharers: number;
+  restarts: number;
+}
+
+/** The processes of one attempt. */
+export function workerCommands({ run, attempt, plan }: Launch, placement: Placement): WorkerCommand[] {
+  const { mode, max_restarts, signal = "USR1" } = plan.launcher;
+  const ranks = ranksPerNode(plan.launcher);
+  const topology = {
+    nodes: 1,
+    nodeRank: 0,
+    ranksPerNode: ranks,
+    masterAddress: "127.0.0.1",
+    masterPort: placement.port,
+    runId: run.id,
+    restarts: placement.restarts,
+    maxRestarts: max_restarts,
+  };
+  const threads = Math.max(1, Math.floor(availableParallelism() / (ranks * placement.sharers)));
+  const shared = {
+    // A worker that is alone gets PyTorch's own choice, which counts physical cores.
+    ...(ranks * placement.sharers > 1 && { OMP_NUM_THREADS: process.env.OMP_NUM_THREADS ?? String(threads) }),
+    ...(placement.gpus && { CUDA_VISIBLE_DEVICES: placement.gpus.join(",") }),
+    PYTHONPATH: workerPythonPath(),
+    RECIPE_RUN_DIR: run.dir,
+    RECIPE_ATTEMPT: String(attempt),
+    RECIPE_PROJECT_DIR: placement.cwd,
+    RECIPE_PACKAGE_DIR: packageDir(),
+    RECIPE_NOW: String(Math.floor(run.record.created)),
+    RECIPE_SIGNAL: signal,
+  };
+  const startsItsOwnWorkers = {
+    RANK: undefined,
+    LOCAL_RANK: undefined,
+    WORLD_SIZE: undefined,
+    NODE_RANK: "0",
+    GROUP_RANK: "0",
+    NNODES: "1",
+    MASTER_ADDR: topology.masterAddress,
+    MASTER_PORT: String(placement.port),
+  };
+  return Array.from({ length: mode === "rank" ? ranks : 1 }, (_, rank) => ({
+    rank,
+    program: placement.python,
+    args: ["-u", "-m", "recipe_worker", run.attemptPath(attempt)],
+    cwd: placement.cwd,
+    env: { ...(mode === "rank" ? torchrunEnv(topology, rank) : startsItsOwnWorkers), ...shared },
+  }));
+}
+
+/** PYTHONPATH with `recipe_worker` on it. */
+export function workerPythonPath(): string {
+  return [join(packageDir(), "worker"), process.env.PYTHONPATH].filter(Boolean).join(delimiter);
+}
+
+/** A worker's command as a shell would take it. */
+export function showCommand({ rank, program, args, cwd, env }: WorkerCommand): string {
+  const variables = Object.entries(env).flatMap(([name, value]) =>
+    value === undefined ? [] : [`${name}=${shellQuote(value)}`],
+  );
+  const lines = [`cd ${shellQuote(cwd)} &&`, ...variables, [program, ...args].map(shellQuote).join(" ")];
+  return `# rank ${rank}\n${lines.join(" \\\n  ")}`;
+}

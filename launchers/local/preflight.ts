@@ -1,0 +1,81 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { ranksPerNode } from "../../schemas/launcher.ts";
+import type { Plan } from "../../schemas/plan.ts";
+import { TRAINER_TARGET } from "../../schemas/task.ts";
+import { EnvironmentError, UsageError } from "../../src/config/errors.ts";
+import { checkLateValues, fillLate } from "../../src/plan/late.ts";
+import { packageDir } from "../../src/plan/places.ts";
+import type { Launch } from "../../src/runs/launcher.ts";
+import type { PythonNeeds } from "./python.ts";
+
+/** Throws for all that would keep these from running on this machine. */
+export function checkMachine(launches: readonly Launch[], gpus: readonly string[]): void {
+  const problems = new Set<string>();
+  for (const launch of launches) {
+    const { plan, run } = launch;
+    checkOneNode(plan);
+    checkLateValues(plan, lateContext(launch));
+    const needed = gpusRequired(plan, gpus.length);
+    if (needed.count > gpus.length) {
+      problems.add(
+        `${needed.by} needs ${needed.count} GPU${needed.count > 1 ? "s" : ""}, and this machine has ${gpus.length}. ${needed.advice}`,
+      );
+    }
+    const script = plan.task && "script" in plan.task && plan.task.script ? [plan.task.script] : [];
+    for (const file of [...plan.launcher.requires.files, ...script]) {
+      const path = resolve(run.record.project, fillLate(file, lateContext(launch)));
+      if (!existsSync(path)) problems.add(`${path} does not exist, and ${plan.recipe} needs it.`);
+    }
+  }
+  if (problems.size > 0) throw new EnvironmentError([...problems].join("\n"));
+}
+
+export function checkOneNode({ launcher }: Plan): void {
+  if (launcher.nodes === 1) return;
+  throw new UsageError(
+    `launcher.nodes is ${launcher.nodes}, and this machine is one node. Add --on CLUSTER, or set launcher.nodes=1.`,
+  );
+}
+
+export function pythonNeeds(plan: Plan, project: string): PythonNeeds {
+  const named = plan.launcher.python && fillLate(plan.launcher.python, { env: process.env, projectDir: project });
+  return { configured: named?.includes("/") ? resolve(project, named) : named, torch: isTraining(plan) };
+}
+
+/** The GPUs that a run has to itself when it runs beside others. */
+export function gpusUsed(plan: Plan, present: number): number {
+  const { launcher } = plan;
+  const unstated = onCpu(plan) ? 0 : Math.min(present, Math.max(ranksPerNode(launcher), launcher.requires.min_gpus));
+  return launcher.gpus_per_node ?? unstated;
+}
+
+function gpusRequired(plan: Plan, present: number): { count: number; by: string; advice: string } {
+  const { launcher } = plan;
+  // Our trainer takes CUDA where there is any, and NCCL refuses two ranks on one GPU.
+  const takesCuda = isTraining(plan) && !onCpu(plan) && present > 0 && launcher.gpus_per_node !== 0;
+  const demands = [
+    { count: launcher.gpus_per_node ?? 0, by: "launcher.gpus_per_node", advice: "Lower it, or add --on CLUSTER." },
+    { count: launcher.requires.min_gpus, by: "launcher.requires.min_gpus", advice: "Add --on CLUSTER." },
+    {
+      count: takesCuda ? ranksPerNode(launcher) : 0,
+      by: "launcher.nproc_per_node",
+      advice: "Lower it, or set trainer.device=cpu.",
+    },
+  ];
+  return demands.reduce((most, demand) => (demand.count > most.count ? demand : most));
+}
+
+const isTraining = ({ task }: Plan): boolean => task?.kind === "python_function" && task.target === TRAINER_TARGET;
+const onCpu = (plan: Plan): boolean =>
+  isTraining(plan) && (plan.config.trainer as { device?: string }).device === "cpu";
+
+function lateContext({ run }: Launch): Parameters<typeof fillLate>[1] {
+  return {
+    env: process.env,
+    runDir: run.dir,
+    projectDir: run.record.project,
+    packageDir: packageDir(),
+    clusterVars: {},
+  };
+}

@@ -1,0 +1,68 @@
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Plan } from "../../schemas/plan.ts";
+import { builtInCallback } from "../callbacks/built-in.ts";
+import { messageOf } from "../config/errors.ts";
+import type { Callback } from "../plan/callback.ts";
+import { callbacksOf } from "../plan/compile.ts";
+import { importBundle } from "../plan/load.ts";
+import { cacheDir } from "../plan/places.ts";
+import type { RunFolder } from "./folder.ts";
+import type { Revived, Unavailable } from "./judge.ts";
+
+/** The recipe's bundle, kept in the run folder for the sake of its custom callbacks. */
+export const CALLBACKS_FILE = "callbacks.mjs";
+
+export interface CallbackAccess {
+  /** What a bundle gets for its imports of `recipe-run`. */
+  library: Parameters<typeof importBundle>[1];
+  /** Load a run's code although this user did not launch it. */
+  trust?: boolean;
+  /** Callbacks that this process holds already, and so need no bundle. */
+  live?: readonly Callback[];
+}
+
+export function customCallbackNames(plan: Plan): string[] {
+  return plan.callbacks.filter(({ name, options }) => !builtInCallback(name, options)).map(({ name }) => name);
+}
+
+/** The callbacks that a plan names, ready to be called. */
+export async function reviveCallbacks(run: RunFolder, plan: Plan, access: CallbackAccess): Promise<Revived[]> {
+  const custom = access.live ?? (customCallbackNames(plan).length > 0 ? await loadCustom(run, access) : []);
+  return plan.callbacks.map(({ name, options }) => {
+    if ("unavailable" in custom) return builtInCallback(name, options) ?? { name, ...custom };
+    const own = custom.find((callback) => callback.name === name);
+    const unavailable = `${CALLBACKS_FILE} does not define it`;
+    return own ? { ...own, options } : (builtInCallback(name, options) ?? { name, unavailable });
+  });
+}
+
+/** Trust follows the code's content, so it holds for a moved folder and ends if the file is changed. */
+export function trustCode(bundle: Buffer): void {
+  const marker = trustMarker(bundle);
+  mkdirSync(dirname(marker), { recursive: true });
+  writeFileSync(marker, "");
+}
+
+const trustMarker = (bundle: Buffer): string => join(cacheDir(), "trusted", digest(bundle));
+const digest = (bundle: Buffer): string => createHash("sha256").update(bundle).digest("hex");
+
+// The points of a sweep all hold the same bundle.
+const loaded = new Map<string, Callback[]>();
+
+async function loadCustom(run: RunFolder, { library, trust }: CallbackAccess): Promise<Callback[] | Unavailable> {
+  const file = run.path(CALLBACKS_FILE);
+  if (!existsSync(file)) return { unavailable: `its code is not in the run folder (${CALLBACKS_FILE})` };
+  const bundle = readFileSync(file);
+  if (!trust && !existsSync(trustMarker(bundle))) {
+    return { unavailable: "you did not launch this run; pass --trust to run its code", untrusted: true };
+  }
+  try {
+    const callbacks = loaded.get(digest(bundle)) ?? callbacksOf(await importBundle(file, library));
+    loaded.set(digest(bundle), callbacks);
+    return callbacks;
+  } catch (error) {
+    return { unavailable: `its code did not load: ${messageOf(error)}` };
+  }
+}

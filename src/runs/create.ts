@@ -1,0 +1,108 @@
+import { randomBytes } from "node:crypto";
+import { mkdirSync, readdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import type { Plan } from "../../schemas/plan.ts";
+import { RUN_FORMAT } from "../../schemas/run.ts";
+import { UsageError } from "../config/errors.ts";
+import { configYaml, planText } from "../plan/plan-file.ts";
+import { buildAtomically } from "./atomic-folder.ts";
+import { CALLBACKS_FILE, trustCode } from "./callback-code.ts";
+import type { Snapshot } from "./code/snapshot.ts";
+import { linkOrCopy, storeSnapshot } from "./code/store.ts";
+import { elsewhereDir } from "./find.ts";
+import { RunFolder, writeAttempt } from "./folder.ts";
+import type { Launch, Launcher } from "./launcher.ts";
+import { unlessMissing } from "./local-host.ts";
+import { recordText } from "./records.ts";
+import type { Workspace } from "./settings.ts";
+
+export interface NewRuns {
+  plans: readonly Plan[];
+  /** For a sweep: each point's own overrides. */
+  varied?: readonly string[][];
+  /** The run's folder, or for a sweep the folder of its points. */
+  runDir?: string;
+  snapshot: Snapshot;
+  /** The recipe's bundle, where it has custom callbacks. */
+  callbackCode?: Buffer;
+}
+
+/** Names the folders of new runs, and makes nothing. */
+export function draftRuns(workspace: Workspace, launcher: Launcher, request: NewRuns): Launch[] {
+  const { plans, varied, snapshot } = request;
+  const given = request.runDir === undefined ? undefined : resolve(request.runDir);
+  const runDir = given && (unlessMissing(() => realpathSync(given)) ?? given);
+  if (runDir && unlessMissing(() => readdirSync(runDir))?.length) throw taken(runDir);
+
+  const now = new Date();
+  const id = newId(now);
+  return plans.map((plan, index) => {
+    const runId = varied ? `${id}-${String(index).padStart(String(plans.length - 1).length, "0")}` : id;
+    const dir = runDir ? join(runDir, varied ? runId : "") : join(workspace.runsDir, folderName(plan.recipe), runId);
+    const run = new RunFolder(dir, {
+      format: RUN_FORMAT,
+      id: runId,
+      recipe: plan.recipe,
+      created: now.getTime() / 1000,
+      sweep: varied ? { id, index, varied: varied[index] ?? [] } : null,
+      launcher: launcher.handle(plan.recipe, runId),
+      project: workspace.dir,
+      ...snapshot.record,
+    });
+    return { run, attempt: 0, plan };
+  });
+}
+
+export async function createRuns(
+  workspace: Workspace,
+  launcher: Launcher,
+  drafts: readonly Launch[],
+  { snapshot, callbackCode, runDir }: NewRuns,
+): Promise<void> {
+  if (runDir === undefined && mkdirSync(workspace.runsDir, { recursive: true }) !== undefined) {
+    writeFileSync(join(workspace.runsDir, ".gitignore"), "*\n");
+  }
+  if (callbackCode) trustCode(callbackCode);
+  let code = runDir === undefined ? storeSnapshot(workspace.runsDir, snapshot) : snapshot.file;
+
+  for (const { run, plan } of drafts) {
+    // The pre-flight may have taught the launcher more about where the run will be.
+    run.record.launcher = launcher.handle(plan.recipe, run.id);
+    const [text, yaml] = [planText(plan), await configYaml(plan)];
+    const made = buildAtomically(run.dir, (dir) => {
+      writeFileSync(join(dir, "plan.json"), text);
+      writeFileSync(join(dir, "config.yaml"), yaml);
+      writeFileSync(join(dir, "run.json"), recordText(run.record));
+      if (callbackCode) writeFileSync(join(dir, CALLBACKS_FILE), callbackCode);
+      linkOrCopy(code, join(dir, "code.tar"));
+      writeAttempt(join(dir, "attempts/0"), text);
+    });
+    if (!made) throw taken(run.dir);
+    code = run.path("code.tar");
+    if (runDir !== undefined) rememberElsewhere(workspace, run);
+  }
+}
+
+function rememberElsewhere(workspace: Workspace, run: RunFolder): void {
+  const link = join(elsewhereDir(workspace), run.id);
+  mkdirSync(dirname(link), { recursive: true });
+  symlinkSync(run.dir, link);
+}
+
+function taken(dir: string): UsageError {
+  return new UsageError(
+    RunFolder.isAt(dir)
+      ? `${dir} holds a run already. Continue it with \`recipe resume ${dir}\`, or choose another --run-dir.`
+      : `${dir} is not empty. Choose a new or empty folder for --run-dir.`,
+  );
+}
+
+/** The time in UTC, so that ids sort, and 24 random bits, so that launches in one instant differ. */
+function newId(now: Date): string {
+  const time = now.toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
+  return `${time}-${randomBytes(3).toString("hex")}`;
+}
+
+function folderName(recipe: string): string {
+  return recipe.replaceAll("/", "_").replace(/^\./, "_");
+}

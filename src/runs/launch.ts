@@ -1,0 +1,88 @@
+import { existsSync, readFileSync } from "node:fs";
+import { relative } from "node:path";
+import type { Plan } from "../../schemas/plan.ts";
+import { UsageError } from "../config/errors.ts";
+import { recipeOf } from "../plan/compile.ts";
+import { sourceOf } from "../plan/load.ts";
+import { customCallbackNames } from "./callback-code.ts";
+import { type RecipeFiles, type Snapshot, takeSnapshot } from "./code/snapshot.ts";
+import { createRuns, draftRuns, type NewRuns } from "./create.ts";
+import type { RunFolder } from "./folder.ts";
+import type { Dialog, Launch, Launcher, LaunchOptions } from "./launcher.ts";
+import type { Workspace } from "./settings.ts";
+
+export interface LaunchContext {
+  workspace: Workspace;
+  launcher: Launcher;
+  dialog: Dialog;
+}
+
+export interface LaunchRequest extends LaunchOptions, Omit<NewRuns, "snapshot"> {
+  /** Recorded code to launch from, in place of a new snapshot. */
+  snapshot?: Snapshot;
+}
+
+/** What a launch would carry out. Nothing is made. */
+export function describeLaunch(context: LaunchContext, request: LaunchRequest): Promise<string> {
+  return withDrafts(context, request, (drafts, _, options) => context.launcher.describe(drafts, options));
+}
+
+/** Checks, makes the run folders, and starts the jobs. */
+export function launchRuns(context: LaunchContext, request: LaunchRequest): Promise<RunFolder[]> {
+  const { workspace, launcher } = context;
+  return withDrafts(context, request, async (drafts, runs, options) => {
+    await launcher.preflight(drafts, options);
+    await createRuns(workspace, launcher, drafts, runs);
+    await launcher.start(drafts, options);
+    return drafts.map(({ run }) => run);
+  });
+}
+
+/** A snapshot of the project as it is now, with the files of the recipe that `plan` was compiled from. */
+export function snapshotFor({ workspace, dialog }: LaunchContext, plan: Plan, inPlace: boolean): Promise<Snapshot> {
+  return takeSnapshot(workspace, { recipe: recipeFiles(workspace, plan), plan, inPlace, dialog });
+}
+
+/** The bundle that holds the custom callbacks of these plans, if they have any. */
+export function callbackCodeOf(plans: readonly Plan[]): Buffer | undefined {
+  const plan = plans.find((candidate) => customCallbackNames(candidate).length > 0);
+  const recipe = plan && recipeOf(plan);
+  const bundle = recipe && sourceOf(recipe)?.bundle;
+  return bundle && existsSync(bundle) ? readFileSync(bundle) : undefined;
+}
+
+async function withDrafts<T>(
+  context: LaunchContext,
+  request: LaunchRequest,
+  use: (drafts: Launch[], runs: NewRuns, options: LaunchOptions) => Promise<T>,
+): Promise<T> {
+  const { plans, maxParallel, detach, inPlace, after } = request;
+  const plan = plans[0] as Plan;
+  if (!plan.task) {
+    throw new UsageError(
+      `${plan.recipe} is a config with nothing to run. Give it a task in a recipe file: hydraRecipe({ config, script }).`,
+    );
+  }
+  const callbackCode = request.callbackCode ?? callbackCodeOf(plans);
+  const custom = customCallbackNames(plan);
+  if (custom.length > 0 && !callbackCode && !(inPlace && recipeOf(plan))) {
+    throw new UsageError(
+      `The code of the callback ${custom.join(", ")} is not at hand. Launch from the recipe's file.`,
+    );
+  }
+  const snapshot = request.snapshot ?? (await snapshotFor(context, plan, inPlace ?? false));
+  try {
+    const runs = { ...request, snapshot, callbackCode };
+    const code = { hash: snapshot.record.code_hash, files: snapshot.files };
+    const drafts = draftRuns(context.workspace, context.launcher, runs);
+    return await use(drafts, runs, { maxParallel, detach, inPlace, after, code });
+  } finally {
+    snapshot.discard?.();
+  }
+}
+
+function recipeFiles({ dir }: Workspace, plan: Plan): RecipeFiles | undefined {
+  const recipe = recipeOf(plan);
+  const source = recipe && sourceOf(recipe);
+  return source && { ...source, name: source.shipped ? source.name : relative(dir, source.file) };
+}

@@ -1,0 +1,65 @@
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import * as z from "zod";
+import { type Settings, settingsSchema } from "../../schemas/settings.ts";
+import { UsageError } from "../config/errors.ts";
+import { offer } from "../config/suggest.ts";
+import { isRecord } from "../config/values.ts";
+import { findProject, type Project } from "../plan/places.ts";
+
+/** A project with its settings. */
+export interface Workspace extends Project {
+  settings: Settings;
+  runsDir: string;
+}
+
+export async function openWorkspace(project: Project = findProject()): Promise<Workspace> {
+  const settings = await readSettings(project.dir);
+  return { ...project, settings, runsDir: resolve(project.dir, settings.runs_dir.replace(/^~(?=\/|$)/, homedir())) };
+}
+
+export function userSettingsFile(): string {
+  return join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "recipe/recipe.yaml");
+}
+
+async function readSettings(projectDir: string): Promise<Settings> {
+  const files = [join(projectDir, "recipe.yaml"), userSettingsFile()].filter((file) => existsSync(file));
+  if (files.length === 0) return settingsSchema.parse({});
+  const { readYamlFile } = await import("../config/yaml/read.ts");
+  const layers = files.map((file) => ({ file, data: readYamlFile(file) ?? {} }));
+  const parsed = settingsSchema.safeParse(layers.reduce<unknown>((merged, { data }) => merge(merged, data), {}));
+  if (parsed.success) return parsed.data;
+
+  const problems = parsed.error.issues.flatMap((issue) =>
+    issue.code === "unrecognized_keys"
+      ? issue.keys.map((key) => ({
+          path: [...issue.path, key],
+          text: `no such key. ${offer(key, keysAt(issue.path))}`,
+        }))
+      : [{ path: issue.path, text: issue.message }],
+  );
+  const lines = problems.map(({ path, text }) => {
+    const setter = layers.findLast(({ data }) => valueAt(data, path) !== undefined)?.file ?? files.join(" or ");
+    return `${setter}: ${path.join(".") || "the file"}: ${text}`;
+  });
+  throw new UsageError(lines.join("\n"));
+}
+
+function merge(under: unknown, over: unknown): unknown {
+  if (!isRecord(under) || !isRecord(over)) return over;
+  const merged = Object.entries(over).map(([key, value]) => [key, merge(under[key], value)]);
+  return { ...under, ...Object.fromEntries(merged) };
+}
+
+function valueAt(data: unknown, path: readonly PropertyKey[]): unknown {
+  return path.reduce((node, key) => (node as Record<PropertyKey, unknown> | undefined)?.[key], data);
+}
+
+function keysAt(path: readonly PropertyKey[]): string[] {
+  type Node = { properties?: Record<string, Node>; additionalProperties?: Node };
+  const root = z.toJSONSchema(settingsSchema, { io: "input" }) as Node;
+  const step = (node: Node | undefined, key: PropertyKey) =>
+    node?.properties?.[String(key)] ?? node?.additionalProperties;
+  return Object.keys(path.reduce(step, root)?.properties ?? {});
+}
