@@ -4,32 +4,83 @@ import type { Degrees } from "./ranks.ts";
 
 const FP32 = 4;
 
-/** The most GiB that any rank allocates on its device. `precision=auto` is taken as on a GPU. */
+/** The most GiB that any rank allocates on its device, less CUDA's own context. `auto` settings count as on a GPU. */
 export function estimateMemory(config: TrainingConfig, degrees: Degrees): number {
-  const peak = Math.max(peakBytes(config, degrees, 0), peakBytes(config, degrees, degrees.pp - 1));
-  return Number((peak / 2 ** 30).toPrecision(3));
+  const { precision, device } = config.trainer;
+  const width = precision === "fp32" || (precision === "auto" && device === "cpu") ? FP32 : 2;
+  // The first stage of a pipeline holds the most micro batches, and the last holds the logits.
+  const peaks = [0, degrees.pp - 1].map((stage) => peakBytes({ config, degrees, stage, width }));
+  return Number((Math.max(...peaks) / 2 ** 30).toPrecision(3));
 }
 
-function peakBytes(config: TrainingConfig, degrees: Degrees, stage: number): number {
-  const { model, data, parallel, optim, trainer } = config;
-  const { tp, cp, pp } = degrees;
-  const [first, last] = [stage === 0, stage === pp - 1];
-  const bytes = trainer.precision === "fp32" || (trainer.precision === "auto" && trainer.device === "cpu") ? FP32 : 2;
-  const layers = model.num_layers / pp;
+interface Rank {
+  config: TrainingConfig;
+  degrees: Degrees;
+  stage: number;
+  /** The bytes of a number in the forward and backward passes. */
+  width: number;
+}
+
+function peakBytes(rank: Rank): number {
+  const { config, degrees, width } = rank;
+  const { block, table, whole, shard, blockShard } = parametersOn(rank);
+  const { optim, parallel } = config;
+  const staged = (optim.prefetch_layers + 1) * blockShard * (parallel.offload_params ? 4 : 2);
+  const moments = optim.offload === "per_layer" ? staged : parallel.offload_params ? 0 : 2 * shard;
+  const state = FP32 * (moments + (parallel.offload_params ? 0 : 2 * shard));
+  const forward = activationBytes(rank) + logitBytes(rank);
+
+  if (degrees.dp * degrees.cp * degrees.tp * degrees.pp === 1 && !parallel.offload_params) {
+    // One process computes on a half-precision copy, whose gradients pile up as the activations are freed.
+    const copy = width === FP32 ? 0 : width * whole;
+    return state + copy + Math.max(forward, copy + width * table);
+  }
+  // A pipeline keeps its stage's weights gathered, and their fp32 gradients unreduced, for a whole step.
+  if (degrees.pp > 1) return state + (width + FP32) * whole + forward;
+  // FSDP gathers the output layer and two blocks at a time, and reduces the largest gradient in fp32.
+  return state + width * (table + 2 * block) + Math.max(forward, (width + FP32) * (table + Math.max(table, block)));
+}
+
+/** Counts on one rank: `block`, `table` and `whole` once gathered, and the shards that it keeps. */
+function parametersOn({ config: { model }, degrees, stage }: Rank) {
+  const { tp, pp } = degrees;
   const parts = partsOf(model);
+  const shards = degrees.dp_shard * degrees.cp;
+  const experts = model.num_experts * parts.network;
+  const dense = (parts.attention + (experts ? 0 : parts.network)) / tp + parts.small;
+  const block = dense + experts / (degrees.ep * degrees.expert_tp);
+  const blockShard = (dense + experts / tp) / shards;
+  const table = parts.table / tp;
+  const tables = table * (Number(stage === 0) + Number(stage === pp - 1 && !model.tie_embeddings));
+  const layers = model.num_layers / pp;
+  return { block, blockShard, table, whole: layers * block + tables, shard: layers * blockShard + tables / shards };
+}
 
-  const networks = model.num_experts ? model.num_experts / (degrees.ep * degrees.expert_tp) : 1 / tp;
-  const block = parts.attention / tp + parts.small + parts.network * networks;
-  const tables = ((Number(first) + Number(last && !model.tie_embeddings)) * parts.table) / tp;
-  const shards = degrees.dp_shard * cp;
-  const held = (layers * (block + parts.network * networks * (degrees.ep - 1)) + tables) / shards;
-  const state = held * FP32 * ((parallel.offload_params ? 0 : 2) + (optim.offload === "none" ? 2 : 0));
-  const gathered = shards > 1 ? bytes * (tables + 2 * block) : bytes === FP32 ? 0 : bytes * held;
+/** What the blocks save for the backward pass. */
+function activationBytes({ config, degrees: { tp, cp, pp, dp, expert_tp }, stage, width }: Rank): number {
+  const { model, data, parallel, trainer } = config;
+  const hidden = model.hidden_size;
+  const norms = 2 * hidden + (2 * hidden) / (parallel.sequence_parallel ? tp : 1);
+  // Context parallelism gathers the whole sequence's keys and values, and repeats them for each query head.
+  const attention = 2 * hidden + 2 * (cp > 1 ? cp * hidden : keyWidth(model));
+  // Gate, up, their product and, unless the compiler recomputes it, the activated gate.
+  const network = (trainer.compile && !model.num_experts ? 3 : 4) * model.ffn_hidden_size;
+  const networks = model.num_experts ? model.moe_router_topk * (network + (expert_tp + 1) * hidden) : network;
+  const perToken = norms + (attention + networks) / tp;
 
-  const tokens = (data.micro_batch_size * data.seq_length) / cp;
-  const residual = (4 * model.hidden_size) / (parallel.sequence_parallel ? tp : 1);
-  const inner = 2 * model.hidden_size + 2 * keyWidth(model) + 4 * model.ffn_hidden_size * (model.moe_router_topk || 1);
-  const activations = tokens * bytes * layers * (residual + inner / tp) * (pp - stage);
-  const logits = last ? (tokens * 3 * FP32 * model.vocab_size) / (parallel.loss_parallel ? tp : 1) : 0;
-  return state + gathered + activations + logits;
+  const { vpp } = parallel;
+  const warmUp = vpp > 1 ? (pp * vpp + pp - 1 - 2 * stage) / vpp : pp - stage;
+  const inFlight = Math.min(warmUp, data.global_batch_size / (data.micro_batch_size * dp));
+  return width * perToken * tokensOf(config) * (model.num_layers / pp) * inFlight;
+}
+
+/** Uncompiled, the loss's backward pass holds the log-probabilities and two gradients of that size, all in fp32. */
+function logitBytes({ config, degrees: { tp, pp }, stage, width }: Rank): number {
+  if (stage < pp - 1) return 0;
+  const perLogit = config.trainer.compile && tp === 1 ? 2 * width : 3 * FP32;
+  return (perLogit * tokensOf(config) * config.model.vocab_size) / (config.parallel.loss_parallel ? tp : 1);
+}
+
+function tokensOf({ data, parallel }: TrainingConfig): number {
+  return (data.micro_batch_size * data.seq_length) / parallel.cp;
 }
