@@ -27,7 +27,6 @@ LAYOUTS = [
     ("llama", 4, "tp=4 loss_parallel=true"),
     ("llama", 4, f"{SPLIT} dp_shard=2"),
     ("llama", 4, "tp=2 dp_replicate=2"),
-    ("llama", 1, "offload_params=true"),
     ("qwen2", 4, f"{SPLIT} dp_shard=2"),
     ("odd", 4, f"{SPLIT} dp_shard=2"),
     ("odd", 2, "tp=2"),

@@ -1,6 +1,7 @@
 """Runs the real compiler's plans through the real entry point. Ranks are forked from one process that has imported
 PyTorch, which saves seconds on each."""
 
+import gc
 import json
 import multiprocessing
 import multiprocessing.connection
@@ -145,6 +146,7 @@ def _launch(folder, world_size, fault, threads):
 
 
 def _rank(folder, rank, world_size, port, fault, threads):
+    gc.freeze()  # A collection would copy every page that the fork shares.
     import torch
 
     from recipe_worker import entry

@@ -46,6 +46,7 @@ def load(folder: Path, parameters: dict[str, Tensor], model: Section) -> None:
 
 
 def save(folder: Path, weights: dict[str, Tensor], model: Section) -> None:
+    from safetensors import SafetensorError
     from safetensors.torch import save_file
 
     family = "Qwen2" if model["qkv_bias"] else "Llama"
@@ -59,7 +60,10 @@ def save(folder: Path, weights: dict[str, Tensor], model: Section) -> None:
         "torch_dtype": str(next(iter(weights.values())).dtype).removeprefix("torch."),
     }
     stored = {_stored_name(name): weight for name, weight in weights.items()}
-    save_file(stored, folder / "model.safetensors", metadata={"format": "pt"})
+    try:
+        save_file(stored, folder / "model.safetensors", metadata={"format": "pt"})
+    except SafetensorError as error:
+        raise OSError(f"cannot write the weights: {error}") from error
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
 
 

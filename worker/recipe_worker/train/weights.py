@@ -14,6 +14,8 @@ from recipe_worker.train.checkpoints.storage import read_tensors
 from recipe_worker.train.shards import assign
 from recipe_worker.train.trainer import Trainer
 
+_FREE_TO_CHANGE = ("rotary_base", "norm_epsilon")
+
 
 def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
     config = trainer.config
@@ -30,7 +32,8 @@ def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
         else:
             checkpoint = trainer.ranks.on_first(lambda: find_checkpoint(source, notice))
             source = checkpoint.path
-            huggingface.require_same_model(checkpoint.metadata["model"], config["model"], source)
+            saved = {key: value for key, value in checkpoint.metadata["model"].items() if key not in _FREE_TO_CHANGE}
+            huggingface.require_same_model(saved, config["model"], source)
             read_tensors(source, trainer.weights())
     except UserError as error:
         raise UserError(f"checkpoint.load_from: {error}") from error

@@ -52,6 +52,7 @@ class Saver:
             "writer_threads": self._keys["writer_threads"],
             "cpu_threads": torch.get_num_threads(),
             "data_fingerprint": trainer.data.fingerprint,
+            "tokenizer": trainer.config["data"]["tokenizer"],
             "model": model_keys(trainer.config),
         }
         trainer.ranks.on_first(lambda: self._begin(path))

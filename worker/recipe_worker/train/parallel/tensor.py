@@ -37,7 +37,8 @@ def split_tensors(model: Decoder, mesh: DeviceMesh) -> None:
 
     if model.is_first:
         model.embed_tokens.first_token = mesh.get_local_rank() * math.ceil(config.vocab_size / config.tp)
-        model.embed_tokens.register_forward_hook(add_outputs)
+        # FSDP warns about a module that returns a view.
+        model.embed_tokens.register_forward_hook(lambda *call: add_outputs(*call).clone())
     for block in model.blocks:
         block.input_layernorm.register_forward_hook(gather_output)
         block.self_attn.register_forward_hook(add_outputs)

@@ -1,0 +1,69 @@
+"""What a test does to a rank. Each is called in that rank's process before it starts."""
+
+import itertools
+import math
+import os
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+
+def signal_during_step(step, rank, name="SIGTERM"):
+    from recipe_worker.train.trainer import Trainer
+
+    train_step = Trainer.train_step
+
+    def interrupted(trainer):
+        if (trainer.step + 1, trainer.ranks.rank) == (step, rank):
+            os.kill(os.getpid(), signal.Signals[name])
+        return train_step(trainer)
+
+    Trainer.train_step = interrupted
+
+
+def kill_before_change(number):
+    """A `kill -9` just before rank 0's n-th change to the checkpoints' folder, or its n-th report of one."""
+    from recipe_worker import Reporter
+    from recipe_worker.train.checkpoints import storage
+
+    changes = itertools.count(1)
+
+    def fatal(function):
+        def call(*arguments, **options):
+            if "checkpoints" in str(arguments) and next(changes) == number:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return function(*arguments, **options)
+
+        return call
+
+    if os.environ["RANK"] == "0":
+        points = [(Path, "touch"), (Path, "unlink"), (shutil, "copytree"), (shutil, "rmtree"), (Reporter, "checkpoint")]
+        for owner, name in [*points, (storage, "write_records")]:
+            setattr(owner, name, fatal(getattr(owner, name)))
+
+
+def validation_losses(*losses):
+    from recipe_worker.train.trainer import Trainer
+
+    Trainer.validate = lambda trainer, batches: losses[trainer.step - 1]
+
+
+def limit_file_size(size, rank):
+    if os.environ["RANK"] == str(rank):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def overflow_in_step(step, rank):
+    """Makes one gradient infinite, on one rank only."""
+    from recipe_worker.train.gradients import GradientControl
+    from recipe_worker.train.shards import local
+
+    judge, steps = GradientControl.judge, itertools.count(1)
+
+    def overflowing(control):
+        if next(steps) == step and os.environ["RANK"] == str(rank):
+            local(control._parameters[0].grad)[0, 0] = math.inf
+        return judge(control)
+
+    GradientControl.judge = overflowing

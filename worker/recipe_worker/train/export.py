@@ -1,0 +1,54 @@
+"""`python -m recipe_worker.train.export SOURCE DIR`, for `recipe export`. Prints what it did as one line of JSON."""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from recipe_worker.errors import UserError
+from recipe_worker.train import huggingface
+from recipe_worker.train.checkpoints.folder import find_checkpoint
+from recipe_worker.train.checkpoints.storage import read_tensors
+from recipe_worker.train.config import Section
+from recipe_worker.train.model import Decoder
+
+
+def export(source: Path, target: Path) -> Section:
+    """Writes the newest checkpoint at `source` as a Hugging Face model folder, which appears only once it is whole."""
+    notices: list[str] = []
+    checkpoint = find_checkpoint(source, notices.append)
+    model = checkpoint.metadata["model"]
+    if model["num_experts"]:
+        raise UserError(f"{checkpoint.path} holds a mixture of experts, and only dense models can be exported")
+    weights = Decoder(**model).state_dict()
+    read_tensors(checkpoint.path, {f"model.{name}": weight for name, weight in weights.items()})
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}-") as scratch:
+        draft = Path(scratch) / "model"
+        draft.mkdir()
+        huggingface.save(draft, weights, model)
+        if not _copy_tokenizer(checkpoint.metadata["tokenizer"], draft):
+            notices.append(f"the folder has no tokenizer: {checkpoint.metadata['tokenizer']} is not a file here")
+        draft.rename(target)
+    return {"checkpoint": str(checkpoint.path), "step": checkpoint.step, "to": str(target), "notices": notices}
+
+
+def _copy_tokenizer(name: str, target: Path) -> bool:
+    path = Path(name).expanduser()
+    path = path / "tokenizer.json" if path.is_dir() else path
+    if not path.is_file():
+        return False
+    shutil.copyfile(path, target / f"tokenizer{path.suffix}")
+    if (settings := path.with_name("tokenizer_config.json")).is_file():
+        shutil.copyfile(settings, target / settings.name)
+    return True
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(export(Path(sys.argv[1]), Path(sys.argv[2]))))
+    except (UserError, OSError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 3)
