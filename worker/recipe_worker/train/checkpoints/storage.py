@@ -47,7 +47,7 @@ def read_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     try:
         dcp.load(tensors, storage_reader=_Reader(path / "weights"))
     except dcp.CheckpointException as error:
-        raise UserError(f"the shards of {path.name} cannot be loaded ({_cause(error)})") from error
+        raise UserError(f"weights/*.distcp cannot be loaded ({_cause(error)})") from error
 
 
 def read_common(path: Path) -> Section:
@@ -67,13 +67,19 @@ class _Writer(dcp.FileSystemWriter):
 
 
 class _Reader(dcp.FileSystemReader):
+    def __init__(self, weights: Path) -> None:
+        super().__init__(weights)
+        try:
+            with (weights / ".metadata").open("rb") as file:
+                self._index: Metadata = _MetadataUnpickler(file).load()
+            # Any other kind of entry would be unpickled without restriction.
+            if not all(isinstance(entry, TensorStorageMetadata) for entry in self._index.state_dict_metadata.values()):
+                raise pickle.UnpicklingError("it lists something that is not a tensor")
+        except Exception as error:  # Damaged bytes raise errors of any type.
+            raise UserError(f"weights/.metadata cannot be loaded ({error})") from error
+
     def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
-        with (Path(self.path) / ".metadata").open("rb") as file:
-            metadata = _MetadataUnpickler(file).load()
-        # Any other kind of entry would be unpickled without restriction.
-        if not all(isinstance(entry, TensorStorageMetadata) for entry in metadata.state_dict_metadata.values()):
-            raise pickle.UnpicklingError(".metadata lists something that is not a tensor")
-        return metadata
+        return self._index
 
 
 class _Properties(TensorProperties):
@@ -90,10 +96,12 @@ class _MetadataUnpickler(pickle.Unpickler):
             return _Properties
         if name == "PosixPath":  # Its module depends on Python's version.
             return PurePosixPath
+        if name == "getattr":  # How some versions of Python pickle an enum's member.
+            return lambda enum, member: enum.__members__[member]
         is_dtype = module == "torch" and isinstance(vars(torch).get(name), torch.dtype)
         if is_dtype or name in _RECORDS.get(module, ()):
             return super().find_class(module, name)
-        raise pickle.UnpicklingError(f".metadata refers to {module}.{name}, which has no place in a checkpoint")
+        raise pickle.UnpicklingError(f"it refers to {module}.{name}, which has no place in a checkpoint")
 
 
 _RECORDS = {
