@@ -16,7 +16,7 @@ const optionsSchema = z.strictObject({
   dir: z.string().optional(),
   /** Steps between saves. */
   every: numberOrKey,
-  /** The most checkpoints that are kept beside one named as the last. */
+  /** The most checkpoints that are kept beside one named as the last. What the program reports, if unset. */
   top_k: numberOrKey,
   /** Whether the final step must have a checkpoint. If unset, it must in NeMo's layout and after a signal. */
   last: z.boolean().optional(),
@@ -50,14 +50,13 @@ export const checkpointLayout = defineCallback("checkpointLayout", optionsSchema
       const worlds = new Set(run.attempts.map(({ launcher }) => worldSize(launcher)));
       const keep = (start?.checkpoints as { keep?: number | null } | undefined)?.keep ?? undefined;
       const { problems, summary } =
-        stretches.length > 0 && Object.keys(options).length === 0
+        stretches.length > 0 && Object.values(options).every((value) => value === "nemo")
           ? await checkTrainerRun(run, stretches)
           : await checkOwnRun(run, saves, {
               layout,
               dir: options.dir ?? reportedDir ?? "checkpoints",
               every: readOption(options.every, plan),
-              topK: readOption(options.top_k, plan),
-              keep,
+              topK: readOption(options.top_k, plan) ?? keep,
               last,
               // Nothing in another program's checkpoint says which attempt wrote it.
               worldSize: worlds.size === 1 ? (start?.world_size ?? worldSize(plan.launcher)) : undefined,

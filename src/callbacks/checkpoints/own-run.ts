@@ -18,8 +18,6 @@ export interface OwnExpectation {
   dir: string;
   every: number | undefined;
   topK: number | undefined;
-  /** The most that the program itself said it would keep, the last included. */
-  keep: number | undefined;
   last: boolean;
   worldSize: number | undefined;
   writerThreads: number | undefined;
@@ -32,7 +30,7 @@ export async function checkOwnRun(
   saves: Map<string, EventOf<"checkpoint">>,
   expected: OwnExpectation,
 ): Promise<{ problems: string[]; summary: string }> {
-  const { layout, dir, keep } = expected;
+  const { layout, dir } = expected;
   const folder = await readFolder(run, dir, layout, saves);
   const checkpoints = folder.checkpoints.map((found) =>
     layout === "nemo" ? found : { ...found, step: saves.get(found.name)?.step ?? found.step },
@@ -47,9 +45,6 @@ export async function checkOwnRun(
     problems.push(...(damage.length > 0 ? damage : await contentProblems(run, checkpoint, expected)));
   }
   problems.push(...numberProblems(run, checkpoints, expected));
-  if (keep !== undefined && expected.topK === undefined && checkpoints.length > keep) {
-    problems.push(`found ${counted(checkpoints.length, "checkpoint")}, and the program is set to keep ${keep}`);
-  }
 
   const newest = Math.max(...checkpoints.map(({ step }) => step ?? -1));
   const saved = Math.max(0, ...[...saves.values()].map(({ step }) => step));
@@ -57,26 +52,21 @@ export async function checkOwnRun(
     problems.push(...lastProblems(checkpoints, run.step));
   } else if ((expected.last || (run.reason?.startsWith("SIG") && newest >= 0)) && newest !== run.step) {
     problems.push(`there is no checkpoint of step ${run.step}, where the run ended`);
-  } else if (newest < saved && expected.topK === undefined && keep === undefined) {
+  } else if (newest < saved && expected.topK === undefined) {
     problems.push(`the checkpoint of step ${saved} was saved, and is gone`);
   }
   return { problems, summary: summaryOf(folder) };
 }
 
 function numberProblems(run: RunView, checkpoints: Checkpoint[], expected: OwnExpectation): string[] {
-  const { every, topK = -1, keep, layout } = expected;
+  const { every, topK = -1, layout } = expected;
   const kept = checkpoints.filter(({ last }) => !last);
   const limit = topK < 0 ? Infinity : topK;
   if (every === undefined) return countProblems(kept, { least: 0, most: limit, reason: `top ${topK}` });
   const count = plainCount(run.step, every, expected.topK);
   // Outside NeMo's layout, the saves at the end and on signals are ordinary checkpoints.
   const extra = layout === "nemo" ? 0 : kept.filter(({ step = 0 }) => step % every !== 0).length;
-  const room = expected.topK === undefined && keep !== undefined ? keep - (checkpoints.length - kept.length) : Infinity;
-  return countProblems(kept, {
-    ...count,
-    least: Math.min(count.least, room),
-    most: Math.min(count.most + extra, limit),
-  });
+  return countProblems(kept, { ...count, most: Math.min(count.most + extra, limit) });
 }
 
 async function contentProblems(run: RunView, checkpoint: Checkpoint, expected: OwnExpectation): Promise<string[]> {
