@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from types import FrameType
 from typing import Any
@@ -11,6 +12,7 @@ from recipe_worker.job import process_group
 STOPPED_EXIT_CODE = 75
 
 _received: signal.Signals | None = None
+_asked = False
 _displaced: dict[int, Any] = {}
 
 
@@ -34,7 +36,8 @@ def received() -> str | None:
 
 def agreed() -> str | None:
     """The stop signal that any rank got. A collective, where torch.distributed is up."""
-    dist = process_group()
+    global _asked
+    _asked, dist = True, process_group()
     if dist is None or dist.get_world_size() == 1:
         return received()
     import torch
@@ -51,6 +54,16 @@ def _on_signal(number: int, frame: FrameType | None) -> None:
     _received = _received or signal.Signals(number)
     if number in _displaced:
         _displaced[number](number, frame)
+    if "RANK" not in os.environ and not _asked and process_group() is None:
+        _pass_on_to_ranks(number)
+
+
+def _pass_on_to_ranks(number: int) -> None:
+    """For a parent that trains nothing itself. Its daemons are helpers, such as a data loader's, and not ranks."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    for child in multiprocessing.active_children() if multiprocessing else []:
+        if not child.daemon:
+            os.kill(child.pid, number)
 
 
 def _hand_back_in_child() -> None:

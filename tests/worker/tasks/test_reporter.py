@@ -63,6 +63,23 @@ def test_a_stop_signal_ends_the_loop_with_its_name_and_exit_75(run, name):
     assert (end["type"], end["step"], end["reason"]) == ("train_end", step["step"], name)
 
 
+def test_a_parent_passes_the_request_on_to_the_ranks_that_it_spawned(run):
+    parent = """
+    if __name__ == "__main__":
+        import multiprocessing
+        Reporter()
+        rank = multiprocessing.get_context("spawn").Process(target=main, args=[{}])
+        rank.start()
+        rank.join()
+    """
+    source = LOOP + "        reporter.train_end(step)\n" + parent
+    process = run.script(source, launcher={"mode": "node"}).start()
+    run.wait_for("step")
+    process.terminate()
+    run.finish(process, code=75)
+    assert run.events("train_end")[0]["reason"] == "SIGTERM"
+
+
 def test_a_signal_in_the_last_step_leaves_the_run_finished_and_still_reaches_the_programs_handler(run):
     source = """
         import signal
