@@ -1,6 +1,5 @@
 import type { EventOf } from "../../../schemas/events.ts";
 import type { RunView } from "../../plan/callback.ts";
-import { counted } from "../wording.ts";
 import {
   type Checkpoint,
   type CheckpointFormat,
