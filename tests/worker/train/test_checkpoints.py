@@ -114,7 +114,9 @@ def test_a_resume_says_what_it_skipped_and_runs_no_code_from_it(run, reason):
     damaged = run(keys).attempt()
     names, history, newest = damaged.names(), damaged.history(), damaged.checkpoint()
     DAMAGE[reason](newest / "weights")
-    assert re.search(f"skipped the checkpoint {re.escape(newest.name)}: .*{reason}", damaged.attempt().messages("notice"))
+    assert re.search(
+        f"skipped the checkpoint {re.escape(newest.name)}: .*{reason}", damaged.attempt().messages("notice")
+    )
     assert damaged.events("train_start")[0]["step"] == 10
     assert (damaged.names(), damaged.history()) == (names, history)
     assert not (damaged.dir / "ran").exists()

@@ -26,7 +26,9 @@ def plain(tmp_path_factory):
     return cache(lambda device: Run(tmp_path_factory.mktemp("plain"), THREE_CLIPPED_STEPS, device=device).attempt())
 
 
-@pytest.mark.parametrize(("prefetch", "offload_params"), [(0, False), (1, False), (2, False), (0, True), (1, True), (2, True)])
+@pytest.mark.parametrize(
+    ("prefetch", "offload_params"), [(0, False), (1, False), (2, False), (0, True), (1, True), (2, True)]
+)
 def test_the_per_layer_step_equals_the_plain_one_across_a_resume(run, plain, device, prefetch, offload_params):
     keys = f"optim.offload=per_layer optim.prefetch_layers={prefetch} parallel.offload_params={offload_params}"
     ranks = 2 if device == "cpu" else min(2, torch.cuda.device_count())

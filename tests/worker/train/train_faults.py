@@ -63,7 +63,7 @@ def overflow_in_step(step, rank):
 
     def overflowing(control):
         if next(steps) == step and os.environ["RANK"] == str(rank):
-            local(control._parameters[0].grad)[0, 0] = math.inf
+            local(control._parameters[0].grad).view(-1)[0] = math.inf
         return judge(control)
 
     GradientControl.judge = overflowing
