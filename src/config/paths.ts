@@ -33,3 +33,9 @@ export function valueAt(root: unknown, path: Path): unknown {
   }
   return value;
 }
+
+/** A pattern in which `*` stands for any text, dots included, and `?` for one character. */
+export function wildcard(pattern: string): RegExp {
+  const source = pattern.replace(/\*+|[^\w]/g, (mark) => (mark[0] === "*" ? ".*" : mark === "?" ? "." : `\\${mark}`));
+  return new RegExp(`^${source}$`, "s");
+}

@@ -12,7 +12,7 @@ interface Placed {
   readonly previous?: Node | undefined;
 }
 
-export type Computed = (config: unknown) => unknown;
+export type Computed = (config: unknown, templates: unknown) => unknown;
 
 export interface Leaf extends Placed {
   readonly kind: "leaf";

@@ -78,3 +78,9 @@ function isOurs(file: string): boolean {
   ownFolders ??= ["dist", "src", "schemas", "node_modules"].map((name) => join(packageDir(), name) + sep);
   return ownFolders.some((folder) => file.startsWith(folder));
 }
+
+/** A line of source, with a mark under one column. */
+export function excerpt(text: string, line: number, column: number): string {
+  const gutter = `  ${line} | `;
+  return `${gutter}${text}\n${" ".repeat(gutter.length)}${text.slice(0, column - 1).replace(/\S/g, " ")}^`;
+}

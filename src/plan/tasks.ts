@@ -10,6 +10,8 @@ export interface ScriptOptions {
   config?: "file" | "flags" | "overrides" | "none";
   /** The flag that precedes the config file's path. */
   config_flag?: string;
+  /** With `flags`: boolean keys that are passed as a bare `--key` when true, and left out when false. */
+  switches?: string[];
   /** More arguments, which may refer to the config. */
   args?: string[];
 }

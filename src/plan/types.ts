@@ -12,7 +12,10 @@ export type AnyConfig = Record<string, any>;
 export type Reference = `${string}\${${string}}${string}` | "???";
 
 /** What may be written where a `T` is wanted: any part of one, a reference, or a function of the whole config. */
-export type Setting<T, Config> = Partially<T, Config> | Reference | ((config: Config) => T);
+export type Setting<T, Config> = Partially<T, Config> | Reference | Computed<T, Config>;
+
+/** Reading a late value from `config` is an error. `templates` holds each as its `${...}` text, to be passed on. */
+export type Computed<T, Config> = (config: Config, templates: Config) => T;
 
 type Partially<T, Config> = T extends readonly unknown[]
   ? Readonly<{ [Index in keyof T]: Setting<T[Index], Config> }>
@@ -94,7 +97,7 @@ export type LiteralValue =
   | boolean
   | null
   | undefined
-  | ((config: AnyConfig) => unknown)
+  | Computed<unknown, AnyConfig>
   | Built
   | readonly LiteralValue[]
   | { [key: string]: LiteralValue };
@@ -102,7 +105,7 @@ export type LiteralValue =
 /** The compiled config of a literal one: functions have become their results. */
 export type ConfigOf<Literal> = Literal extends Built
   ? { [Key in Exclude<keyof Literal, keyof Built>]: Literal[Key] }
-  : Literal extends (config: never) => infer Result
+  : Literal extends (...views: never) => infer Result
     ? Result
     : Literal extends Reference | null
       ? AnyConfig[string]

@@ -1,0 +1,32 @@
+import type { Command } from "commander";
+import type { Plan } from "../../../schemas/plan.ts";
+import { recipeOf } from "../../plan/compile.ts";
+import { resolvedPlan } from "../../plan/late.ts";
+import { sourceOf } from "../../plan/load.ts";
+import { findProject, packageDir } from "../../plan/places.ts";
+import { planText } from "../../plan/plan-file.ts";
+import { planView, sweepView } from "../plan-view.ts";
+import { compileArguments, withRecipeArguments, withSweepOptions } from "../recipe-arguments.ts";
+import { dialog, print } from "../terminal.ts";
+
+export function define(command: Command): void {
+  withSweepOptions(withRecipeArguments(command))
+    .option("--resolve", "fill in the late values that this machine knows")
+    .option("--json", "print the plan, or with -m one plan a line")
+    .action(async () => {
+      const { resolve, json } = command.opts<{ resolve?: boolean; json?: boolean }>();
+      const compiled = await compileArguments(command);
+      const plans = resolve ? resolveHere(compiled.plans) : compiled.plans;
+      const notices = new Set(plans.flatMap((plan) => (plan.derived.notices as string[] | undefined) ?? []));
+      if (json) for (const plan of plans) print(planText(plan, compiled.varied ? 0 : 2).trimEnd());
+      else print(compiled.varied ? sweepView(plans, compiled.varied) : planView(plans[0] as Plan));
+      for (const notice of notices) dialog.notice(`note: ${notice}`);
+    });
+}
+
+function resolveHere(plans: Plan[]): Plan[] {
+  const recipe = plans[0] && recipeOf(plans[0]);
+  const projectDir = (recipe && sourceOf(recipe)?.project) ?? findProject().dir;
+  const context = { env: process.env, projectDir, packageDir: packageDir(), now: new Date() };
+  return plans.map((plan) => resolvedPlan(plan, context));
+}

@@ -1,0 +1,174 @@
+import { posix } from "node:path";
+import { UsageError } from "../errors.ts";
+import { MAX_DEPTH, MAX_POINTS, TOO_DEEP } from "../limits.ts";
+import { evaluateText } from "../reference/evaluate.ts";
+import { offer } from "../suggest.ts";
+import { MISSING } from "../values.ts";
+import { type Choice, type Entry, SELF } from "./entries.ts";
+import type { ConfigFile, ConfigFiles } from "./files.ts";
+
+/** What the command line says of one group. `key` is `group` or `group@package`. */
+export interface GroupOverride {
+  action: "set" | "add" | "force" | "delete";
+  key: string;
+  choice: Choice;
+  from: string;
+}
+
+export interface DefaultsList {
+  /** The files to merge, in order, each with the dotted path that it goes to. */
+  parts: { file: ConfigFile; package: string }[];
+  /** What was chosen for each `group` or `group@package`. */
+  choices: Map<string, Choice>;
+  /** Choices among Hydra's own groups and plugins, which we have no files for. */
+  setAside: Map<string, { choice: Choice; from: string }>;
+}
+
+/** The file whose defaults list is being read. */
+interface Parent {
+  group: string;
+  package: string;
+  chain: string[];
+}
+
+/** Expands a primary config's defaults list as Hydra does: depth first and backwards, so that later overrides win. */
+export function expandDefaults(
+  files: ConfigFiles,
+  primary: string,
+  given: readonly GroupOverride[],
+  allowMissing: boolean,
+): DefaultsList {
+  const choices: DefaultsList["choices"] = new Map();
+  const setAside: DefaultsList["setAside"] = new Map();
+  const overrides = new Map<string, { choice: Choice; from: string; typed?: GroupOverride; used?: boolean }>();
+  const places = new Map<string, string>();
+  const appended: Entry[] = [];
+  let loaded = 0;
+  for (const typed of given) {
+    const [group = "", destination] = typed.key.split("@");
+    if (typed.action === "add") appended.push({ group, package: destination, choice: typed.choice, from: typed.from });
+    else overrides.set(typed.key, { ...typed, typed });
+  }
+
+  function expandFile(file: ConfigFile, parent: Parent, extra: Entry[] = []): DefaultsList["parts"] {
+    const hasSelf = file.defaults.some((entry) => !entry.group && entry.choice === SELF);
+    const self: Entry = { choice: SELF, package: undefined, from: file.content.from };
+    const entries = [...file.defaults, ...(hasSelf ? [] : [self]), ...extra];
+    for (const entry of entries.filter(({ override }) => override).reverse()) {
+      const key = keyOf(entry, parent);
+      if (!overrides.has(key)) overrides.set(key, { choice: entry.choice, from: entry.from });
+    }
+    const backwards = entries.filter(({ override }) => !override).reverse();
+    // A choice such as `${model}_${data}` waits until the others are known.
+    const waits = (entry: Entry) => String(entry.choice).includes("${");
+    const expand = (entry: Entry) =>
+      !entry.group && entry.choice === SELF ? [{ file, package: parent.package }] : expandEntry(entry, parent);
+    const early = backwards.map((entry) => (waits(entry) ? undefined : expand(entry)));
+    return backwards.map((entry, index) => early[index] ?? expand(entry)).reverse().flat();
+  }
+
+  function expandEntry(entry: Entry, parent: Parent): DefaultsList["parts"] {
+    if (!entry.group) return include(entry, interpolate(entry.choice as string, entry.from), parent, false);
+    const key = keyOf(entry, parent);
+    const override = overrides.get(key);
+    const deletes = override?.typed?.action === "delete";
+    if (override && (!deletes || override.choice === null || override.choice === entry.choice)) override.used = true;
+    if (deletes && override.used) return [];
+    const { choice: written, from } = override && !deletes ? override : entry;
+    const choice = typeof written === "string" ? interpolate(written, from) : written;
+    // `+group=x` fills a place that `group: null` holds, which Hydra refuses as a second choice.
+    if (choice === null && choices.has(key)) return [];
+    if (choices.get(key)) {
+      const advice = `To change it, write "override ${key}: OPTION" in a file, or ${key}=OPTION on the command line.`;
+      throw new UsageError(`${places.get(key)}: ${key} is already chosen at ${from}. ${advice}`);
+    }
+    const group = groupOf(entry.group, parent);
+    if (choice === MISSING && !allowMissing) {
+      throw new UsageError(`${from}: choose an option, as in ${key}=OPTION. ${offer("", files.options(group) ?? [])}`);
+    }
+    choices.set(key, choice);
+    places.set(key, from);
+    const names = choice === null || choice === MISSING ? [] : [choice].flat();
+    const optional = entry.optional && !override?.typed && !appended.includes(entry);
+    const parts = names.toReversed().map((name) => include({ ...entry, optional, from }, name, parent, true));
+    return parts.reverse().flat();
+  }
+
+  function include(entry: Entry, name: string, parent: Parent, isOption: boolean): DefaultsList["parts"] {
+    const written = isOption ? (entry.group as string) : name.slice(0, Math.max(0, name.lastIndexOf("/")) || +(name[0] === "/"));
+    const group = groupOf(written, parent);
+    const option = isOption ? name : posix.basename(name);
+    const path = posix.join(group, option);
+    const file = files.load(path);
+    if (!file && /^hydra\//.test(path)) setAside.set(group, { choice: option, from: entry.from });
+    if (!file && (entry.optional || /^hydra\//.test(path))) return [];
+    if (!file) throw new UsageError(`${entry.from}: ${notFound(files, group, option)}`);
+    const chain = [...parent.chain, path];
+    if (parent.chain.includes(path)) throw new UsageError(`${entry.from}: the defaults form a cycle: ${chain.join(" -> ")}.`);
+    if (chain.length > MAX_DEPTH) throw new UsageError(`${entry.from}: ${TOO_DEEP}.`);
+    if (++loaded > MAX_POINTS) throw new UsageError(`${entry.from}: the defaults expand to over 100,000 files.`);
+    const destination = packageOf(entry.package ?? headerOf(file, group, option), written, parent);
+    return expandFile(file, { group, package: destination, chain });
+  }
+
+  function interpolate(text: string, from: string): string {
+    if (!text.includes("${")) return text;
+    const refuse = (what: string): never => {
+      const known = [...choices.keys()].join(", ");
+      throw new UsageError(`${from}: a defaults list can refer only to the choices of groups (${known}), not to ${what}.`);
+    };
+    const lookUp = (_dots: number, keys: readonly string[]) => choices.get(keys.join(".")) ?? refuse(keys.join("."));
+    return String(evaluateText(text, { lookUp, call: (_name, _args, source) => refuse(source) }));
+  }
+
+  const file = files.load(primary) as ConfigFile;
+  const top = { group: "", package: "", chain: [primary.replace(/\.ya?ml$/, "")] };
+  const parts = expandFile(file, { ...top, package: packageOf(headerOf(file, "", primary), "", top) }, appended);
+  for (const [key, { choice, from, typed, used }] of overrides) {
+    if (!used && key.startsWith("hydra/")) setAside.set(key, { choice, from });
+    else if (!used) throw new UsageError(`${from}: ${unused(key, choice, typed, choices)}`);
+  }
+  return { parts, choices, setAside };
+}
+
+function groupOf(written: string, parent: Parent): string {
+  const path = written.startsWith("/") ? written : posix.join("/", parent.group, written);
+  return posix.normalize(path).replace(/^\/|\/$/g, "");
+}
+
+/** The name by which an entry is overridden: its group, and its package unless that is the group's own. */
+function keyOf(entry: Entry, parent: Parent): string {
+  const group = groupOf(entry.group as string, parent);
+  const destination = packageOf(entry.package, entry.group as string, parent);
+  return destination === group.replaceAll("/", ".") ? group : `${group}@${destination || "_global_"}`;
+}
+
+function packageOf(given: string | undefined, writtenGroup: string, parent: Parent): string {
+  const own = given ?? writtenGroup.replaceAll("/", ".");
+  const expanded = own.replace("_group_", `_global_.${groupOf(writtenGroup, parent).replaceAll("/", ".")}`);
+  const keys = `${parent.package}.${expanded}`.split(".").filter((key) => key !== "" && key !== "_here_");
+  // Published trees rely on `__global__`, which Hydra accepts by accident.
+  return keys.slice(keys.findLastIndex((key) => /^__?global__?$/.test(key)) + 1).join(".");
+}
+
+/** A header's package is absolute. `_group_` and `_name_` keep the meaning that they had in Hydra 1.0. */
+function headerOf({ header }: ConfigFile, group: string, option: string): string | undefined {
+  if (header === undefined || header === "_group_") return undefined;
+  return `_global_.${header.replace("_group_", group.replaceAll("/", ".")).replace("_name_", option)}`;
+}
+
+function notFound(files: ConfigFiles, group: string, option: string): string {
+  const options = files.options(group);
+  if (group && options) return `the group ${group} has no option ${option}. ${offer(option, options)}`;
+  const hint = "A config that Python registers in Hydra's ConfigStore cannot be read here; write it as YAML.";
+  if (group) return `there is no group ${group}. ${offer(group, files.subgroups(posix.dirname(group).replace(/^\.$/, "")))}`;
+  return `there is no file ${option}.yaml. ${offer(option, options ?? [])} ${hint}`;
+}
+
+function unused(key: string, choice: Choice, typed: GroupOverride | undefined, choices: Map<string, Choice>): string {
+  if (typed?.action === "delete") return `the defaults list has no ${choice ? `${key}: ${choice}` : key} to remove.`;
+  const [group] = key.split("@");
+  const others = [...choices.keys()].filter((known) => known.split("@")[0] === group);
+  const advice = others.length > 0 ? ` Did you mean ${others.join(" or ")}?` : "";
+  return `the defaults list has no ${key} to override.${advice}${typed ? ` To add it, write +${typed.from.replace(/^\++/, "")}` : ""}`;
+}

@@ -1,0 +1,82 @@
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { UsageError } from "../errors.ts";
+import { type Mapping, withEntry } from "../tree.ts";
+import { parseYaml, readConfigText } from "../yaml/read.ts";
+import { type Entry, readEntries } from "./entries.ts";
+
+export interface ConfigFile {
+  content: Mapping;
+  defaults: Entry[];
+  /** From a `# @package` header. */
+  header: string | undefined;
+}
+
+const EXTENSION = /\.ya?ml$/;
+
+/** The files of a Hydra tree, each read once, by their paths within it. */
+export class ConfigFiles {
+  /** The folders to look in, first to last. */
+  readonly folders: string[];
+  /** The absolute path of every file read so far. */
+  readonly read: string[] = [];
+  private readonly files = new Map<string, ConfigFile | undefined>();
+  private readonly groups = new Map<string, string[] | undefined>();
+
+  constructor(
+    folder: string,
+    private readonly nameOf: (file: string) => string,
+  ) {
+    this.folders = [folder];
+  }
+
+  load(path: string): ConfigFile | undefined {
+    if (!this.files.has(path)) {
+      const names = EXTENSION.test(path) ? [path] : [`${path}.yaml`, `${path}.yml`];
+      const candidates = this.folders.flatMap((folder) => names.map((name) => join(folder, name)));
+      const file = candidates.find((candidate) => kindOf(candidate) === "file");
+      this.files.set(path, file === undefined ? undefined : this.parse(file));
+    }
+    return this.files.get(path);
+  }
+
+  /** A group's options, or undefined if there is no such folder. */
+  options(group: string): string[] | undefined {
+    if (!this.groups.has(group)) {
+      const folders = this.folders.map((folder) => join(folder, group)).filter((path) => kindOf(path) === "folder");
+      const names = folders.flatMap((folder) => readdirSync(folder)).filter((name) => EXTENSION.test(name));
+      const options = [...new Set(names.map((name) => name.replace(EXTENSION, "")))].sort();
+      this.groups.set(group, folders.length > 0 ? options : undefined);
+    }
+    return this.groups.get(group);
+  }
+
+  /** The folders directly within a group, or within the tree. */
+  subgroups(group: string): string[] {
+    const folders = this.folders.map((folder) => join(folder, group)).filter((path) => kindOf(path) === "folder");
+    const entries = folders.flatMap((folder) => readdirSync(folder, { withFileTypes: true }));
+    const names = entries.filter((entry) => entry.isDirectory() && !/^[._]|^node_modules$/.test(entry.name));
+    return [...new Set(names.map(({ name }) => (group ? `${group}/${name}` : name)))].sort();
+  }
+
+  private parse(file: string): ConfigFile {
+    const name = this.nameOf(file);
+    const text = readConfigText(file, name);
+    this.read.push(file);
+    const root = parseYaml(text, name);
+    if (root.kind !== "mapping") throw new UsageError(`${root.from}: a config file must hold keys and their values.`);
+    // Hydra stops looking at the first ordinary comment, which silently puts the file's keys elsewhere.
+    const comments = text.slice(0, text.search(/^[ \t]*(?!#|---)\S|$(?![\s\S])/m));
+    const header = /^[ \t]*#[ \t]*@package[ \t]+(\S+)[ \t]*$/m.exec(comments)?.[1];
+    const defaults = readEntries(root.entries.get("defaults"));
+    return { content: withEntry(root, "defaults", undefined), defaults, header };
+  }
+}
+
+function kindOf(path: string): "file" | "folder" | undefined {
+  try {
+    return statSync(path).isDirectory() ? "folder" : "file";
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,82 @@
+import { existsSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
+import { UsageError } from "../errors.ts";
+import { type MergeRules, merge } from "../merge.ts";
+import { splitPath } from "../paths.ts";
+import { emptyMapping, type Mapping, type Node, nodeAt, withEntry, writtenValue } from "../tree.ts";
+import { expandDefaults, type GroupOverride } from "./defaults-list.ts";
+import type { Choice } from "./entries.ts";
+import { ConfigFiles } from "./files.ts";
+
+export interface Composition {
+  config: Mapping;
+  /** The `hydra` node, which is no part of the config. */
+  hydra: Mapping;
+  choices: Record<string, Choice>;
+  /** Hydra's own groups that the tree chose from. */
+  setAside: string[];
+}
+
+/** A Hydra tree: a primary file, and the groups in the folders around it. */
+export class HydraTree {
+  readonly files: ConfigFiles;
+  readonly primary: string;
+  /** Entries of `hydra.searchpath` that name no folder here. */
+  readonly unsearched: string[] = [];
+
+  /** Relative search paths start at `project`, where the program runs. `nameOf` gives a file's name in origins. */
+  constructor(file: string, project: string, nameOf: (file: string) => string) {
+    this.files = new ConfigFiles(dirname(file), nameOf);
+    this.primary = basename(file);
+    const primary = this.files.load(this.primary);
+    if (!primary) throw new UsageError(`there is no file ${nameOf(file)}.`);
+    const searchPath = nodeAt(primary.content, ["hydra", "searchpath"]);
+    for (const entry of searchPath ? [writtenValue(searchPath)].flat().map(String) : []) {
+      const path = entry.startsWith("pkg://") ? entry.slice(6).replaceAll(".", "/") : entry.replace(/^file:\/\//, "");
+      const folders = [project, dirname(dirname(file)), dirname(file)].map((start) => resolve(start, path));
+      const folder = folders.find((candidate) => existsSync(candidate));
+      if (folder) this.files.folders.push(folder);
+      else this.unsearched.push(entry);
+    }
+  }
+
+  /** Every group that has options, Hydra's own excepted. */
+  groups(within = ""): Record<string, string[]> {
+    const groups = this.files.subgroups(within).filter((group) => group !== "hydra");
+    const entries = groups.flatMap((group) => [[group, this.files.options(group) ?? []], ...Object.entries(this.groups(group))]);
+    return Object.fromEntries(entries.filter(([, options]) => options?.length));
+  }
+
+  compose(overrides: readonly GroupOverride[], allowMissing: boolean): Composition {
+    const { parts, choices, setAside } = expandDefaults(this.files, this.primary, overrides, allowMissing);
+    for (const { choice, from } of [setAside.get("hydra/sweeper")].filter((sweeper) => sweeper !== undefined)) {
+      if (choice !== null && choice !== "basic") throw new UsageError(`${from}: ${sweeperRefusal(String(choice))}`);
+    }
+    let config = emptyMapping(this.files.load(this.primary)?.content.from ?? this.primary);
+    const rules: MergeRules = { hydra: { dereference: (node, path) => referredMapping(config, node, path) ?? node } };
+    for (const part of parts) {
+      const keys = part.package === "" ? [] : part.package.split(".");
+      const placed = keys.reduceRight((inner, key) => withEntry(emptyMapping(inner.from), key, inner), part.file.content);
+      config = merge(config, placed, rules) as Mapping;
+    }
+    const hydra = config.entries.get("hydra");
+    return {
+      config: withEntry(config, "hydra", undefined),
+      hydra: hydra?.kind === "mapping" ? hydra : emptyMapping(config.from),
+      choices: Object.fromEntries([...choices].sort()),
+      setAside: [...setAside.keys()].sort(),
+    };
+  }
+}
+
+export function sweeperRefusal(name: string): string {
+  return `the sweeper ${name} is not supported. Sweep with -m, over lists, range() or glob().`;
+}
+
+/** OmegaConf merges into a copy of the mapping that a lone reference points at. */
+function referredMapping(root: Mapping, node: Node, path: string): Mapping | undefined {
+  const [, dots, key] = (node.kind === "leaf" && /^\$\{(\.*)([\w.-]+)\}$/.exec(String(node.value))) || [];
+  if (key === undefined) return undefined;
+  const target = nodeAt(root, [...(dots ? splitPath(path).slice(0, -dots.length) : []), ...splitPath(key)]);
+  return target?.kind === "mapping" ? target : undefined;
+}

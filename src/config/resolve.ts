@@ -1,0 +1,218 @@
+import { isRecipeError, messageOf, UsageError } from "./errors.ts";
+import { MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from "./limits.ts";
+import { fromLiteral } from "./literal.ts";
+import { childPath, type Path, valueAt } from "./paths.ts";
+import type { Problem, Setting } from "./problems.ts";
+import { evaluateText, FOREIGN } from "./reference/evaluate.ts";
+import { findLate, Late, toTemplates } from "./reference/late.ts";
+import { type ConfigScope, callBuiltIn } from "./reference/resolvers.ts";
+import { checkScalar, checkWhole } from "./schema/check.ts";
+import { withDefaults } from "./schema/defaults.ts";
+import { fieldAt } from "./schema/field.ts";
+import { expectation } from "./schema/wording.ts";
+import { INVALID, type Slot } from "./slot.ts";
+import { nearest, offer } from "./suggest.ts";
+import { childrenOf, DEFAULT, type Node, showNode } from "./tree.ts";
+import { isRecord, MISSING, setKey, showValue } from "./values.ts";
+import { lazyView } from "./view.ts";
+
+export interface ResolveOptions {
+  /** The section that an absolute path starts in, and the keys within it. */
+  locate(path: Path): [Slot, Path];
+  /** Whether `???` stays as written. */
+  allowMissing: boolean;
+  /** Calls a resolver that is not built in, or throws. */
+  callOther(name: string, args: unknown[], source: string): unknown;
+}
+
+/** Far longer than any real chain of references, and short enough for the stack. */
+const MAX_CHAIN = 500;
+
+/** Resolves references and checks each value against its schema, on demand, and gathers every problem. */
+export class Resolver {
+  readonly problems: Problem[] = [];
+  /** The keys that were left as `???`. */
+  readonly missing: string[] = [];
+  private readonly chain: Slot[] = [];
+  private values = 0;
+
+  constructor(private readonly options: ResolveOptions) {}
+
+  resolve(slot: Slot): unknown {
+    if (slot.state === "done") return slot.value;
+    if (slot.state === "resolving") {
+      const loop = [...this.chain.slice(this.chain.indexOf(slot)), slot].map((link) => link.path || "the whole config");
+      throw new UsageError(`is part of a cycle of references: ${loop.join(" -> ")}.`);
+    }
+    if (this.chain.length > MAX_CHAIN) throw new UsageError(`ends a chain of over ${MAX_CHAIN} references.`);
+    slot.state = "resolving";
+    this.chain.push(slot);
+    try {
+      this.count(1);
+      if (slot.depth > MAX_DEPTH) throw new UsageError(`${TOO_DEEP}.`);
+      slot.value = slot.node.kind === "leaf" ? this.resolveLeaf(slot) : this.resolveContainer(slot);
+    } catch (error) {
+      if (this.values > MAX_VALUES) throw error;
+      slot.value = INVALID;
+      if (error !== INVALID) this.report(slot, isRecipeError(error) ? error.message : `threw: ${messageOf(error)}`);
+    }
+    slot.spoiled ||= slot.value === INVALID;
+    slot.state = "done";
+    this.chain.pop();
+    return slot.value;
+  }
+
+  /** A key's value and origin, for a message. */
+  settingOf(slot: Slot): Setting {
+    const { written, path } = slot;
+    if (written.kind === "mapping") return { path: path || "the config", from: written.from };
+    const value = slot.value === INVALID || slot.value === undefined ? slot.input : slot.value;
+    const asWritten = showNode(written);
+    const shown = value === undefined || slot.spoiled && written.kind === "list" ? asWritten : showValue(value);
+    const follows = written.kind === "leaf" && typeof written.value === "string" && shown !== asWritten;
+    return { path, value: shown, from: follows ? `${written.from}, as ${written.value}` : written.from };
+  }
+
+  private report(slot: Slot, message: string): void {
+    this.problems.push({ ...this.settingOf(slot), message });
+  }
+
+  private count(values: number): void {
+    this.values += values;
+    if (this.values > MAX_VALUES) throw new UsageError(`${TOO_MANY_VALUES}.`);
+  }
+
+  private resolveLeaf(slot: Slot): unknown {
+    const { field, written } = slot;
+    let value: unknown = (slot.node as Node & { kind: "leaf" }).value;
+    if (typeof value === "function") {
+      const [config] = this.options.locate([]);
+      const result = value(lazyView(this, config, false), lazyView(this, config, true));
+      if (result === undefined && (field?.optional ?? false)) return undefined;
+      if (result === undefined) throw new UsageError("is a function that returned nothing.");
+      const node = fromLiteral(result, () => written.from, [slot.path]);
+      if (node.kind !== "leaf") return this.expand(slot, node);
+      value = node.value;
+    }
+    if (value === MISSING) {
+      if (!this.options.allowMissing) {
+        throw new UsageError(`must be given a value, as in ${slot.path}=VALUE. --allow-missing keeps it as it is.`);
+      }
+      this.missing.push(slot.path);
+      return new Late([MISSING], "foreign");
+    }
+    if (typeof value === "string" && value.includes("${")) value = evaluateText(value, this.scopeAt(slot));
+    if (Array.isArray(value) || isRecord(value)) {
+      if (field) return this.expand(slot, fromLiteral(toTemplates(value), () => written.from));
+      this.count(slot.size);
+      return value;
+    }
+    slot.size = 1;
+    if (value === null && field?.optional && !field.fallback && !field.schema.safeParse(null).success) return undefined;
+    slot.input = value;
+    return checkScalar(value, field, slot.root.key !== "");
+  }
+
+  private expand(slot: Slot, node: Node): unknown {
+    slot.expansion = withDefaults(node, slot.field);
+    slot.size = 1;
+    return this.resolveContainer(slot);
+  }
+
+  private resolveContainer(slot: Slot): unknown {
+    const { node, below } = slot;
+    const field = fieldAt(slot.field, node);
+    for (const one of [field, field?.outer]) {
+      if (!one || one.takes.has("any") || one.takes.has(node.kind as "list" | "mapping")) continue;
+      throw new UsageError(`must be ${expectation(one)}.`);
+    }
+    const value = (node.kind === "list" ? [] : {}) as Record<string, unknown>;
+    const input = (node.kind === "list" ? [] : {}) as Record<string, unknown>;
+    for (const [key] of childrenOf(node)) {
+      const child = slot.child(key) as Slot;
+      if (!below.allows(key)) {
+        this.report(child, `is not a known key. ${offer(key, below.keys)}`);
+        continue;
+      }
+      if (this.resolve(child) === undefined && node.kind === "mapping") continue;
+      setKey(value, key, child.value ?? null);
+      if (field) setKey(input, key, child.input ?? child.value);
+      slot.size += child.size;
+      slot.spoiled ||= child.spoiled;
+    }
+    for (const key of below.keys) {
+      const wanted = below.of(key);
+      if (Object.hasOwn(value, key) || !wanted || wanted.optional) continue;
+      const path = childPath(slot.path, key);
+      const from = node.from === DEFAULT ? undefined : node.from;
+      this.problems.push({ path, from, message: `is required. Give it ${expectation(wanted)}, as in ${path}=VALUE.` });
+      setKey(value, key, INVALID);
+      slot.spoiled = true;
+    }
+    if (!field || slot.spoiled) return value;
+    slot.input = input;
+
+    let result: unknown = value;
+    for (const one of [field, field.outer]) {
+      if (!one?.checksWhole) continue;
+      const { issues, output } = checkWhole(input, node, one);
+      for (const { path, message } of issues) {
+        const place = path.map(String).reduce<Slot | undefined>((above, key) => above?.child(key), slot);
+        if (place) this.report(place, message);
+        else this.problems.push({ path: path.map(String).reduce(childPath, slot.path), from: node.from, message });
+      }
+      if (issues.some((issue) => issue.code !== "custom")) return INVALID;
+      result = output ?? result;
+    }
+    return result;
+  }
+
+  /** What references mean when they are written at `slot`. */
+  scopeAt(slot: Slot): ConfigScope {
+    const scope: ConfigScope = {
+      find: (dots, keys) => this.follow(slot, dots, keys, false),
+      lookUp: (dots, keys) => this.follow(slot, dots, keys, true),
+      call: (name, args, source) => {
+        const value = callBuiltIn(name, args, source, scope);
+        return value === undefined ? this.options.callOther(name, args, source) : value;
+      },
+    };
+    return scope;
+  }
+
+  private follow(from: Slot, dots: number, path: Path, required: boolean): unknown {
+    const wanted = ".".repeat(dots) + path.join(".");
+    let [slot, keys]: [Slot | undefined, Path] = dots === 0 ? this.options.locate(path) : [from, path];
+    for (let up = 0; up < dots; up++) slot = slot?.parent;
+    if (!slot) throw new UsageError(`refers to ${wanted}, which is above the top of the config.`);
+
+    while (keys.length > 0 && slot.node.kind !== "leaf") {
+      const [key = "", ...rest] = keys;
+      const child: Slot | undefined = slot.child(key);
+      if (!child && !required) return undefined;
+      if (!child && slot.below.keys.includes(key)) {
+        if (slot.below.of(key)?.optional) return null;
+        throw INVALID;
+      }
+      if (!child) {
+        const close = nearest(key, [...childrenOf(slot.node)].map(([name]) => name));
+        const advice = close ? `Did you mean ${[childPath(slot.path, close), ...rest].join(".")}?` : literalAdvice(wanted);
+        throw new UsageError(`refers to ${wanted}, which does not exist. ${advice}`);
+      }
+      [slot, keys] = [child, rest];
+    }
+    if (!required && slot.node.kind === "leaf" && slot.node.value === MISSING) return undefined;
+    const whole = this.resolve(slot);
+    if (slot.spoiled) throw INVALID;
+    if (keys.length > 0 && whole instanceof Late && whole.kind === "foreign") return FOREIGN;
+    const value = valueAt(whole ?? null, keys);
+    if (value === undefined && required) throw new UsageError(`refers to ${wanted}, but ${slot.path} has no such key.`);
+    if (keys.length === 0 || (typeof value === "object" && !findLate(value))) from.size += slot.size;
+    return value;
+  }
+}
+
+function literalAdvice(name: string): string {
+  if (!/^[A-Z][A-Z\d_]*$/.test(name)) return "For a literal ${, write \\${.";
+  return `For the environment variable, write \${oc.env:${name}}, and for a literal \${, write \\\${.`;
+}

@@ -1,0 +1,120 @@
+import { readFileSync, statSync } from "node:fs";
+import type * as Yaml from "yaml";
+import { codeOf, messageOf, UsageError } from "../errors.ts";
+import { MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from "../limits.ts";
+import { emptyMapping, type Node, writtenValue } from "../tree.ts";
+import { isInteger, readNumber, type Scalar, toFloat, withoutFloats } from "../values.ts";
+import { readPlainScalar } from "./scalars.ts";
+
+/** A YAML file as plain data. An empty file is an empty mapping. */
+export function readYamlFile(file: string): unknown {
+  return withoutFloats(writtenValue(parseYaml(readConfigText(file, file), file)));
+}
+
+/** `name` is how messages call the file. */
+export function readConfigText(file: string, name: string): string {
+  try {
+    if (statSync(file).size > MAX_FILE_BYTES) throw new UsageError(`${name} is over the limit of 16 MiB for a config file.`);
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));
+  } catch (error) {
+    if (error instanceof UsageError) throw error;
+    if (codeOf(error) === "ERR_ENCODING_INVALID_ENCODED_DATA") throw new UsageError(`${name} is not UTF-8. Save it as UTF-8.`);
+    throw new UsageError(`cannot read ${name}: ${codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error)}`);
+  }
+}
+
+/** YAML text as a tree whose nodes know their lines. */
+export function parseYaml(text: string, name: string): Node {
+  // Not an import, which would make every command load it; not import(), since compiling is synchronous.
+  const yaml: typeof Yaml = require("yaml");
+  const lineCounter = new yaml.LineCounter();
+  const placeOf = (offset = 0): string => `${name}:${Math.max(1, lineCounter.linePos(offset).line)}`;
+  const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false, lineCounter } as const;
+  const document = yaml.parseDocument(text.replace(/\r\n?/g, "\n"), options);
+  const [error] = document.errors;
+  if (error) throw new UsageError(`${placeOf(error.pos[0])}: ${CAUSES[error.code] ?? error.message}.`);
+
+  /** An anchor is undefined until its node ends. */
+  const anchors = new Map<string, { node: Node; size: number } | undefined>();
+  let values = 0;
+
+  function read(item: unknown, from: string, depth: number): Node {
+    if (depth > MAX_DEPTH) throw new UsageError(`${from}: ${TOO_DEEP}.`);
+    if (values > MAX_VALUES) throw new UsageError(`${from}: ${TOO_MANY_VALUES}.`);
+    if (yaml.isAlias(item)) {
+      const anchor = anchors.get(item.source);
+      const cause = anchors.has(item.source) ? "is inside its own anchor, which is a cycle" : "has no anchor before it";
+      if (!anchor) throw new UsageError(`${from}: the alias *${item.source} ${cause}.`);
+      values += anchor.size;
+      if (values > MAX_VALUES) throw new UsageError(`${from}: ${TOO_MANY_VALUES}.`);
+      return anchor.node;
+    }
+    if (!yaml.isNode(item)) return { kind: "leaf", value: null, from };
+    const before = values++;
+    if (item.anchor) anchors.set(item.anchor, undefined);
+    const tag = item.tag?.replace("tag:yaml.org,2002:", "!!");
+    if (tag && !(yaml.isScalar(item) ? /^!(!(str|int|float|bool|null))?$/ : /^!!(map|seq)$/).test(tag)) {
+      throw new UsageError(`${from}: the tag ${tag} is not supported. Write the value without it.`);
+    }
+    let node: Node;
+    if (yaml.isMap(item)) node = { kind: "mapping", entries: readEntries(item, depth), from };
+    else if (yaml.isSeq(item)) {
+      node = { kind: "list", items: item.items.map((child) => read(child, lineOf(child) ?? from, depth + 1)), from };
+    } else node = { kind: "leaf", value: readScalar(item as Yaml.Scalar, tag, from), from };
+    if (item.anchor) anchors.set(item.anchor, { node, size: values - before });
+    return node;
+  }
+
+  function readEntries(map: Yaml.YAMLMap, depth: number): Map<string, Node> {
+    const merged = new Map<string, Node>();
+    const own = new Map<string, Node>();
+    const lines = new Map<string, string>();
+    for (const { key, value } of map.items) {
+      const from = lineOf(key) ?? lineOf(map) ?? name;
+      if (!yaml.isScalar(key)) {
+        throw new UsageError(`${from}: a key must be plain text. Does a value that starts with { need quotes?`);
+      }
+      const text = String(key.value ?? "");
+      const node = read(value, from, depth + 1);
+      if (text === "<<" && key.type === "PLAIN") {
+        for (const source of node.kind === "list" ? node.items.toReversed() : [node]) {
+          if (source.kind !== "mapping") throw new UsageError(`${from}: << merges only mappings.`);
+          for (const entry of source.entries) merged.set(...entry);
+        }
+        continue;
+      }
+      if (own.has(text)) throw new UsageError(`${from}: duplicate key ${text}, already given at ${lines.get(text)}.`);
+      own.set(text, node);
+      lines.set(text, from);
+    }
+    return merged.size > 0 ? new Map([...merged, ...own]) : own;
+  }
+
+  function lineOf(item: unknown): string | undefined {
+    return yaml.isNode(item) ? placeOf(item.range?.[0]) : undefined;
+  }
+
+  const root = read(document.contents, lineOf(document.contents) ?? `${name}:1`, 0);
+  return root.kind === "leaf" && root.value === null ? emptyMapping(root.from) : root;
+}
+
+const CAUSES: Partial<Record<string, string>> = {
+  TAB_AS_INDENT: "a tab is used to indent. YAML allows only spaces",
+  MULTIPLE_DOCS: "a second document starts here, and a config file holds only one",
+  RESOURCE_EXHAUSTION: TOO_DEEP,
+};
+
+function readScalar(item: Yaml.Scalar, tag: string | undefined, from: string): Scalar {
+  const text = item.source ?? String(item.value ?? "");
+  if (tag === "!!str" || (!tag && item.type !== "PLAIN")) return text;
+  try {
+    const value = readPlainScalar(text);
+    const number = typeof value === "string" ? readNumber(value) : value;
+    if (tag === "!!float" && number !== undefined && number !== null) return toFloat(Number(number));
+    const fits = { "!!float": false, "!!int": isInteger(value), "!!bool": typeof value === "boolean" }[tag ?? ""];
+    if (fits === false) throw new UsageError(`${JSON.stringify(text)} is not a ${tag}`);
+    return tag === "!!null" ? null : value;
+  } catch (error) {
+    throw new UsageError(`${from}: ${messageOf(error)}.`);
+  }
+}

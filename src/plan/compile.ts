@@ -1,0 +1,139 @@
+import { impacts, PLAN_FORMAT, type Plan } from "../../schemas/plan.ts";
+import { isRecipeError, UsageError } from "../config/errors.ts";
+import { parseJson, stringifyJson } from "../config/json.ts";
+import { expandSweep } from "../config/override/sweep.ts";
+import { pathText } from "../config/paths.ts";
+import { ConfigError, type Problem } from "../config/problems.ts";
+import { toTemplates } from "../config/reference/late.ts";
+import { offer } from "../config/suggest.ts";
+import { Float, mapLeaves, withoutFloats } from "../config/values.ts";
+import { originOf } from "./call-site.ts";
+import type { Callback } from "./callback.ts";
+import { compileTask } from "./compile-task.ts";
+import { composerOf } from "./composer.ts";
+import { planHash } from "./hash.ts";
+import { hydraNotices } from "./hydra-task.ts";
+import { describeKeys } from "./key-meta.ts";
+import type { Draft } from "./layers.ts";
+import { type Definition, definitionOf } from "./recipe.ts";
+import { Resolution } from "./resolution.ts";
+import { applyRules } from "./rules.ts";
+import type { Recipe } from "./types.ts";
+
+export interface CompileOptions {
+  /** Keeps `???` and unknown resolvers as they are written, instead of refusing them. */
+  allowMissing?: boolean;
+  /** The plan's `recipe`, for one that was not loaded from a file. */
+  name?: string;
+}
+
+const sources = new WeakMap<Plan, { recipe: Recipe; draft: Draft }>();
+
+/** Turns a recipe and overrides into a plan, or throws one error that lists every problem. */
+export function compile(recipe: Recipe, overrides: readonly string[] = [], options: CompileOptions = {}): Plan {
+  const definition = definitionOf(recipe);
+  const { allowMissing = false, name = definition.source?.name.replace(/^.*\//, "") ?? "recipe" } = options;
+  const refused = badImpacts(definition);
+  const composed = composerOf(definition).compose(overrides, allowMissing, refused);
+  const resolution = new Resolution(definition, composed, allowMissing);
+  const { resolver } = resolution;
+  resolver.problems.push(...refused);
+  resolver.resolve(resolution.config);
+  resolver.resolve(resolution.launcher);
+  const task = compileTask(resolution);
+  const derived = applyRules(resolution);
+  if (resolver.problems.length > 0) throw new ConfigError(name, resolver.problems);
+
+  const notices = hydraNotices(resolution);
+  if (notices.length > 0) derived.notices = [...((derived.notices as string[] | undefined) ?? []), ...notices];
+  const exact = toTemplates(resolution.config.value);
+  const floats: string[] = [];
+  const config = mapLeaves(exact, (leaf, path) => {
+    if (leaf instanceof Float) floats.push(pathText(path));
+    return leaf instanceof Float ? leaf.value : leaf;
+  }) as Plan["config"];
+  const launcher = withoutFloats(toTemplates(resolution.launcher.value)) as Plan["launcher"];
+  // As they will be read back from a stored plan.
+  const stored = composed.draft.callbacks.map(({ name, options }) => ({ name, options }));
+  const callbacks = parseJson(stringifyJson(stored)) as Plan["callbacks"];
+  const hash = planHash(exact, { task, callbacks, launcher });
+  const meta = lazyMeta(composed.draft, definition, floats);
+  const plan: Plan = { format: PLAN_FORMAT, recipe: name, hash, overrides: [...overrides], config, task, launcher, callbacks, derived, meta };
+  sources.set(plan, { recipe, draft: composed.draft });
+  return plan;
+}
+
+/** Most points of a large sweep are never asked for their keys' histories, which are most of a plan. */
+function lazyMeta(draft: Draft, definition: Definition, floats: string[]): Plan["meta"] {
+  let keys: Plan["meta"]["keys"] | undefined;
+  return {
+    get keys() {
+      keys ??= describeKeys(draft, definition.given.impact);
+      return keys;
+    },
+    floats,
+  };
+}
+
+function badImpacts({ given, site }: Definition): Problem[] {
+  return Object.entries(given.impact ?? {})
+    .filter(([, impact]) => !impacts.includes(impact))
+    .map(([pattern, impact]) => ({
+      path: `impact of ${pattern}`,
+      from: originOf(site, ["0", "impact", pattern]),
+      message: `there is no class ${impact}. ${offer(String(impact), impacts)}`,
+    }));
+}
+
+export interface SweepOptions extends CompileOptions {
+  /** Sets of keys whose values are paired instead of crossed. */
+  zip?: string[][];
+}
+
+/** Compiles every point of a sweep. `varied` holds each point's own overrides. */
+export function compileSweep(
+  recipe: Recipe,
+  overrides: readonly string[],
+  options: SweepOptions = {},
+): { plans: Plan[]; varied: string[][] } {
+  const composer = composerOf(definitionOf(recipe));
+  const points = expandSweep(overrides, { zip: options.zip, optionsOf: (group) => composer.optionsOf(group) });
+  const plans: Plan[] = [];
+  const failures = new Map<string, string[]>();
+  for (const [index, point] of points.entries()) {
+    try {
+      plans.push(compile(recipe, point.overrides, options));
+    } catch (error) {
+      if (!isRecipeError(error)) throw error;
+      const alike = failures.get(error.message) ?? [];
+      alike.push(`point ${index} (${point.varied.join(" ")})`);
+      failures.set(error.message, alike);
+    }
+  }
+  if (failures.size === 0) return { plans, varied: points.map((point) => point.varied) };
+  const reports = [...failures].slice(0, 5).map(([message, [first, ...others]]) => {
+    return `${first}${others.length > 0 ? ` and ${others.length} more like it` : ""}: ${message}`;
+  });
+  const heading = `${points.length - plans.length} of the sweep's ${points.length} points cannot be compiled`;
+  throw new UsageError([heading, ...reports, ...(failures.size > 5 ? ["..."] : [])].join("\n\n"));
+}
+
+/** The recipe that a plan was compiled from in this process. */
+export function recipeOf(plan: Plan): Recipe | undefined {
+  return sources.get(plan)?.recipe;
+}
+
+/** The layered config and the schemas behind a plan that was compiled in this process. */
+export function draftOf(plan: Plan): Draft | undefined {
+  return sources.get(plan)?.draft;
+}
+
+/** Each group's options. */
+export function groupsOf(recipe: Recipe): Record<string, string[]> {
+  return composerOf(definitionOf(recipe)).allGroups();
+}
+
+/** The callbacks with their code. A group's option may add some, so pass the plan's overrides. */
+export function callbacksOf(recipe: Recipe, overrides: readonly string[] = []): Callback[] {
+  return [...composerOf(definitionOf(recipe)).compose(overrides, true, []).draft.callbacks];
+}

@@ -1,0 +1,56 @@
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { PLAN_FORMAT, type Plan, planSchema } from "../../schemas/plan.ts";
+import { codeOf, messageOf, UsageError } from "../config/errors.ts";
+import { parseJson, stringifyJson } from "../config/json.ts";
+import { pathText } from "../config/paths.ts";
+import { isRecord, mapLeaves, toFloat, type Value } from "../config/values.ts";
+import { yamlText } from "../config/yaml/write.ts";
+import { planHash } from "./hash.ts";
+
+/** Reads a stored plan, given its file or its run's folder, and checks that it is as it was compiled. */
+export function readPlan(path: string): Plan {
+  const file = statSync(path, { throwIfNoEntry: false })?.isDirectory() ? join(path, "plan.json") : path;
+  try {
+    return checked(parseJson(new TextDecoder().decode(readFileSync(file))));
+  } catch (error) {
+    const reason = codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
+    throw new UsageError(`cannot read the plan ${file}: ${reason}`, { cause: error });
+  }
+}
+
+function checked(data: unknown): Plan {
+  if (isRecord(data) && typeof data.format === "number" && data.format > PLAN_FORMAT) {
+    throw new Error(`it has format ${data.format}, and this version reads up to ${PLAN_FORMAT}. Upgrade recipe-run.`);
+  }
+  const parsed = planSchema.safeParse(data, { jitless: true });
+  if (!parsed.success) {
+    const [issue] = parsed.error.issues;
+    throw new Error(`it is not a plan (${issue?.path.join(".") || "top level"}: ${issue?.message}).`);
+  }
+  // The hash is of what was stored, without the defaults of keys that were added since.
+  const stored = data as Plan;
+  if (planHash(exactConfig(stored), stored) !== stored.hash) {
+    throw new Error("it does not match its hash, so it was edited, or printed with --resolve. Compile it again.");
+  }
+  const launcher = { ...stored.launcher, ...parsed.data.launcher };
+  return { ...parsed.data, config: stored.config, launcher, meta: stored.meta };
+}
+
+/** The text of `plan.json`. With no indent, it is one line. */
+export function planText(plan: Plan, indent = 2): string {
+  return `${stringifyJson({ ...plan, config: exactConfig(plan) }, indent)}\n`;
+}
+
+/** The text of `config.yaml`, which OmegaConf reads back with the same values and types. */
+export async function configYaml(plan: Plan): Promise<string> {
+  return yamlText(exactConfig(plan));
+}
+
+/** The config with each whole float, such as `1.0`, as a `Float`. */
+export function exactConfig(plan: Plan): Record<string, Value> {
+  const floats = new Set(plan.meta.floats);
+  const restore = (leaf: unknown, path: readonly string[]) =>
+    Number.isInteger(leaf) && floats.has(pathText(path)) ? toFloat(leaf as number) : leaf;
+  return (floats.size > 0 ? mapLeaves(plan.config, restore) : plan.config) as Record<string, Value>;
+}

@@ -1,0 +1,44 @@
+import { messageOf } from "../config/errors.ts";
+import type { Problem } from "../config/problems.ts";
+import { INVALID } from "../config/slot.ts";
+import { guardedView, LateRead } from "../config/view.ts";
+import { placeIn } from "./call-site.ts";
+import type { Resolution } from "./resolution.ts";
+import type { RuleInput } from "./types.ts";
+
+/** Runs every rule, even if some keys are invalid, and then `derive` if all is well. Gives the plan's `derived`. */
+export function applyRules(resolution: Resolution): Record<string, unknown> {
+  const { config, launcher, resolver, definition } = resolution;
+  const { rules = [], derive } = definition.given;
+  if ((rules.length === 0 && !derive) || config.value === INVALID || launcher.value === INVALID) return {};
+  const input = { config: guardedView(config.value, ""), launcher: guardedView(launcher.value, launcher.path) } as RuleInput;
+  const settingAt = (path: string) => resolution.settingAt(path) ?? { path };
+
+  function guarded<T>(what: string, step: () => T): T | undefined {
+    try {
+      return step();
+    } catch (error) {
+      if (error === INVALID) return undefined;
+      if (!(error instanceof LateRead)) resolver.problems.push(thrown(what, error));
+      // What is left to Python on request cannot be checked here.
+      else if (error.late.kind !== "foreign") {
+        const message = `cannot be late, because ${what} needs its value at compile time. Give the value itself.`;
+        resolver.problems.push({ ...settingAt(error.path), message });
+      }
+      return undefined;
+    }
+  }
+
+  for (const rule of rules) {
+    for (const { path, message, related = [] } of guarded("a rule", () => [...(rule(input) || [])]) ?? []) {
+      const others = related.flatMap((other) => (other === path ? [] : (resolution.settingAt(other) ?? [])));
+      resolver.problems.push({ ...settingAt(path), message, related: others });
+    }
+  }
+  return (resolver.problems.length === 0 && derive && guarded("derive", () => ({ ...derive(input) }))) || {};
+}
+
+function thrown(what: string, error: unknown): Problem {
+  const place = placeIn((error as Error | undefined)?.stack ?? "");
+  return { path: what, from: place && `${place.file}:${place.line}`, message: `threw: ${messageOf(error)}` };
+}
