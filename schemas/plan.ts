@@ -28,7 +28,11 @@ export const planSchema = z.object({
   callbacks: z.array(z.object({ name: z.string(), options: z.record(z.string(), z.unknown()) })),
   derived: z.record(z.string(), z.unknown()),
   meta: z.looseObject({
-    keys: z.record(z.string(), keyMetaSchema).describe("By dotted path; a list of plain values is one key. The launcher's keys are `launcher.KEY`, or `recipe.launcher.KEY` if the config has a `launcher`."),
+    keys: z
+      .record(z.string(), keyMetaSchema)
+      .describe(
+        "By dotted path; a list of plain values is one key. The launcher's keys are `launcher.KEY`, or `recipe.launcher.KEY` if the config has a `launcher`.",
+      ),
     floats: z.array(z.string()).describe("Paths in the config of floats with a whole value, such as `1.0`."),
   }),
 });

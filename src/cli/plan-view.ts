@@ -22,12 +22,20 @@ export function planView(plan: Plan): string {
   const summary = [
     ["task", taskText(plan.task)],
     ["launcher", launcherText(plan)],
-    ...plan.callbacks.map(({ name, options }, index) => [index === 0 ? "callbacks" : "", `${name} ${settingsText(options)}`]),
+    ...plan.callbacks.map(({ name, options }, index) => [
+      index === 0 ? "callbacks" : "",
+      `${name} ${settingsText(options)}`,
+    ]),
     ...derived.map(([key, value]) => [key, figure(value)]),
     ["hash", plan.hash.slice(0, 12)],
   ];
   const heading = style.bold(`# ${[plan.recipe, ...plan.overrides].join(" ").replaceAll("\n", " ")}`);
-  return [heading, ...lines, "", table(summary.map(([label = "", text = ""]) => [label && style.dim(label), text]))].join("\n");
+  return [
+    heading,
+    ...lines,
+    "",
+    table(summary.map(([label = "", text = ""]) => [label && style.dim(label), text])),
+  ].join("\n");
 }
 
 /** A sweep as a table of what varies. */
@@ -67,7 +75,9 @@ function launcherText(plan: Plan): string {
 function settingsText(settings: Record<string, unknown>, prefix = ""): string {
   const pairs = Object.entries(settings).map(([key, value]) => {
     if (isRecord(value)) return settingsText(value, `${prefix}${key}.`);
-    return Array.isArray(value) && value.length === 0 ? "" : `${prefix}${key}=${showValue(value).replace(/"([\w.:/-]+)"/g, "$1")}`;
+    return Array.isArray(value) && value.length === 0
+      ? ""
+      : `${prefix}${key}=${showValue(value).replace(/"([\w.:/-]+)"/g, "$1")}`;
   });
   return pairs.filter(Boolean).join(" ");
 }
@@ -76,5 +86,7 @@ function settingsText(settings: Record<string, unknown>, prefix = ""): string {
 function figure(value: unknown): string {
   if (isRecord(value)) return settingsText(value);
   if (typeof value !== "number") return typeof value === "string" ? value : showValue(value);
-  return Number.isInteger(value) ? String(value).replace(/\B(?=(\d{3})+$)/g, ",") : String(Number(value.toPrecision(4)));
+  return Number.isInteger(value)
+    ? String(value).replace(/\B(?=(\d{3})+$)/g, ",")
+    : String(Number(value.toPrecision(4)));
 }

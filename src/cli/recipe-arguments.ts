@@ -38,7 +38,9 @@ export function overridesOf(command: Command): string[] {
   const typed = command.parent?.args ?? [];
   for (const [index, word] of typed.entries()) {
     const [next] = flagged;
-    const isFlagged = /^(-m?o|--override)$/.test(typed[index - 1] ?? "") ? word === next : word.replace(/^(-m?o|--override=)/, "\0") === `\0${next}`;
+    const isFlagged = /^(-m?o|--override)$/.test(typed[index - 1] ?? "")
+      ? word === next
+      : word.replace(/^(-m?o|--override=)/, "\0") === `\0${next}`;
     if (isFlagged) ordered.push(...flagged.splice(0, 1));
     else if (word === bare[0]) ordered.push(...bare.splice(0, 1));
   }
@@ -49,7 +51,11 @@ export function overridesOf(command: Command): string[] {
 export async function compileArguments(command: Command): Promise<{ plans: Plan[]; varied?: string[][] }> {
   const [name = ""] = command.args;
   const overrides = overridesOf(command);
-  const { multirun, zip, allowMissing } = command.opts<{ multirun?: boolean; zip?: string[]; allowMissing?: boolean }>();
+  const { multirun, zip, allowMissing } = command.opts<{
+    multirun?: boolean;
+    zip?: string[];
+    allowMissing?: boolean;
+  }>();
   if (zip && !multirun) throw new UsageError("--zip pairs the values of a sweep, so it needs -m.");
   if (isStoredPlan(name)) {
     if (overrides.length === 0) return { plans: [readPlan(name)] };
@@ -57,7 +63,10 @@ export async function compileArguments(command: Command): Promise<{ plans: Plan[
   }
   const recipe = await loadRecipe(name, { library });
   if (!multirun) return { plans: [compile(recipe, overrides, { allowMissing })] };
-  return compileSweep(recipe, overrides, { allowMissing, zip: zip?.map((keys) => keys.split(",").map((key) => key.trim())) });
+  return compileSweep(recipe, overrides, {
+    allowMissing,
+    zip: zip?.map((keys) => keys.split(",").map((key) => key.trim())),
+  });
 }
 
 function isStoredPlan(name: string): boolean {

@@ -21,6 +21,7 @@ export function merge(base: Node | undefined, over: Node, rules: MergeRules, pat
   }
   if (base?.kind !== "mapping" || over.kind !== "mapping" || rules.replaces?.(base, over)) return replacing(base, over);
   const entries = new Map(base.entries);
-  for (const [key, child] of over.entries) entries.set(key, merge(entries.get(key), child, rules, childPath(path, key)));
+  for (const [key, child] of over.entries)
+    entries.set(key, merge(entries.get(key), child, rules, childPath(path, key)));
   return { ...base, entries };
 }

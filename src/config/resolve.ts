@@ -68,7 +68,7 @@ export class Resolver {
     if (written.kind === "mapping") return { path: path || "the config", from: written.from };
     const value = slot.value === INVALID || slot.value === undefined ? slot.input : slot.value;
     const asWritten = showNode(written);
-    const shown = value === undefined || slot.spoiled && written.kind === "list" ? asWritten : showValue(value);
+    const shown = value === undefined || (slot.spoiled && written.kind === "list") ? asWritten : showValue(value);
     const follows = written.kind === "leaf" && typeof written.value === "string" && shown !== asWritten;
     return { path, value: shown, from: follows ? `${written.from}, as ${written.value}` : written.from };
   }
@@ -103,7 +103,11 @@ export class Resolver {
     }
     if (typeof value === "string" && value.includes("${")) value = evaluateText(value, this.scopeAt(slot));
     if (Array.isArray(value) || isRecord(value)) {
-      if (field) return this.expand(slot, fromLiteral(toTemplates(value), () => written.from));
+      if (field)
+        return this.expand(
+          slot,
+          fromLiteral(toTemplates(value), () => written.from),
+        );
       this.count(slot.size);
       return value;
     }
@@ -195,8 +199,13 @@ export class Resolver {
         throw INVALID;
       }
       if (!child) {
-        const close = nearest(key, [...childrenOf(slot.node)].map(([name]) => name));
-        const advice = close ? `Did you mean ${[childPath(slot.path, close), ...rest].join(".")}?` : literalAdvice(wanted);
+        const close = nearest(
+          key,
+          [...childrenOf(slot.node)].map(([name]) => name),
+        );
+        const advice = close
+          ? `Did you mean ${[childPath(slot.path, close), ...rest].join(".")}?`
+          : literalAdvice(wanted);
         throw new UsageError(`refers to ${wanted}, which does not exist. ${advice}`);
       }
       [slot, keys] = [child, rest];

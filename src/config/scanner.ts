@@ -29,7 +29,9 @@ export class Scanner {
   }
 
   fail(expected: string): never {
-    const found = this.done ? "at the end" : `but found ${JSON.stringify(this.text[this.at])} at character ${this.at + 1}`;
+    const found = this.done
+      ? "at the end"
+      : `but found ${JSON.stringify(this.text[this.at])} at character ${this.at + 1}`;
     throw new UsageError(`expected ${expected} ${found}`);
   }
 

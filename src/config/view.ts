@@ -24,7 +24,8 @@ export function guardedView(value: unknown, path: string): unknown {
   if (!Array.isArray(value) && !isRecord(value)) return value;
   const view = (Array.isArray(value) ? [] : {}) as Record<string, unknown>;
   for (const [key, item] of Object.entries(value)) {
-    if (item === INVALID || item instanceof Late) defineGetter(view, key, () => guardedView(item, childPath(path, key)));
+    if (item === INVALID || item instanceof Late)
+      defineGetter(view, key, () => guardedView(item, childPath(path, key)));
     else setKey(view, key, typeof item === "object" ? guardedView(item, childPath(path, key)) : item);
   }
   return view;
@@ -37,7 +38,8 @@ export function lazyView(resolver: Resolver, slot: Slot, asTemplates: boolean): 
     return guardedView(asTemplates ? toTemplates(value) : value, slot.path);
   }
   const view = slot.node.kind === "list" ? [] : {};
-  for (const [key] of childrenOf(slot.node)) defineGetter(view, key, () => lazyView(resolver, slot.child(key) as Slot, asTemplates));
+  for (const [key] of childrenOf(slot.node))
+    defineGetter(view, key, () => lazyView(resolver, slot.child(key) as Slot, asTemplates));
   for (const key of slot.below.keys) {
     if (!slot.child(key) && !slot.below.of(key)?.optional) defineGetter(view, key, () => guardedView(INVALID, key));
   }

@@ -1,8 +1,8 @@
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, extname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type BuildFailure, build, type Loader, type Message, type Plugin } from "esbuild";
-import writeFileAtomic from "write-file-atomic";
 import { EnvironmentError, messageOf, UsageError } from "../config/errors.ts";
 import { nearest } from "../config/suggest.ts";
 import { type Bundle, type BundleRequest, digest, MODULES_KEY, type Modules, recordFile } from "./bundle-cache.ts";
@@ -15,7 +15,14 @@ type Results = Map<BundleRequest, Bundle | Error>;
 export async function buildBundles(requests: BundleRequest[]): Promise<Results> {
   const results: Results = new Map();
   const roots = [...new Set(requests.map(({ root }) => root))];
-  await Promise.all(roots.map((root) => buildTogether(requests.filter((request) => request.root === root), results)));
+  await Promise.all(
+    roots.map((root) =>
+      buildTogether(
+        requests.filter((request) => request.root === root),
+        results,
+      ),
+    ),
+  );
   return results;
 }
 
@@ -36,7 +43,9 @@ async function buildTogether(requests: BundleRequest[], results: Results): Promi
     metafile: true,
     logLevel: "silent",
     define: { "import.meta": "__sourceMeta" },
-    banner: { js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);' },
+    banner: {
+      js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+    },
     // A recipe at another commit is unpacked without the packages that it imports.
     nodePaths: [join(findProject().dir, "node_modules")],
     plugins: [libraryPlugin(modules), sourcePlugin(digests)],
@@ -46,8 +55,18 @@ async function buildTogether(requests: BundleRequest[], results: Results): Promi
     if (!built.errors) throw built;
     const half = Math.ceil(requests.length / 2);
     // One broken recipe fails the whole call, so halve until it stands alone.
-    if (requests.length > 1) await Promise.all([requests.slice(0, half), requests.slice(half)].map((part) => buildTogether(part, results)));
-    else results.set(requests[0] as BundleRequest, new UsageError(built.errors.slice(0, 10).map((error) => describe(error, root, modules)).join("\n\n")));
+    if (requests.length > 1)
+      await Promise.all([requests.slice(0, half), requests.slice(half)].map((part) => buildTogether(part, results)));
+    else
+      results.set(
+        requests[0] as BundleRequest,
+        new UsageError(
+          built.errors
+            .slice(0, 10)
+            .map((error) => describe(error, root, modules))
+            .join("\n\n"),
+        ),
+      );
     return;
   }
 
@@ -79,7 +98,9 @@ function inputsOf(entry: string, graph: Record<string, { imports: { path: string
 function store(file: string, content: string): void {
   try {
     mkdirSync(dirname(file), { recursive: true });
-    writeFileAtomic.sync(file, content, { fsync: false });
+    const unfinished = `${file}.${randomUUID()}`;
+    writeFileSync(unfinished, content);
+    renameSync(unfinished, file);
   } catch (error) {
     throw new EnvironmentError(`cannot write to the cache: ${messageOf(error)}. RECIPE_CACHE moves it.`);
   }
@@ -90,7 +111,10 @@ function libraryPlugin(modules: Modules): Plugin {
   return {
     name: "library",
     setup(bundler) {
-      bundler.onResolve({ filter: /^(recipe-run|zod|zod\/v4)$/ }, ({ path }) => ({ path: path.replace("/v4", ""), namespace: "library" }));
+      bundler.onResolve({ filter: /^(recipe-run|zod|zod\/v4)$/ }, ({ path }) => ({
+        path: path.replace("/v4", ""),
+        namespace: "library",
+      }));
       bundler.onResolve({ filter: /^recipe-run\/recipes\// }, ({ path }) => {
         const file = join(packageDir(), `${path.slice("recipe-run/".length).replace(/\.[jt]s$/, "")}.ts`);
         return existsSync(file) ? { path: file } : { errors: [{ text: `there is no shipped recipe ${path}` }] };
@@ -101,7 +125,9 @@ function libraryPlugin(modules: Modules): Plugin {
         const lines = [
           `const pick = (name) => globalThis[Symbol.for("${MODULES_KEY}")]["${path}"][name];`,
           `const zod = globalThis[Symbol.for("${MODULES_KEY}")].zod;`,
-          ...names.map((name, index) => `const _${index} = /* @__PURE__ */ pick("${name}"); export { _${index} as ${name} };`),
+          ...names.map(
+            (name, index) => `const _${index} = /* @__PURE__ */ pick("${name}"); export { _${index} as ${name} };`,
+          ),
           `export { zod as z${path === "zod" ? ", zod as default" : ""} };`,
         ];
         return { contents: lines.join("\n") };

@@ -28,7 +28,9 @@ export function compileTask(resolution: Resolution): Task | null {
     }
     return null;
   }
-  for (const key of Object.keys(given).filter((name) => !(name in parsed.data) && Reflect.get(given, name) !== undefined)) {
+  for (const key of Object.keys(given).filter(
+    (name) => !(name in parsed.data) && Reflect.get(given, name) !== undefined,
+  )) {
     report(`task.${key}`, undefined, "is not an option of this task.");
   }
 
@@ -54,10 +56,12 @@ export function compileTask(resolution: Resolution): Task | null {
   if (task.config_flag !== undefined && task.config !== "file") {
     report("task.config_flag", task.config_flag, 'applies only with config: "file".');
   }
-  if (task.switches?.length && task.config !== "flags") report("task.switches", task.switches, 'applies only with config: "flags".');
+  if (task.switches?.length && task.config !== "flags")
+    report("task.switches", task.switches, 'applies only with config: "flags".');
   for (const key of task.switches ?? []) {
     const value = valueAt(config.value, splitPath(key));
-    if (typeof value !== "boolean" && !config.spoiled) report("task.switches", key, "must name a key that is true or false.");
+    if (typeof value !== "boolean" && !config.spoiled)
+      report("task.switches", key, "must name a key that is true or false.");
   }
   if (task.config === "flags" || task.config === "overrides") {
     mapLeaves(config.value, (leaf, path) => {
@@ -69,6 +73,7 @@ export function compileTask(resolution: Resolution): Task | null {
 }
 
 function hasSecret(value: unknown): boolean {
-  const isSecret = ({ pieces }: Late) => pieces.some((piece) => typeof piece !== "string" && /\$\{\s*secret\s*:/.test(piece.source));
+  const isSecret = ({ pieces }: Late) =>
+    pieces.some((piece) => typeof piece !== "string" && /\$\{\s*secret\s*:/.test(piece.source));
   return findLate(value, isSecret) !== undefined;
 }

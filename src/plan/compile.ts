@@ -58,7 +58,18 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
   const callbacks = parseJson(stringifyJson(stored)) as Plan["callbacks"];
   const hash = planHash(exact, { task, callbacks, launcher });
   const meta = lazyMeta(composed.draft, definition, floats);
-  const plan: Plan = { format: PLAN_FORMAT, recipe: name, hash, overrides: [...overrides], config, task, launcher, callbacks, derived, meta };
+  const plan: Plan = {
+    format: PLAN_FORMAT,
+    recipe: name,
+    hash,
+    overrides: [...overrides],
+    config,
+    task,
+    launcher,
+    callbacks,
+    derived,
+    meta,
+  };
   sources.set(plan, { recipe, draft: composed.draft });
   return plan;
 }

@@ -11,7 +11,16 @@ import { fieldOf } from "../config/schema/field.ts";
 import { offer } from "../config/suggest.ts";
 import { isRecord } from "../config/values.ts";
 import { originName, originOf } from "./call-site.ts";
-import { configHas, type Draft, type Origins, startDraft, withCallbacks, withLauncher, withLayer, withOverride } from "./layers.ts";
+import {
+  configHas,
+  type Draft,
+  type Origins,
+  startDraft,
+  withCallbacks,
+  withLauncher,
+  withLayer,
+  withOverride,
+} from "./layers.ts";
 import { findProject } from "./places.ts";
 import type { Definition } from "./recipe.ts";
 
@@ -42,7 +51,8 @@ export class Composer {
     const { given, hydra, site, layers, source, root } = definition;
     this.addGroups(given.groups, (path) => originOf(site, ["0", "groups", ...path]));
     for (const { layer, site, position } of layers) {
-      if (this.holdsGroups(layer)) this.addGroups(layer.groups, (path) => originOf(site, [`${position}`, "groups", ...path]));
+      if (this.holdsGroups(layer))
+        this.addGroups(layer.groups, (path) => originOf(site, [`${position}`, "groups", ...path]));
     }
     if (!hydra) return;
     const project = source?.project ?? findProject().dir;
@@ -50,7 +60,9 @@ export class Composer {
     const candidates = starts.map((start) => resolve(start, hydra.config));
     const file = candidates.find((candidate) => existsSync(candidate));
     if (!file) {
-      throw new UsageError(`${originOf(site, ["0", "config"])}: there is no file ${hydra.config} in the project, ${project}.`);
+      throw new UsageError(
+        `${originOf(site, ["0", "config"])}: there is no file ${hydra.config} in the project, ${project}.`,
+      );
     }
     this.tree = new HydraTree(file, project, (path) => originName(path, root ?? project));
   }
@@ -99,10 +111,16 @@ export class Composer {
 
   private composeBase(choices: GroupOverride[], allowMissing: boolean): Composed {
     const { given, site, layers } = this.definition;
-    const at = (key: string): Origins => (path) => originOf(site, ["0", key, ...path]);
+    const at =
+      (key: string): Origins =>
+      (path) =>
+        originOf(site, ["0", key, ...path]);
     const steps = layers.map(({ layer, site, position }) => {
       const origin: Origins = (path) => originOf(site, [`${position}`, ...path]);
-      const override = typeof layer === "string" ? located(origin([]), () => ({ ...parseOverride(layer), text: origin([]) })) : undefined;
+      const override =
+        typeof layer === "string"
+          ? located(origin([]), () => ({ ...parseOverride(layer), text: origin([]) }))
+          : undefined;
       return { layer, origin, override, choice: override && located(origin([]), () => this.asChoice(override)) };
     });
     const isWritten = ({ key }: GroupOverride) => this.groups.has(key);
@@ -120,7 +138,8 @@ export class Composer {
       if (choice) composed = chosen.has(choice.key) ? before : this.withChoice(before, choice);
       else if (override) composed = located(origin([]), () => this.withValue(before, override));
       else {
-        const changes = this.holdsGroups(layer) && !configHas(before.draft, "groups") ? { ...layer, groups: undefined } : layer;
+        const changes =
+          this.holdsGroups(layer) && !configHas(before.draft, "groups") ? { ...layer, groups: undefined } : layer;
         composed = { ...before, draft: withLayer(before.draft, changes, origin) };
       }
     }
@@ -131,7 +150,10 @@ export class Composer {
   private readonly withChoice = (composed: Composed, { key, action, choice }: GroupOverride): Composed => {
     const names = action === "delete" || choice === null ? [] : [choice].flat();
     const options = names.flatMap((name) => this.groups.get(key)?.get(name) ?? []);
-    return { ...composed, draft: options.reduce((draft, { layer, origin }) => withLayer(draft, layer, origin), composed.draft) };
+    return {
+      ...composed,
+      draft: options.reduce((draft, { layer, origin }) => withLayer(draft, layer, origin), composed.draft),
+    };
   };
 
   private withValue(composed: Composed, override: Override): Composed {
@@ -140,9 +162,14 @@ export class Composer {
     if (override.package !== undefined || override.key.includes("/")) {
       throw new UsageError(`there is no group ${override.key}. ${offer(override.key, groups())}`);
     }
-    if (hydra && override.path[0] === "hydra") return { draft, hydra: { ...hydra, overrides: [...hydra.overrides, override] } };
+    if (hydra && override.path[0] === "hydra")
+      return { draft, hydra: { ...hydra, overrides: [...hydra.overrides, override] } };
     const asGroup = override.path.join("/");
-    if (override.path.length > 1 && override.value?.kind === "scalar" && this.optionsOf(asGroup)?.includes(override.value.source)) {
+    if (
+      override.path.length > 1 &&
+      override.value?.kind === "scalar" &&
+      this.optionsOf(asGroup)?.includes(override.value.source)
+    ) {
       throw new UsageError(`${asGroup} is a group, and is written with a slash: ${asGroup}=${override.value.source}`);
     }
     return { hydra, draft: withOverride(draft, override, groups) };
@@ -168,8 +195,14 @@ export class Composer {
   /** Whether a layer's `groups` key declares groups, and is not a key of the config. */
   private holdsGroups(layer: unknown): layer is { groups: unknown } {
     const { config, schema } = this.definition.given;
-    const declared = schema ? fieldOf(schema).containers.flatMap((one) => (one.type === "object" ? [one.shape] : [])) : [];
-    return isRecord(layer) && isRecord(layer.groups) && ![config, ...declared].some((keys) => isRecord(keys) && "groups" in keys);
+    const declared = schema
+      ? fieldOf(schema).containers.flatMap((one) => (one.type === "object" ? [one.shape] : []))
+      : [];
+    return (
+      isRecord(layer) &&
+      isRecord(layer.groups) &&
+      ![config, ...declared].some((keys) => isRecord(keys) && "groups" in keys)
+    );
   }
 
   private addGroups(groups: unknown, origin: Origins): void {

@@ -23,9 +23,16 @@ export function findRecipe(name: string, project: string, cwd: string): RecipeFi
   if (/\.(m?[jt]s|ya?ml)$/.test(name)) {
     const file = resolve(cwd, name);
     if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new UsageError(`there is no file ${name}`);
-    return { name: basename(file).replace(/\.\w+$/, ""), file, shipped: file.startsWith(join(packageDir(), "recipes/")) };
+    return {
+      name: basename(file).replace(/\.\w+$/, ""),
+      file,
+      shipped: file.startsWith(join(packageDir(), "recipes/")),
+    };
   }
-  for (const [root, shipped] of [[project, false], [packageDir(), true]] as const) {
+  for (const [root, shipped] of [
+    [project, false],
+    [packageDir(), true],
+  ] as const) {
     const folder = join(root, "recipes");
     const direct = join(folder, `${name}.ts`);
     if (existsSync(direct)) return { name, file: direct, shipped };
@@ -45,7 +52,8 @@ function recipesIn(folder: string, shipped: boolean): RecipeFile[] {
   const modules = modulesIn(folder);
   const counts = new Map<string, number>();
   for (const file of modules) counts.set(basename(file), (counts.get(basename(file)) ?? 0) + 1);
-  const hasDefault = (file: string) => /^\s*export\s+(default\b|\{[^}]*\bdefault\b)|;\s*export default\b/m.test(readFileSync(file, "utf8"));
+  const hasDefault = (file: string) =>
+    /^\s*export\s+(default\b|\{[^}]*\bdefault\b)|;\s*export default\b/m.test(readFileSync(file, "utf8"));
   return modules.filter(hasDefault).map((file) => {
     const name = counts.get(basename(file)) === 1 ? basename(file) : relative(folder, file);
     return { name: name.slice(0, -3), file, shipped };

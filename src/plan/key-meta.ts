@@ -10,13 +10,20 @@ import { type Draft, launcherPrefix } from "./layers.ts";
 /** Each key's impact and history. `tags` are the recipe's own patterns, which beat the schemas' tags. */
 export function describeKeys(draft: Draft, tags: Record<string, Impact> = {}): Record<string, KeyMeta> {
   const patterns = Object.entries(tags).sort(([a], [b]) => b.length - a.length);
-  const matchers = patterns.map(([pattern, impact]) => ({ own: wildcard(pattern), below: wildcard(`${pattern}.*`), impact }));
+  const matchers = patterns.map(([pattern, impact]) => ({
+    own: wildcard(pattern),
+    below: wildcard(`${pattern}.*`),
+    impact,
+  }));
   const keys: Record<string, KeyMeta> = {};
 
   function visit(node: Node, place: Field | undefined, path: string, inherited: Impact): void {
     const field = fieldAt(place, node);
     const impact = impacts.find((name) => name === field?.impact) ?? inherited;
-    const isOneKey = node.kind === "mapping" ? node.entries.size === 0 : [...childrenOf(node)].every(([, { kind }]) => kind === "leaf");
+    const isOneKey =
+      node.kind === "mapping"
+        ? node.entries.size === 0
+        : [...childrenOf(node)].every(([, { kind }]) => kind === "leaf");
     if (isOneKey && path !== "") {
       const tagged = matchers.find(({ own, below }) => own.test(path) || below.test(path));
       setKey(keys, path, { impact: tagged?.impact ?? impact, origins: historyOf(node, field) });
@@ -37,7 +44,8 @@ function historyOf(node: Node, field: Field | undefined): KeyMeta["origins"] {
   let history = histories.get(node);
   if (history) return history;
   history = [];
-  for (let step: Node | undefined = node; step; step = step.previous) history.unshift({ from: step.from, value: showNode(step) });
+  for (let step: Node | undefined = node; step; step = step.previous)
+    history.unshift({ from: step.from, value: showNode(step) });
   const fallback = field?.fallback && history[0]?.from !== DEFAULT && defaultNode(field);
   if (fallback) history.unshift({ from: DEFAULT, value: showNode(fallback) });
   histories.set(node, history);

@@ -91,7 +91,8 @@ function scopeOf(context: LateContext, secrets: LateContext["env"]): Scope {
     const key = pythonText(first);
     if (findLate(first)) return undefined;
     if (name === "oc.decode") return decode(first, scope);
-    if (name === "now" && now !== undefined) return formatTime(key, typeof now === "number" ? new Date(now * 1000) : now);
+    if (name === "now" && now !== undefined)
+      return formatTime(key, typeof now === "number" ? new Date(now * 1000) : now);
     if (name === "secret" && secrets) return own(secrets, key) ?? refuse(`needs the secret ${key}. Export it first.`);
     if (name === "oc.env" && env) {
       if (own(env, key) !== undefined) return env[key];
@@ -116,7 +117,10 @@ function scopeOf(context: LateContext, secrets: LateContext["env"]): Scope {
 
 /** Python's `%f` is the microseconds, which the library does not know. */
 function formatTime(format: string, time: Date): string {
-  return strftime(format.replace(/%[%f]/g, (code) => (code === "%f" ? "%L000" : code)), time);
+  return strftime(
+    format.replace(/%[%f]/g, (code) => (code === "%f" ? "%L000" : code)),
+    time,
+  );
 }
 
 function own(record: Record<string, string | undefined>, key: string): string | undefined {
@@ -128,5 +132,7 @@ function refuse(message: string): never {
 }
 
 function plainText(value: string | Late): string {
-  return typeof value === "string" ? value : value.pieces.map((piece) => (typeof piece === "string" ? piece : piece.source)).join("");
+  return typeof value === "string"
+    ? value
+    : value.pieces.map((piece) => (typeof piece === "string" ? piece : piece.source)).join("");
 }

@@ -59,9 +59,12 @@ export async function importBundle(file: string, library: Library, name = file):
   const module = await import(pathToFileURL(path).href).catch((error: unknown) => {
     if (isRecipeError(error)) throw error;
     const place = placeIn((error as Error | undefined)?.stack ?? "");
-    const thrown = error instanceof Error && error.name !== "Error" ? `${error.name}: ${error.message}` : messageOf(error);
+    const thrown =
+      error instanceof Error && error.name !== "Error" ? `${error.name}: ${error.message}` : messageOf(error);
     const line = place && excerpt(place.text.split(/\r?\n/)[place.line - 1] ?? "", place.line, place.column);
-    throw new UsageError(place ? `${place.file}:${place.line}: ${thrown}\n${line}` : `${name}: ${thrown}`, { cause: error });
+    throw new UsageError(place ? `${place.file}:${place.line}: ${thrown}\n${line}` : `${name}: ${thrown}`, {
+      cause: error,
+    });
   });
   if (isRecipe(module.default)) return module.default;
   throw new UsageError(`${name} does not export a recipe. End it with: export default defineRecipe({ ... });`);

@@ -65,8 +65,12 @@ export class Resolution {
     const listed = Array.isArray(resolvers) ? (resolvers as string[]) : undefined;
     const compute = !listed && resolvers && Object.hasOwn(resolvers, name) ? Reflect.get(resolvers, name) : undefined;
     if (compute) return findLate(args) ? FOREIGN : (compute(...(withoutFloats(args) as unknown[])) ?? null);
-    if (this.allowMissing || listed?.includes(name) || (this.runsHydra && (!listed || name === "hydra"))) return FOREIGN;
-    const close = nearest(name, [...resolverNames, ...(listed ?? [])].filter((known) => known !== name));
+    if (this.allowMissing || listed?.includes(name) || (this.runsHydra && (!listed || name === "hydra")))
+      return FOREIGN;
+    const close = nearest(
+      name,
+      [...resolverNames, ...(listed ?? [])].filter((known) => known !== name),
+    );
     const advice = `If Python registers it, pass --allow-missing, or name it in hydraRecipe({ resolvers: ["${name}"] }).`;
     if (name === "hydra") throw new UsageError(`uses ${source}, which only a running Hydra program knows. ${advice}`);
     throw new UsageError(`uses the unknown resolver ${name}. ${close ? `Did you mean ${close}? ` : ""}${advice}`);

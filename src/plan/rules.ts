@@ -11,7 +11,10 @@ export function applyRules(resolution: Resolution): Record<string, unknown> {
   const { config, launcher, resolver, definition } = resolution;
   const { rules = [], derive } = definition.given;
   if ((rules.length === 0 && !derive) || config.value === INVALID || launcher.value === INVALID) return {};
-  const input = { config: guardedView(config.value, ""), launcher: guardedView(launcher.value, launcher.path) } as RuleInput;
+  const input = {
+    config: guardedView(config.value, ""),
+    launcher: guardedView(launcher.value, launcher.path),
+  } as RuleInput;
   const settingAt = (path: string) => resolution.settingAt(path) ?? { path };
 
   function guarded<T>(what: string, step: () => T): T | undefined {

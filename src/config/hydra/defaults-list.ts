@@ -64,7 +64,10 @@ export function expandDefaults(
     const expand = (entry: Entry) =>
       !entry.group && entry.choice === SELF ? [{ file, package: parent.package }] : expandEntry(entry, parent);
     const early = backwards.map((entry) => (waits(entry) ? undefined : expand(entry)));
-    return backwards.map((entry, index) => early[index] ?? expand(entry)).reverse().flat();
+    return backwards
+      .map((entry, index) => early[index] ?? expand(entry))
+      .reverse()
+      .flat();
   }
 
   function expandEntry(entry: Entry, parent: Parent): DefaultsList["parts"] {
@@ -95,7 +98,9 @@ export function expandDefaults(
   }
 
   function include(entry: Entry, name: string, parent: Parent, isOption: boolean): DefaultsList["parts"] {
-    const written = isOption ? (entry.group as string) : name.slice(0, Math.max(0, name.lastIndexOf("/")) || +(name[0] === "/"));
+    const written = isOption
+      ? (entry.group as string)
+      : name.slice(0, Math.max(0, name.lastIndexOf("/")) || +(name[0] === "/"));
     const group = groupOf(written, parent);
     const option = isOption ? name : posix.basename(name);
     const path = posix.join(group, option);
@@ -104,7 +109,8 @@ export function expandDefaults(
     if (!file && (entry.optional || /^hydra\//.test(path))) return [];
     if (!file) throw new UsageError(`${entry.from}: ${notFound(files, group, option)}`);
     const chain = [...parent.chain, path];
-    if (parent.chain.includes(path)) throw new UsageError(`${entry.from}: the defaults form a cycle: ${chain.join(" -> ")}.`);
+    if (parent.chain.includes(path))
+      throw new UsageError(`${entry.from}: the defaults form a cycle: ${chain.join(" -> ")}.`);
     if (chain.length > MAX_DEPTH) throw new UsageError(`${entry.from}: ${TOO_DEEP}.`);
     if (++loaded > MAX_POINTS) throw new UsageError(`${entry.from}: the defaults expand to over 100,000 files.`);
     const destination = packageOf(entry.package ?? headerOf(file, group, option), written, parent);
@@ -115,7 +121,9 @@ export function expandDefaults(
     if (!text.includes("${")) return text;
     const refuse = (what: string): never => {
       const known = [...choices.keys()].join(", ");
-      throw new UsageError(`${from}: a defaults list can refer only to the choices of groups (${known}), not to ${what}.`);
+      throw new UsageError(
+        `${from}: a defaults list can refer only to the choices of groups (${known}), not to ${what}.`,
+      );
     };
     const lookUp = (_dots: number, keys: readonly string[]) => choices.get(keys.join(".")) ?? refuse(keys.join("."));
     return String(evaluateText(text, { lookUp, call: (_name, _args, source) => refuse(source) }));
@@ -161,7 +169,8 @@ function notFound(files: ConfigFiles, group: string, option: string): string {
   const options = files.options(group);
   if (group && options) return `the group ${group} has no option ${option}. ${offer(option, options)}`;
   const hint = "A config that Python registers in Hydra's ConfigStore cannot be read here; write it as YAML.";
-  if (group) return `there is no group ${group}. ${offer(group, files.subgroups(posix.dirname(group).replace(/^\.$/, "")))}`;
+  if (group)
+    return `there is no group ${group}. ${offer(group, files.subgroups(posix.dirname(group).replace(/^\.$/, "")))}`;
   return `there is no file ${option}.yaml. ${offer(option, options ?? [])} ${hint}`;
 }
 

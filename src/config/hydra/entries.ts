@@ -42,7 +42,8 @@ function readEntry(item: Node): Entry {
     throw new UsageError(`${from}: ${showNode(item)} is not an entry of a defaults list. Write ${forms}.`);
   }
   const [, value] = pair;
-  const choice = value.kind === "list" ? value.items.map(optionName) : showNode(value) === "null" ? null : optionName(value);
+  const choice =
+    value.kind === "list" ? value.items.map(optionName) : showNode(value) === "null" ? null : optionName(value);
   const [optional, override] = [words.includes("optional"), words.includes("override")];
   return { group, choice, package: destination, optional, override, from };
 }

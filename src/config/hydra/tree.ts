@@ -43,7 +43,10 @@ export class HydraTree {
   /** Every group that has options, Hydra's own excepted. */
   groups(within = ""): Record<string, string[]> {
     const groups = this.files.subgroups(within).filter((group) => group !== "hydra");
-    const entries = groups.flatMap((group) => [[group, this.files.options(group) ?? []], ...Object.entries(this.groups(group))]);
+    const entries = groups.flatMap((group) => [
+      [group, this.files.options(group) ?? []],
+      ...Object.entries(this.groups(group)),
+    ]);
     return Object.fromEntries(entries.filter(([, options]) => options?.length));
   }
 
@@ -56,7 +59,10 @@ export class HydraTree {
     const rules: MergeRules = { hydra: { dereference: (node, path) => referredMapping(config, node, path) ?? node } };
     for (const part of parts) {
       const keys = part.package === "" ? [] : part.package.split(".");
-      const placed = keys.reduceRight((inner, key) => withEntry(emptyMapping(inner.from), key, inner), part.file.content);
+      const placed = keys.reduceRight(
+        (inner, key) => withEntry(emptyMapping(inner.from), key, inner),
+        part.file.content,
+      );
       config = merge(config, placed, rules) as Mapping;
     }
     const hydra = config.entries.get("hydra");

@@ -31,7 +31,9 @@ export interface Section {
 export function applyOverride(section: Section, override: Override): Mapping {
   const { action, value, text: from } = override;
   if (isSweep(value)) {
-    throw new UsageError("this is a sweep, which needs -m. For a list write [a,b], and put text with a comma in quotes.");
+    throw new UsageError(
+      "this is a sweep, which needs -m. For a list write [a,b], and put text with a comma in quotes.",
+    );
   }
   const inLauncher = section.prefix.length > 0;
 
@@ -71,12 +73,16 @@ export function applyOverride(section: Section, override: Override): Mapping {
     if (action === "delete") {
       const expected = given && (given.kind === "scalar" ? readAs(given, field) : untypedValue(given));
       if (old && expected !== null && expected !== undefined && !same(expected, writtenValue(old))) {
-        throw new UsageError(`${pathText(path)} is ${showNode(old)}. To remove it whatever it is, write ${override.head}`);
+        throw new UsageError(
+          `${pathText(path)} is ${showNode(old)}. To remove it whatever it is, write ${override.head}`,
+        );
       }
       return undefined;
     }
     if (action === "add" && old && old.from !== DEFAULT && !isVacant(old) && given?.kind === "scalar") {
-      throw new UsageError(`${pathText(path)} is already ${showNode(old)} (${old.from}). Leave out the +, or write ++.`);
+      throw new UsageError(
+        `${pathText(path)} is already ${showNode(old)} (${old.from}). Leave out the +, or write ++.`,
+      );
     }
     return assign(old, given as Written, field, path);
   }
@@ -98,7 +104,10 @@ export function applyOverride(section: Section, override: Override): Mapping {
       const below = fieldsBelow(typed, { kind: "list", items: [], from });
       const model = itemModel(old);
       const items = given.items.map((item, index) => {
-        const node = assign(item.kind === "scalar" ? model : undefined, item, below.of(String(index)), [...path, `${index}`]);
+        const node = assign(item.kind === "scalar" ? model : undefined, item, below.of(String(index)), [
+          ...path,
+          `${index}`,
+        ]);
         return { ...node, previous: undefined };
       });
       return { kind: "list", items, from, previous: old };

@@ -2,7 +2,15 @@ import { UsageError } from "../errors.ts";
 import { MAX_POINTS } from "../limits.ts";
 import { offer } from "../suggest.ts";
 import { isInteger, isNumeric, readNumber, type Scalar, toFloat, toInteger } from "../values.ts";
-import { isSweep, type Sweep, toWritten, type Written, type WrittenScalar, writtenDict, writtenList } from "./written.ts";
+import {
+  isSweep,
+  type Sweep,
+  toWritten,
+  type Written,
+  type WrittenScalar,
+  writtenDict,
+  writtenList,
+} from "./written.ts";
 
 type Element = Written | Sweep;
 export interface Argument {
@@ -64,7 +72,12 @@ function choice(args: Element[]): Element {
 function range(args: Element[], named: Keywords): Element {
   const [first = named.start, second = named.stop, third = named.step] = args;
   const bounds = [second ? first : toWritten(0), second ?? first, third ?? toWritten(1)].map((bound) => {
-    if (args.length <= 3 && bound?.kind === "scalar" && isNumeric(bound.value) && Number.isFinite(Number(bound.value))) {
+    if (
+      args.length <= 3 &&
+      bound?.kind === "scalar" &&
+      isNumeric(bound.value) &&
+      Number.isFinite(Number(bound.value))
+    ) {
       return bound.value;
     }
     throw new UsageError("range() takes finite numbers: range(stop), range(start,stop) or range(start,stop,step)");
@@ -119,7 +132,11 @@ function shuffle(args: Element[], named: Keywords): Element {
   const subject = subjectOf(args, named);
   if (subject.kind === "list") throw new UsageError("shuffling a list would give another plan each time. Write it out");
   const drawn = (items: Written[]) => items.map((item) => ({ item, place: Math.random() }));
-  return reorder(subject, (items) => drawn(items).sort((a, b) => a.place - b.place).map(({ item }) => item));
+  return reorder(subject, (items) =>
+    drawn(items)
+      .sort((a, b) => a.place - b.place)
+      .map(({ item }) => item),
+  );
 }
 
 function reorder(subject: Element, order: (items: Written[]) => Written[]): Element {

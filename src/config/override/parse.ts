@@ -49,7 +49,8 @@ function readValue(scanner: Scanner): Written | Sweep {
 }
 
 function readElement(scanner: Scanner): Written | Sweep {
-  if (scanner.take(/\[[ \t]*/y)) return writtenList(scanner.sequence(CLOSE_LIST, "]", () => single(readElement(scanner))));
+  if (scanner.take(/\[[ \t]*/y))
+    return writtenList(scanner.sequence(CLOSE_LIST, "]", () => single(readElement(scanner))));
   if (scanner.take(/\{[ \t]*/y)) return readDict(scanner);
   if (scanner.sees(/['"]/y)) return readQuoted(scanner);
   const name = scanner.take(/[A-Za-z_][\w-]*(?=[ \t]*\()/y);

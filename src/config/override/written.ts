@@ -16,8 +16,7 @@ export interface WrittenScalar {
 }
 
 export type Sweep =
-  | { kind: "sweep"; options: Written[]; isRange?: boolean }
-  | { kind: "glob"; include: string[]; exclude: string[] };
+  { kind: "sweep"; options: Written[]; isRange?: boolean } | { kind: "glob"; include: string[]; exclude: string[] };
 
 export function isSweep(value: Written | Sweep | undefined): value is Sweep {
   return value?.kind === "sweep" || value?.kind === "glob";

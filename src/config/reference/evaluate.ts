@@ -43,7 +43,9 @@ export function concatenate(values: unknown[]): string | Late {
   let length = 0;
   for (const value of values) {
     if (!(value instanceof Late) && findLate(value)) {
-      throw new UsageError("puts a list or a mapping that holds a late value into text. Refer to its items one by one.");
+      throw new UsageError(
+        "puts a list or a mapping that holds a late value into text. Refer to its items one by one.",
+      );
     }
     for (const piece of value instanceof Late ? value.pieces : [pythonText(value)]) {
       length += typeof piece === "string" ? piece.length : piece.source.length;
@@ -62,7 +64,8 @@ function interpolate(part: Interpolation, scope: Scope): unknown {
   const args = part.kind === "call" ? part.args.map((argument) => evaluateArgument(argument, scope)) : [];
   const asWritten = (): Late => new Late([{ source: part.source }], "foreign");
   if (isForeign(names) || isForeign(args)) return asWritten();
-  if (findLate(names)) throw new UsageError(`chooses a key by a late value in ${part.source}, which a plan cannot hold.`);
+  if (findLate(names))
+    throw new UsageError(`chooses a key by a late value in ${part.source}, which a plan cannot hold.`);
   // A nested reference may give several keys at once, as `a.b` does.
   const keys = names.flatMap((name) => pythonText(name).split("."));
   const value = part.kind === "key" ? scope.lookUp(part.dots, keys) : scope.call(keys.join("."), args, part.source);

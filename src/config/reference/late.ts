@@ -1,4 +1,4 @@
-import { isRecord, mapLeaves, numberText, isNumeric, readScalar } from "../values.ts";
+import { isNumeric, isRecord, mapLeaves, numberText, readScalar } from "../values.ts";
 
 type Piece = string | { source: string };
 
@@ -42,7 +42,9 @@ function doubleLastBackslashes(text: string): string {
 
 /** Resolved data with every string a template again. */
 export function toTemplates(value: unknown): unknown {
-  return mapLeaves(value, (leaf) => (typeof leaf === "string" ? escapeText(leaf) : leaf instanceof Late ? `${leaf}` : leaf));
+  return mapLeaves(value, (leaf) =>
+    typeof leaf === "string" ? escapeText(leaf) : leaf instanceof Late ? `${leaf}` : leaf,
+  );
 }
 
 /** The first late value within resolved data for which `test` holds. */
@@ -61,7 +63,9 @@ export function argumentText(value: unknown): string {
   if (isNumeric(value)) return numberText(value);
   if (Array.isArray(value)) return `[${value.map(argumentText).join(",")}]`;
   if (isRecord(value)) {
-    const pairs = Object.entries(value).map(([key, item]) => `${key.replace(/[\\[\]{}:, ]/g, "\\$&")}:${argumentText(item)}`);
+    const pairs = Object.entries(value).map(
+      ([key, item]) => `${key.replace(/[\\[\]{}:, ]/g, "\\$&")}:${argumentText(item)}`,
+    );
     return `{${pairs.join(",")}}`;
   }
   if (typeof value === "string" && /^[\w./-]+$/.test(value) && readScalar(value) === value) return value;

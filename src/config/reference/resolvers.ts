@@ -43,7 +43,9 @@ export function callBuiltIn(name: string, args: unknown[], source: string, scope
   const most = ["oc.env", "oc.select", "oc.deprecated"].includes(name) ? 2 : 1;
   if (args.length === 0 || args.length > most) {
     const count = most === 1 ? "one argument" : "one or two arguments";
-    throw new UsageError(`gives ${name} ${args.length} arguments, and it takes ${count}. Put text with a comma in quotes.`);
+    throw new UsageError(
+      `gives ${name} ${args.length} arguments, and it takes ${count}. Put text with a comma in quotes.`,
+    );
   }
   const early = EARLY[name];
   if (early && !(name === "oc.decode" && findLate(args))) return early(args, scope);
@@ -72,7 +74,8 @@ export function decode(text: unknown, scope: Scope): unknown {
 }
 
 function keyOf(key: unknown): [dots: number, keys: Path] {
-  if (typeof key !== "string") throw new UsageError(`gives ${showValue(key)} where a resolver needs the name of a key.`);
+  if (typeof key !== "string")
+    throw new UsageError(`gives ${showValue(key)} where a resolver needs the name of a key.`);
   return [key.search(/[^.]|$/), splitPath(key)];
 }
 

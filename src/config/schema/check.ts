@@ -30,7 +30,12 @@ export function checkScalar(value: unknown, field: Field | undefined, strictlyEa
 }
 
 function checkUntyped(value: unknown, field: Field | undefined, strictlyEarly: boolean): unknown {
-  if (typeof value === "number" && Number.isInteger(value) && !isInteger(value) && Number(value.toPrecision(15)) !== value) {
+  if (
+    typeof value === "number" &&
+    Number.isInteger(value) &&
+    !Number.isSafeInteger(value) &&
+    Number(value.toPrecision(15)) !== value
+  ) {
     throw new UsageError("is past 2^53, where JavaScript rounds. Write an integer as 123n, or a float as float(...).");
   }
   return field?.outer ? checkScalar(value, field.outer, strictlyEarly) : value;
@@ -38,13 +43,19 @@ function checkUntyped(value: unknown, field: Field | undefined, strictlyEarly: b
 
 /** An integer past 2^53 as a float, if that loses nothing. */
 function widen(value: unknown): unknown {
-  return typeof value === "bigint" && Number.isFinite(Number(value)) && BigInt(Number(value)) === value ? Number(value) : value;
+  return typeof value === "bigint" && Number.isFinite(Number(value)) && BigInt(Number(value)) === value
+    ? Number(value)
+    : value;
 }
 
 function parse(input: unknown, field: Field): unknown {
   const result = field.schema.safeParse(input);
   if (result.success) return result.data;
-  throw new UsageError(issuesOf(input, field).map((issue) => issue.message).join("\n"));
+  throw new UsageError(
+    issuesOf(input, field)
+      .map((issue) => issue.message)
+      .join("\n"),
+  );
 }
 
 function issuesOf(input: unknown, field: Field): z.core.$ZodIssue[] {
@@ -53,13 +64,17 @@ function issuesOf(input: unknown, field: Field): z.core.$ZodIssue[] {
   return issues.flatMap((issue) => {
     const isOtherType = ({ code, path }: z.core.$ZodIssue) => !path.length && /^invalid_(type|value)$/.test(code);
     const close = issue.code === "invalid_union" ? issue.errors.filter((errors) => !errors.some(isOtherType)) : [];
-    return close.length === 1 ? (close[0] ?? []).map((one) => ({ ...one, path: [...issue.path, ...one.path] })) : [issue];
+    return close.length === 1
+      ? (close[0] ?? []).map((one) => ({ ...one, path: [...issue.path, ...one.path] }))
+      : [issue];
   });
 }
 
 /** Checks a list or a mapping whose children are all valid: its length, its refinements, its transforms. */
 export function checkWhole(value: unknown, node: Node, field: Field): { issues: z.core.$ZodIssue[]; output?: unknown } {
-  const plain = mapLeaves(value, (leaf) => (leaf instanceof Late ? String(leaf) : leaf instanceof Float ? leaf.value : leaf));
+  const plain = mapLeaves(value, (leaf) =>
+    leaf instanceof Late ? String(leaf) : leaf instanceof Float ? leaf.value : leaf,
+  );
   const isForInstantiate = (issue: z.core.$ZodIssue) =>
     issue.code === "unrecognized_keys" && issue.keys.every((key) => INSTANTIATION_KEYS.includes(key));
   // zod skips refinements after an unknown key, so the keys that only `instantiate` reads are taken out.
@@ -70,7 +85,9 @@ export function checkWhole(value: unknown, node: Node, field: Field): { issues: 
   const issues = issuesOf(plain, field).filter((issue) => {
     const found = valueAt(value, issue.path.map(String));
     // Each child has passed already, some as a bigint and some by being late.
-    return !(found instanceof Late) && !(containerFor(field, node) && isInteger(found) && issue.code === "invalid_type");
+    return (
+      !(found instanceof Late) && !(containerFor(field, node) && isInteger(found) && issue.code === "invalid_type")
+    );
   });
   if (issues.length > 0 || !field.transforms) return { issues };
   const output = field.schema.safeParse(plain).data;

@@ -43,9 +43,21 @@ export function wordIssue(issue: z.core.$ZodRawIssue, field: Field): string | un
       return `must be one of ${legal.join(", ")}.${typeof input === "string" && advice.endsWith("?") ? ` ${advice}` : ""}`;
     }
     case "too_small":
-      return bound(issue.origin, issue.inclusive === false ? "more than" : "at least", issue.minimum, issue.exact, field);
+      return bound(
+        issue.origin,
+        issue.inclusive === false ? "more than" : "at least",
+        issue.minimum,
+        issue.exact,
+        field,
+      );
     case "too_big":
-      return bound(issue.origin, issue.inclusive === false ? "less than" : "at most", issue.maximum, issue.exact, field);
+      return bound(
+        issue.origin,
+        issue.inclusive === false ? "less than" : "at most",
+        issue.maximum,
+        issue.exact,
+        field,
+      );
     case "not_multiple_of": {
       const below = Math.floor(Number(input) / issue.divisor) * issue.divisor;
       return `must be a multiple of ${issue.divisor}, such as ${below > 0 ? `${below} or ` : ""}${below + issue.divisor}.`;

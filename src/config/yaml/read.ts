@@ -14,12 +14,16 @@ export function readYamlFile(file: string): unknown {
 /** `name` is how messages call the file. */
 export function readConfigText(file: string, name: string): string {
   try {
-    if (statSync(file).size > MAX_FILE_BYTES) throw new UsageError(`${name} is over the limit of 16 MiB for a config file.`);
+    if (statSync(file).size > MAX_FILE_BYTES)
+      throw new UsageError(`${name} is over the limit of 16 MiB for a config file.`);
     return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));
   } catch (error) {
     if (error instanceof UsageError) throw error;
-    if (codeOf(error) === "ERR_ENCODING_INVALID_ENCODED_DATA") throw new UsageError(`${name} is not UTF-8. Save it as UTF-8.`);
-    throw new UsageError(`cannot read ${name}: ${codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error)}`);
+    if (codeOf(error) === "ERR_ENCODING_INVALID_ENCODED_DATA")
+      throw new UsageError(`${name} is not UTF-8. Save it as UTF-8.`);
+    throw new UsageError(
+      `cannot read ${name}: ${codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error)}`,
+    );
   }
 }
 

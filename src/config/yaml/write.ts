@@ -5,7 +5,9 @@ import { floatText, isInteger, isNumeric, isRecord } from "../values.ts";
  * `1e-08`, `no` and `12:30:00` mean something else, so text is quoted unless it is plainly a word or a path.
  */
 export function yamlText(value: unknown): string {
-  return `${yamlLines(value).map((line) => line.text).join("\n")}\n`;
+  return `${yamlLines(value)
+    .map((line) => line.text)
+    .join("\n")}\n`;
 }
 
 export interface YamlLine {
@@ -38,7 +40,10 @@ function inline(value: unknown): string | undefined {
 
 function scalarText(value: unknown): string {
   if (isInteger(value)) return String(value);
-  if (isNumeric(value)) return floatText(Number(value)).replace(/^(-?\d)e/, "$1.0e").replace(/inf|nan/, ".$&");
+  if (isNumeric(value))
+    return floatText(Number(value))
+      .replace(/^(-?\d)e/, "$1.0e")
+      .replace(/inf|nan/, ".$&");
   if (typeof value !== "string") return String(value);
   if (/^[A-Za-z_/][\w./-]*$/.test(value) && !/^(y|n|yes|no|on|off|true|false|null)$/i.test(value)) return value;
   // PyYAML refuses these characters raw, or takes them as line breaks.
