@@ -44,9 +44,14 @@ function withNeeds(requires: Requires = {}): Requires {
   if (typeof requires !== "object") return requires;
   const { files = [], min_gpus = ({ trainer }: TrainingConfig) => (trainer.device === "cuda" ? 1 : 0) } = requires;
   if (typeof files === "string") return { ...requires, min_gpus };
-  const own = (config: TrainingConfig): string[] =>
-    typeof files === "function"
-      ? files(config)
-      : files.map((file) => (typeof file === "function" ? file(config) : file));
-  return { ...requires, min_gpus, files: (config) => [...requiredFiles(config), ...own(config)] };
+  return {
+    ...requires,
+    min_gpus,
+    files: (config, templates) => [
+      ...requiredFiles(templates),
+      ...(typeof files === "function"
+        ? files(config, templates)
+        : files.map((file) => (typeof file === "function" ? file(config, templates) : file))),
+    ],
+  };
 }
