@@ -1,0 +1,59 @@
+import * as z from "zod";
+import type { Cluster } from "../../schemas/cluster.ts";
+import type { RunRecord } from "../../schemas/run.ts";
+import { UsageError } from "../../src/config/errors.ts";
+import type { RunFolder } from "../../src/runs/folder.ts";
+
+const jobSchema = z.object({
+  attempt: z.int().describe("The attempt that was submitted. Requeues and restarts add later ones."),
+  submission: z
+    .string()
+    .regex(/^\w[\w.-]*$/)
+    .describe("Its folder in the cluster's `jobs/`."),
+  part: z.int().describe("Which of the submission's scripts runs it."),
+  task: z.int().optional().describe("Its index in a job array."),
+  name: z.string().describe("Slurm's name for the job, which tells it from a later job with the same id."),
+  monitored: z.boolean().describe("Whether the cluster has a Node to run the callbacks in the job."),
+  id: z
+    .string()
+    .regex(/^\d+(_\d+)?$/)
+    .optional()
+    .describe("Slurm's id. Absent until sbatch has been heard from."),
+  federated: z.string().optional().describe("The Slurm cluster, where sbatch named one."),
+});
+
+/** A run's latest job, as `run.json` records it under `launcher.job`. */
+export type JobRecord = z.infer<typeof jobSchema>;
+
+export function makeHandle(place: string, cluster: Cluster, recipe: string, id: string): RunRecord["launcher"] {
+  return { kind: "slurm", place, cluster, dir: inCluster(cluster, runPath({ recipe, id })) };
+}
+
+export function jobOf(run: RunFolder): JobRecord | undefined {
+  const job = jobSchema.optional().safeParse(run.record.launcher.job);
+  if (!job.success) throw new UsageError(`${run.path("run.json")} is damaged: ${z.prettifyError(job.error)}`);
+  return job.data;
+}
+
+export function recordJob(run: RunFolder, job: JobRecord): void {
+  run.update({ launcher: { ...run.record.launcher, job } });
+}
+
+/** Adds what `sbatch --parsable` printed: `12`, or `12;cluster`. */
+export function withId(job: JobRecord, printed: string): JobRecord {
+  const [id, federated] = printed.split(";");
+  return { ...job, id: job.task === undefined ? id : `${id}_${job.task}`, ...(federated ? { federated } : {}) };
+}
+
+/** A run's folder, relative to the cluster's `dir`. It needs no quotes. */
+export function runPath({ recipe, id }: Pick<RunRecord, "recipe" | "id">): string {
+  return `runs/${plainName(recipe)}/${plainName(id)}`;
+}
+
+export function inCluster({ dir }: Cluster, path: string): string {
+  return `${dir.replace(/\/+$/, "")}/${path}`;
+}
+
+export function plainName(text: string): string {
+  return text.replace(/^\W|[^\w.-]/g, "_").slice(0, 64) || "_";
+}

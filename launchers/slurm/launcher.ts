@@ -1,0 +1,112 @@
+import type { Cluster } from "../../schemas/cluster.ts";
+import { isRecipeError } from "../../src/config/errors.ts";
+import type { Dialog, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
+import { remoteHost } from "../ssh/host.ts";
+import { inCluster, jobOf, makeHandle, runPath } from "./handle.ts";
+import { jobScript } from "./job-script.ts";
+import { poll } from "./poll.ts";
+import { examine, type Facts, type Finding, preflight } from "./preflight.ts";
+import { resourcesOf } from "./resources.ts";
+import { Site } from "./site.ts";
+import { stop } from "./stop.ts";
+import { DEFAULT_ARRAY_SIZE, planSubmission } from "./submission.ts";
+import { submit } from "./submit.ts";
+import { survey } from "./survey.ts";
+import { unusedSnapshots } from "./upload.ts";
+
+/** Someone who follows a job would rather wait for the link than start again. */
+const FOLLOWING_PATIENCE_SECONDS = 24 * 3600;
+
+export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): Launcher {
+  const site = new Site(name, cluster, dialog);
+  const host = remoteHost(site.connection);
+  const lastStates = new Map<string, JobState>();
+  let facts: Facts | undefined;
+  let firstPoll: number | undefined;
+
+  return {
+    /** Brisk at first, when jobs start or fail, and then gentle on the controller. */
+    get pollMilliseconds() {
+      return Math.min(5000, 500 + (Date.now() - (firstPoll ?? Date.now())) / 60);
+    },
+
+    handle: (recipe, id) => makeHandle(name, cluster, recipe, id),
+
+    async describe(launches, options) {
+      const submission = planSubmission(launches, options, site, DEFAULT_ARRAY_SIZE);
+      if (submission.inTurn) dialog.notice("Each of these scripts is submitted to start after the one before it.");
+      return submission.jobs.map((job) => jobScript(job, submission, cluster).trimEnd()).join("\n\n");
+    },
+
+    async preflight(launches, options) {
+      facts = await preflight(site, launches, options);
+    },
+
+    async start(launches, options) {
+      facts ??= await preflight(site, launches, options);
+      const ids = await submit(site, planSubmission(launches, options, site, facts.arraySize), facts.hasNode);
+      const what = launches.length > 1 ? `${launches.length} runs as job${ids.length > 1 ? "s" : ""}` : "job";
+      dialog.notice(`Submitted ${what} ${ids.join(", ")} to ${name}.`);
+      for (const caveat of caveats(name, facts, launches, options)) dialog.notice(caveat);
+    },
+
+    async poll(runs) {
+      if (firstPoll !== undefined) site.connection.patienceSeconds = FOLLOWING_PATIENCE_SECONDS;
+      firstPoll ??= Date.now();
+      const { states, trouble } = await poll(site, runs);
+      return runs.map(({ dir }, index) => {
+        // While the controller restarts, a job that was seen alive is taken to be so still.
+        const state = states[index] ?? { phase: lastStates.get(dir)?.phase ?? "unknown", detail: trouble };
+        lastStates.set(dir, state);
+        return state;
+      });
+    },
+
+    stop: (runs, request) => stop(site, runs, request),
+    home: async (run) => ({ host, dir: inCluster(cluster, runPath(run.record)) }),
+    unusedSnapshots: async () => ({ host, snapshots: await unusedSnapshots(site) }),
+
+    async torchVersion(plan) {
+      const { python, container } = resourcesOf(plan.launcher, cluster);
+      if (container) return undefined;
+      const { pythons } = await survey(site, { pythons: [python], paths: [], variables: [], requests: [] });
+      return /^\d+\.\d+\.\d+\n(\S+)$/m.exec(pythons.get(python)?.text ?? "")?.[1];
+    },
+
+    close: () => site.connection.close(),
+  };
+}
+
+/** The pre-flight alone. */
+export async function doctorCluster(name: string, cluster: Cluster, dialog: Dialog): Promise<Finding[]> {
+  const site = new Site(name, cluster, dialog);
+  try {
+    const findings = await examine(site);
+    return [{ name: "login", ok: true, message: cluster.ssh?.host ?? "this machine" }, ...findings];
+  } catch (error) {
+    if (!isRecipeError(error)) throw error;
+    return [{ name: error.exitCode === 2 ? "settings" : "login", ok: false, message: error.message }];
+  } finally {
+    await site.connection.close();
+  }
+}
+
+function caveats(
+  name: string,
+  { hasNode }: Facts,
+  launches: readonly Launch[],
+  { after = [] }: LaunchOptions,
+): string[] {
+  const where = hasNode
+    ? `Callbacks run inside the job, on the Node of ${name}.`
+    : `${name} has no Node 20, so callbacks run on this machine: while recipe follows the job, and at recipe status.`;
+  const judged = launches.some(({ plan }) => plan.callbacks.length > 0 || plan.launcher.stall_timeout !== undefined);
+  const unjudged = after.filter((run) => !jobOf(run)?.monitored && run.plan().callbacks.length > 0);
+  const parents = `${unjudged[0]?.id}${unjudged.length > 1 ? ` and ${unjudged.length - 1} more` : ""}`;
+  return [
+    ...(judged ? [where] : []),
+    ...(unjudged.length > 0
+      ? [`The callbacks of ${parents} cannot run in its job, so only its exit code will count.`]
+      : []),
+  ];
+}

@@ -1,0 +1,122 @@
+import { existsSync } from "node:fs";
+import { RunFolder } from "../../src/runs/folder.ts";
+import type { JobState } from "../../src/runs/launcher.ts";
+import { isAlive } from "../../src/runs/owner.ts";
+import { shellQuote } from "../../src/runs/shell.ts";
+import type { Part } from "../ssh/parts.ts";
+import { type JobRecord, jobOf, recordJob, withId } from "./handle.ts";
+import { Mirror } from "./mirror.ts";
+import { type Site, shellSource } from "./site.ts";
+import { hasEnded, jobState, parseRows, type SlurmWord, wordOn } from "./slurm-state.ts";
+
+/** The most events that one remote command brings. */
+const BUDGET_BYTES = 32 << 20;
+
+interface Polled {
+  mirror: Mirror;
+  job: JobRecord;
+  /** Whether the process that submits the job is still at work. */
+  submitting: boolean;
+}
+
+/** The state of each run, or undefined where it depends on a Slurm that does not answer; `trouble` then says why. */
+export async function poll(
+  site: Site,
+  runs: readonly RunFolder[],
+): Promise<{ states: (JobState | undefined)[]; trouble?: string }> {
+  const local = runs.map(lookLocally);
+  const polled = local.filter((entry) => "mirror" in entry);
+  const answers = polled.length > 0 ? await askCluster(site, polled) : [];
+  const said = (kind: string): Part[] => answers.filter(({ label }) => label[0] === kind);
+
+  const ids = new Map(said("id").map(({ label, data }) => [`${label[1]} ${label[2]}`, `${data}`]));
+  for (const entry of polled) {
+    const printed = entry.job.id ? undefined : ids.get(`${entry.job.submission} ${entry.job.part}`);
+    if (!printed) continue;
+    entry.job = withId(entry.job, printed);
+    if (!entry.submitting) recordJob(entry.mirror.run, entry.job);
+  }
+
+  const [queue] = said("queue");
+  const failed = queue && queue.label[1] !== "0" && !queue.data.includes("Invalid job id");
+  const trouble = failed ? `Slurm does not answer: ${queue.data}` : undefined;
+  const rows = parseRows(`${queue?.data ?? ""}`);
+  const isOpen = ({ mirror, job }: Polled) => job.id && !wordOn(job, rows) && (!mirror.exit || mirror.exit.next);
+  const history = trouble ? new Map() : await askAccounting(site, polled.filter(isOpen));
+  const submissions = new Map(said("submission").map(({ label, data }) => [label[1], `${data}`]));
+
+  const states = local.map((entry) => {
+    if (!("mirror" in entry)) return entry;
+    const { job, mirror } = entry;
+    const { run, attempt, exit } = mirror;
+    if (!job.id) return unsubmitted(mirror, submissions.get(job.submission));
+    if (trouble && (!exit || exit.next)) return undefined;
+    const word = wordOn(job, rows) ?? wordOn(job, history);
+    const state = jobState({ id: job.id, word, exit, cancelled: run.stopRequest(attempt) !== undefined });
+    if (state.exit) run.setExit(attempt, state.exit);
+    return state;
+  });
+  return { states, trouble };
+}
+
+function lookLocally(run: RunFolder): JobState | Polled {
+  const mirror = new Mirror(run);
+  if (existsSync(run.attemptPath(mirror.attempt, "exit.json"))) return { phase: "ended" };
+  const owner = run.owner(mirror.attempt);
+  const isCurrent = (job: JobRecord | undefined) => job !== undefined && (!owner || job.attempt === mirror.attempt);
+  const known = jobOf(run);
+  if (known?.id && isCurrent(known)) return { mirror, job: known, submitting: false };
+
+  // Another process is submitting, or was. Whether it lives is asked first, so that what it wrote is not missed.
+  const submitting = owner !== undefined && isAlive(owner) !== false;
+  const job = jobOf(new RunFolder(run.dir));
+  if (job && isCurrent(job)) return { mirror, job, submitting };
+  return unsubmitted(mirror, submitting ? "busy" : "done");
+}
+
+function unsubmitted({ run, attempt }: Mirror, submission: string | undefined): JobState {
+  if (submission === "busy") return { phase: "pending", detail: "being submitted" };
+  if (submission === "stuck") return { phase: "unknown", detail: "the submission began, and never ended" };
+  run.setExit(attempt, { code: 1, time: Date.now() / 1000, cause: "lost", message: "the job was never submitted" });
+  return { phase: "ended" };
+}
+
+/** Slurm is asked first and the files are read after, so that nothing is missing from a job that has ended. */
+async function askCluster(site: Site, polled: readonly Polled[]): Promise<Part[]> {
+  const unheard = polled.filter(({ job }) => !job.id);
+  const submissions = unheard.map(
+    ({ job, submitting }) => `send_submission ${job.submission} ${submitting ? "" : "abandon"}`,
+  );
+  for (;;) {
+    const parts = await site.ask("ask about the jobs", [
+      shellSource("login-node"),
+      ...addressJobs(polled.map(({ job }) => job)),
+      ...new Set(submissions),
+      "send_queue",
+      `recipe_budget=${BUDGET_BYTES}`,
+      ...polled.map(({ mirror }, index) => mirror.request(index)),
+    ]);
+    const answers = parts.filter(({ label }) => ["submission", "id", "queue"].includes(label[0] as string));
+    for (const part of parts.slice(answers.length)) polled[Number(part.label[1])]?.mirror.take(part);
+    if (parts.at(-1)?.label[0] !== "more") return answers;
+  }
+}
+
+/** sacct lags, so it is believed only where it says that a job has ended. It fails where there is no accounting. */
+async function askAccounting(site: Site, forgotten: readonly Polled[]): Promise<Map<string, SlurmWord>> {
+  if (forgotten.length === 0) return new Map();
+  const [answer] = await site.ask("ask sacct", [
+    ...addressJobs(forgotten.map(({ job }) => job)),
+    `SLURM_BITSTR_LEN=0 send_result history sacct -nPX --jobs="$recipe_ids" --format=JobID,State,ExitCode,JobName`,
+  ]);
+  return new Map([...parseRows(`${answer?.data}`)].filter(([, word]) => hasEnded(word)));
+}
+
+/** Lines that set `$recipe_ids`, with an array named once, and point Slurm's commands at the right cluster. */
+export function addressJobs(jobs: readonly JobRecord[]): string[] {
+  const ids = new Set(jobs.flatMap(({ id }) => id?.replace(/_.*/, "") ?? []));
+  const clusters = new Set(jobs.flatMap(({ federated }) => federated ?? []));
+  const choice = clusters.size > 0 ? [`export SLURM_CLUSTERS=${shellQuote([...clusters].join())}`] : [];
+  // Users set these to filter their own listings.
+  return [`recipe_ids=${[...ids].join()}`, ...choice, 'unset "${!SQUEUE_@}" "${!SCANCEL_@}"'];
+}

@@ -1,0 +1,178 @@
+import { join } from "node:path";
+import { launcherSchema } from "../../schemas/launcher.ts";
+import type { Plan } from "../../schemas/plan.ts";
+import { TRAINER_TARGET } from "../../schemas/task.ts";
+import { EnvironmentError, UsageError } from "../../src/config/errors.ts";
+import { checkLateValues, secretsOf } from "../../src/plan/late.ts";
+import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
+import { jobScript } from "./job-script.ts";
+import { arraySize, jobCountProblem, requestProblems } from "./limits.ts";
+import { expectedEnvironment, requiredFiles, variablesOf } from "./needs.ts";
+import type { Options } from "./options.ts";
+import { type Resources, resourcesOf } from "./resources.ts";
+import type { Site } from "./site.ts";
+import { DEFAULT_ARRAY_SIZE, planSubmission } from "./submission.ts";
+import { foldersNamedBy, type Survey, survey } from "./survey.ts";
+
+export interface Finding {
+  name: string;
+  ok: boolean;
+  message: string;
+}
+
+/** What a submission needs to know about the cluster. */
+export interface Facts {
+  arraySize: number;
+  hasNode: boolean;
+}
+
+/** Throws for all that would keep these from running, at once. */
+export async function preflight(site: Site, launches: readonly Launch[], options: LaunchOptions): Promise<Facts> {
+  const { cluster } = site;
+  const submission = planSubmission(launches, options, site, DEFAULT_ARRAY_SIZE);
+  for (const job of submission.jobs) {
+    jobScript(job, submission, cluster);
+    checkWithoutCluster(site, job.resources, job.launches);
+  }
+
+  const plans = launches.map(({ plan }) => plan);
+  const resources = submission.jobs.map((job) => job.resources);
+  const files = requiredFiles(launches, cluster, options.code?.files);
+  const found = await surveyFor(site, resources, files.paths, variablesOf(plans));
+  const findings = findingsOf(site, resources, found, plans.some(isTraining));
+  const problems = findings.filter(({ ok }) => !ok);
+
+  if (!found.setupFailure) {
+    // Paths that depend on the cluster's environment can be looked for only now.
+    const all = requiredFiles(launches, cluster, options.code?.files, found.variables);
+    const paths = all.paths.filter((path) => !files.paths.includes(path));
+    const later =
+      paths.length > 0 ? await survey(site, { paths, pythons: [], variables: [], requests: [] }) : undefined;
+    const missing = all.paths.filter((path) => found.missingPaths.has(path) || later?.missingPaths.has(path));
+    const absent = missing.map((path) => `${path} does not exist on ${site.name}`);
+    const contained = resources.some(({ container }) => container);
+    if (contained) for (const text of absent) site.dialog.notice(`${text}, unless the container has it.`);
+    const messages = [...all.problems, ...(contained ? [] : absent.map((text) => `${text}, and the run needs it.`))];
+    problems.push(...messages.map((message) => ({ name: "files", ok: false, message })));
+
+    const tooMany = jobCountProblem(launches.length, found);
+    if (tooMany) problems.push({ name: "jobs", ok: false, message: tooMany });
+    for (const plan of problems.length > 0 ? [] : plans) {
+      checkLateValues(plan, { env: expectedEnvironment(plan, found.variables, contained), clusterVars: cluster.vars });
+    }
+  }
+  if (problems.length > 0) {
+    const Failure = problems.every(({ name }) => name === "limits") ? UsageError : EnvironmentError;
+    throw new Failure([...new Set(problems.map(({ message }) => message))].join("\n"));
+  }
+  return { arraySize: arraySize(found), hasNode: found.node.ok };
+}
+
+/** The pre-flight of a one-node job with the cluster's own settings. */
+export async function examine(site: Site): Promise<Finding[]> {
+  const resources = [resourcesOf(launcherSchema.parse({}), site.cluster)];
+  const found = await surveyFor(site, resources, [], []);
+  const tooMany = jobCountProblem(1, found);
+  return [
+    ...findingsOf(site, resources, found, false),
+    ...(tooMany ? [{ name: "jobs", ok: false, message: tooMany }] : []),
+  ];
+}
+
+const isTraining = ({ task }: Plan): boolean => task?.kind === "python_function" && task.target === TRAINER_TARGET;
+
+function checkWithoutCluster(
+  { name, cluster }: Site,
+  { sbatch, srun, nodes }: Resources,
+  launches: readonly Launch[],
+): void {
+  const gpus = nodes * Number(sbatch["gpus-per-node"] ?? 0);
+  const countable = !["gres", "gpus", "gpus-per-task", "exclusive"].some((option) => sbatch[option]);
+  for (const { plan, run } of launches) {
+    const { min_gpus } = plan.launcher.requires;
+    if (countable && gpus < min_gpus) {
+      throw new UsageError(
+        `launcher.requires.min_gpus is ${min_gpus}, and the job asks for ${gpus}. Set launcher.gpus_per_node.`,
+      );
+    }
+    const secrets = secretsOf(plan);
+    if (secrets.length > 0 && ![sbatch, srun].every((options) => String(options.export).startsWith("ALL"))) {
+      throw new UsageError(
+        `The secret ${secrets[0]} travels in the job's environment, so the option export must begin with ALL.`,
+      );
+    }
+    if (!cluster.ssh && run.dir === join(String(run.record.launcher.dir).replace(/^~/, process.env.HOME ?? "~"))) {
+      throw new UsageError(
+        `The dir of ${name} would hold this project's own run folders. Give it a folder of its own.`,
+      );
+    }
+  }
+}
+
+function surveyFor(site: Site, resources: readonly Resources[], paths: string[], variables: string[]): Promise<Survey> {
+  return survey(site, {
+    pythons: [...new Set(resources.flatMap(({ python, container }) => (container ? [] : [python])))],
+    paths: [...new Set([...paths, ...foldersOf(site, resources)])],
+    variables: [...variables, "SBATCH_PARTITION"],
+    requests: requestsOf(resources),
+  });
+}
+
+function foldersOf({ cluster }: Site, resources: readonly Resources[]): string[] {
+  const images = resources.flatMap(({ container }) => container?.image ?? []);
+  const absolute = [...Object.values(cluster.links), ...images].filter((path) => /^~?\//.test(path));
+  return [...new Set([...absolute, ...resources.flatMap(({ sbatch }) => foldersNamedBy(sbatch))])];
+}
+
+function requestsOf(resources: readonly Resources[]): Options[] {
+  return [...new Map(resources.map(({ sbatch }) => [JSON.stringify(sbatch), sbatch])).values()];
+}
+
+function findingsOf(site: Site, resources: readonly Resources[], found: Survey, needsTorch: boolean): Finding[] {
+  const { name, cluster } = site;
+  const finding = (topic: string, problem: string | false | undefined, fine = ""): Finding => ({
+    name: topic,
+    ok: !problem,
+    message: problem || fine,
+  });
+  if (found.setupFailure) return [finding("setup", `A setup line of ${name} failed: ${found.setupFailure}`)];
+
+  const version = /^SLURM_VERSION\s*= (\S+)/m.exec(found.config.text)?.[1];
+  const accounting = /^AccountingStorageType\s*= \S*slurmdbd/m.test(found.config.text) ? "with" : "without";
+  const limits = found.config.ok
+    ? requestsOf(resources).flatMap((options, index) => requestProblems(options, found.requests[index], found))
+    : [];
+  const missing = foldersOf(site, resources).filter((path) => found.missingPaths.has(path));
+  const dirProblem = `${cluster.dir} cannot be made on ${name}: ${found.dir.text} is not a folder that you may write to.`;
+  return [
+    finding(
+      "slurm",
+      !found.config.ok && `Slurm does not work on ${name}: ${found.config.text}`,
+      `${version}, ${accounting} accounting`,
+    ),
+    ...(limits.length > 0 ? limits.map((problem) => finding("limits", problem)) : []),
+    finding("dir", !found.dir.ok && dirProblem, `${cluster.dir} is writable`),
+    ...missing.map((path) => finding("files", `${path} does not exist on ${name}.`)),
+    ...[...found.pythons].map(([python, { ok, text }]) => {
+      const [, major, minor, patch, torch] = /^(\d+)\.(\d+)\.(\d+)(?:\n(\S+))?$/m.exec(text) ?? [];
+      const advice = `Set python or setup for ${name} in recipe.yaml.`;
+      const problem =
+        (!ok && `${python} does not run on ${name} (${text.replace(/^bash: line \d+: /, "")}). ${advice}`) ||
+        (Number(major) * 100 + Number(minor) < 310 &&
+          `${python} on ${name} is Python ${major}.${minor}, and 3.10 is needed. ${advice}`) ||
+        (needsTorch && !torch && `${python} on ${name} has no PyTorch. ${advice}`);
+      return finding(
+        "python",
+        problem,
+        `${python} is ${major}.${minor}.${patch}, with ${torch ? `PyTorch ${torch}` : "no PyTorch"}`,
+      );
+    }),
+    finding(
+      "node",
+      false,
+      found.node.ok
+        ? `${found.node.text}: callbacks run in the job`
+        : "none (20 or later): callbacks run on this machine",
+    ),
+  ];
+}

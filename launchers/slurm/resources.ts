@@ -1,0 +1,92 @@
+import type { Cluster } from "../../schemas/cluster.ts";
+import { toSeconds } from "../../schemas/duration.ts";
+import { DEFAULT_GRACE_SECONDS, type LauncherSettings, ranksPerNode } from "../../schemas/launcher.ts";
+import { UsageError } from "../../src/config/errors.ts";
+import { fillLate } from "../../src/plan/late.ts";
+import { type Options, passedThrough, slurmSeconds, slurmTime } from "./options.ts";
+
+const DEFAULT_MAX_REQUEUES = 100;
+const MAX_SIGNAL_SECONDS = 65_535;
+
+/** All that a job takes from the plan's launcher and from the cluster. Runs for which it is equal can share an array. */
+export interface Resources {
+  nodes: number;
+  ranksPerNode: number;
+  mode: LauncherSettings["mode"];
+  sbatch: Options;
+  srun: Options;
+  python: string;
+  container: LauncherSettings["container"];
+  signal: NonNullable<LauncherSettings["signal"]>;
+  /** Nobody asked for a warning, so it must not kill a program that has no handler for it. */
+  signalIsDefault: boolean;
+  maxRequeues: number;
+  maxRestarts: number;
+}
+
+export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resources {
+  const { env, requires, ...scheduling } = planned;
+  const own = fillStrings(scheduling, "launcher", cluster) as typeof scheduling;
+  const { nodes, mode } = own;
+  const chosen = <Key extends keyof Cluster & keyof typeof own>(key: Key) => own[key] ?? cluster[key];
+  const requested = { ...sbatchOptions(cluster), ...sbatchOptions(own) };
+  if (requested.requeue === false) requested["no-requeue"] = true;
+
+  const limit = slurmSeconds(String(requested.time)) || Number.POSITIVE_INFINITY;
+  const grace = toSeconds(chosen("grace") ?? Math.min(DEFAULT_GRACE_SECONDS, limit / 4));
+  const signal = chosen("signal") ?? "USR1";
+  const tasksPerNode = mode === "rank" ? ranksPerNode(planned) : 1;
+  return {
+    nodes,
+    ranksPerNode: ranksPerNode(planned),
+    mode,
+    sbatch: {
+      nodes,
+      "ntasks-per-node": tasksPerNode,
+      "gpus-per-node": own.gpus_per_node || undefined,
+      signal: `B:${signal}@${Math.min(Math.ceil(grace), MAX_SIGNAL_SECONDS)}`,
+      requeue: !requested["no-requeue"],
+      "open-mode": "append",
+      export: "ALL",
+      ...requested,
+    },
+    srun: {
+      ...(mode === "head" ? { nodes: 1, ntasks: 1, overlap: true } : { ntasks: nodes * tasksPerNode }),
+      // Since Slurm 22.05, srun does not inherit this.
+      "cpus-per-task": requested["cpus-per-task"],
+      "kill-on-bad-exit": 1,
+      wait: 0,
+      export: "ALL",
+      ...passedThrough("srun", cluster.srun),
+      ...passedThrough("srun", own.srun),
+    },
+    python: chosen("python") ?? "python3",
+    container: chosen("container"),
+    signal,
+    signalIsDefault: chosen("signal") === undefined,
+    maxRequeues: chosen("max_requeues") ?? DEFAULT_MAX_REQUEUES,
+    maxRestarts: own.max_restarts,
+  };
+}
+
+function sbatchOptions(from: Omit<Cluster, "ssh" | "dir" | "setup" | "vars" | "links">): Options {
+  const { partition, account, qos, constraint, mem } = from;
+  const time = from.time && slurmTime(toSeconds(from.time));
+  const named = Object.entries({ time, partition, account, qos, constraint, "cpus-per-task": from.cpus_per_task, mem });
+  const set = named.filter(([, value]) => value !== undefined);
+  return { ...Object.fromEntries(set), ...passedThrough("sbatch", from.sbatch) };
+}
+
+/** These settings are needed to submit, so their late values are filled here and not in the job. */
+function fillStrings(value: unknown, path: string, cluster: Cluster): unknown {
+  if (typeof value === "string") {
+    if (/(?<!\\)\$\{secret:/.test(value)) {
+      throw new UsageError(`${path} cannot be a secret, because it goes into the job's script.`);
+    }
+    return value.includes("${") ? fillLate(value, { env: process.env, clusterVars: cluster.vars }) : value;
+  }
+  if (Array.isArray(value)) return value.map((item) => fillStrings(item, path, cluster));
+  if (typeof value !== "object" || value === null) return value;
+  const entries = Object.entries(value).map(([key, item]) => [key, fillStrings(item, `${path}.${key}`, cluster)]);
+  return Object.fromEntries(entries);
+}

@@ -1,0 +1,87 @@
+# Submits once, however often it is run and wherever the link is cut: whoever makes the lock does the work, and goes on
+# without the link. The others wait for it. The run folders and the scripts come on stdin, as a gzipped tar.
+submit_once() {
+  local job=$recipe_dir/jobs/$recipe_submission
+  mkdir -p "$job" && cat >"$job/upload.$$" && gzip -t <"$job/upload.$$" || { rm -f "$job/upload.$$"; exit 1; }
+  trap '' HUP PIPE
+  if mkdir "$job/lock" 2>/dev/null; then
+    { check_attempts && tar -xzmf "$job/upload.$$" -C "$recipe_dir" && submit_all; } </dev/null >/dev/null 2>"$job/errors"
+    : >"$job/done"
+  fi
+  rm -f "$job/upload.$$"
+  until [[ -e $job/done ]]; do
+    ((SECONDS < 300)) || { echo "sbatch has not answered for five minutes" >&2; exit 1; }
+    sleep 0.2
+  done
+  send_submission "$recipe_submission"
+  send_text errors "$(cat "$job/errors")"
+}
+
+check_attempts() {
+  local attempt
+  for attempt in "${recipe_resumed[@]}"; do
+    [[ ! -e $recipe_dir/$attempt ]] || { echo "$attempt exists: another copy of the run folder has resumed it" >&2; return 1; }
+  done
+}
+
+# submit PART NAME OPTION...: the options repeat the script's, which SBATCH_* variables would otherwise beat.
+submit() {
+  local id=$job/$1.id
+  if ! sbatch --parsable "${@:3}" "$job/$1.sbatch" >"$id"; then
+    # A busy controller may take a job and still fail to say so.
+    grep -qi 'timed out' "$job/errors" && squeue -h -u "$(id -un)" -n "$2" -o %F | head -n 1 >"$id"
+  fi
+  previous=$(grep -oE '^[0-9]+' "$id" | tail -n 1)
+  [[ $previous ]]
+}
+
+# What Slurm has been given for a submission. With "abandon", one that has not begun is kept from ever beginning.
+send_submission() {
+  local job=$recipe_dir/jobs/$1 file line state=busy
+  if [[ $2 == abandon ]] && mkdir -p "$job" && mkdir "$job/lock" 2>/dev/null; then : >"$job/done"; fi
+  [[ ! -e $job/done ]] || state=done
+  [[ $state == done || ! $(find "$job/lock" -maxdepth 0 -mmin +10 2>/dev/null) ]] || state=stuck
+  send_text "submission $1" $state
+  for file in "$job"/*.id; do
+    line=$(grep -sE '^[0-9]+(;.*)?$' "$file" | tail -n 1)
+    [[ $line ]] || continue
+    recipe_ids+=${recipe_ids:+,}${line%;*}
+    send_text "id $1 $(basename "$file" .id)" "$line"
+  done
+}
+
+send_queue() {
+  [[ ! $recipe_ids ]] || send_result queue squeue --noheader --array --states=all --jobs="$recipe_ids" --format='%i|%T|%r|%j'
+}
+
+# mirror INDEX RUN ATTEMPT [EVENT_FILE SIZE]...: what the run has gained since. Records are read before the events
+# and sent after them, so that an attempt never looks finished while events are missing.
+mirror() {
+  local index=$1 run=$recipe_dir/$2 attempt=$3 here later exit stop file
+  local -A known=()
+  shift 3
+  while (($#)); do known[$1]=$2; shift 2; done
+  for (( ; ; attempt++)); do
+    here=$run/attempts/$attempt later='' exit='' stop=''
+    [[ ! -d $run/attempts/$((attempt + 1)) ]] || later=1
+    [[ ! -e $here/exit.json ]] || IFS= read -rd '' exit <"$here/exit.json"
+    [[ ! -e $here/stop.json ]] || IFS= read -rd '' stop <"$here/stop.json"
+    for file in "$here"/events/rank-*.jsonl; do
+      send_file "events $index ${file##*/} ${known[${file##*/}]:-0}" "$file" "${known[${file##*/}]:-0}" "$recipe_budget"
+      (((recipe_budget -= sent) > 0)) || { send_text more ''; exit; }
+    done
+    [[ ! $stop ]] || send_text "stop $index" "$stop"
+    [[ ! $exit ]] || send_text "exit $index" "$exit"
+    [[ $exit != *'"code":'[1-9]*'"rank":null,"cause":"exited"'* ]] || send_text "log $index" "$(tail -n 5 "$run/slurm.log")"
+    [[ $later ]] || return 0
+    send_text "attempt $index" ''
+    known=()
+  done
+}
+
+# request_stop RUN JSON: the first reason stands.
+request_stop() {
+  local attempts=$recipe_dir/$1/attempts attempt latest=0
+  for attempt in "$attempts"/*; do ((${attempt##*/} < latest)) || latest=${attempt##*/}; done
+  [[ ! -d $attempts/$latest || -e $attempts/$latest/stop.json ]] || printf '%s\n' "$2" >"$attempts/$latest/stop.json"
+}

@@ -1,0 +1,58 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Cluster } from "../../schemas/cluster.ts";
+import { packageDir } from "../../src/plan/places.ts";
+import type { Dialog } from "../../src/runs/launcher.ts";
+import { Connection } from "../ssh/connection.ts";
+import { shellPath } from "../ssh/host.ts";
+import { type Part, SEND_PARTS, splitParts } from "../ssh/parts.ts";
+import type { ScriptOptions } from "../ssh/script.ts";
+
+/** A cluster, and the way to it. */
+export class Site {
+  readonly connection: Connection;
+
+  constructor(
+    readonly name: string,
+    readonly cluster: Cluster,
+    readonly dialog: Dialog,
+  ) {
+    this.connection = new Connection(name, cluster.ssh, dialog);
+  }
+
+  /** Runs lines of bash as a login would, with Slurm's commands, `$recipe_dir` and the functions that send parts. */
+  async ask(task: string, lines: readonly string[], options?: ScriptOptions): Promise<Part[]> {
+    const { ssh, setup, dir } = this.cluster;
+    const script = [
+      ssh ? quietly([LOAD_PROFILE]) : "",
+      `if ! command -v sbatch >/dev/null; then ${quietly(setup)}; fi`,
+      "set +eu; cd",
+      `recipe_dir=${shellPath(dir)}`,
+      SEND_PARTS,
+      ...lines,
+    ];
+    return splitParts(await this.connection.output(task, script.join("\n"), options));
+  }
+}
+
+/** SSH runs a command without the profile, which is where clusters set PATH and define `module`. */
+const LOAD_PROFILE = `. /etc/profile
+for file in ~/.bash_profile ~/.bash_login ~/.profile; do [[ -r $file ]] && { . "$file"; break; }; done`;
+
+const quietly = (lines: readonly string[]): string => `{ :\n${lines.join("\n")}\n} </dev/null &>/dev/null`;
+
+/** The cluster's `setup` lines. `onFailure` runs if one fails, but not for a failure within a file that one sources. */
+export function setupLines({ setup }: Cluster, onFailure: string): string[] {
+  if (setup.length === 0) return [];
+  const trap = `trap '((\${#BASH_SOURCE[@]} > recipe_depth)) || ${onFailure}' ERR`;
+  return [`recipe_depth=\${#BASH_SOURCE[@]}`, trap, ...setup, "trap - ERR"];
+}
+
+const sources = new Map<string, string>();
+
+/** The text of a file of bash functions in `shell/`. */
+export function shellSource(name: "job" | "login-node"): string {
+  const text = sources.get(name) ?? readFileSync(join(packageDir(), "launchers/slurm/shell", `${name}.sh`), "utf8");
+  sources.set(name, text);
+  return text.trimEnd();
+}

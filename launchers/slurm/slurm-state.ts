@@ -1,0 +1,91 @@
+import type { ExitRecord } from "../../schemas/run.ts";
+import type { JobState } from "../../src/runs/launcher.ts";
+import type { JobRecord } from "./handle.ts";
+
+/** A row of squeue or sacct. */
+export interface SlurmWord {
+  state: string;
+  /** squeue's reason, or sacct's exit code. */
+  note: string;
+  name: string;
+}
+
+/** Reads rows of `ID|STATE|NOTE|NAME`, by id. A row for a range of array tasks counts for each of them. */
+export function parseRows(text: string): Map<string, SlurmWord> {
+  const rows = new Map<string, SlurmWord>();
+  for (const match of text.matchAll(/^(\d+)(?:_(\S+?))?\|([A-Z_]+)[^|\n]*\|([^|\n]*)\|(.*)$/gm)) {
+    const [, id = "", tasks, state = "", note = "", name = ""] = match;
+    const ids = tasks === undefined ? [id] : expandTasks(tasks).map((task) => `${id}_${task}`);
+    // sacct may keep a task in a range after it has got a row of its own.
+    for (const each of ids) if (!tasks?.startsWith("[") || !rows.has(each)) rows.set(each, { state, note, name });
+  }
+  return rows;
+}
+
+/** `3`, or `[0-4,7,10-20:2%5]` */
+function expandTasks(tasks: string): number[] {
+  return [...tasks.replace(/%\d+/, "").matchAll(/(\d+)(?:-(\d+))?(?::(\d+))?/g)].flatMap(([, from, to, step]) => {
+    const [first, stride] = [Number(from), Number(step ?? 1)];
+    const length = Math.floor((Number(to ?? from) - first) / stride) + 1;
+    return Array.from({ length }, (_, index) => first + index * stride);
+  });
+}
+
+/** An array of which no task ever started has one row, under its bare id. */
+export function wordOn(job: JobRecord | undefined, rows: ReadonlyMap<string, SlurmWord>): SlurmWord | undefined {
+  const word = job?.id ? (rows.get(job.id) ?? rows.get(job.id.replace(/_.*/, ""))) : undefined;
+  return word?.name === job?.name ? word : undefined;
+}
+
+const RUNNING = new Set(["RUNNING", "COMPLETING", "SIGNALING", "STAGE_OUT", "RESIZING"]);
+const ENDED: Record<string, [ExitRecord["cause"], string]> = {
+  COMPLETED: ["lost", "ended without its exit record"],
+  FAILED: ["lost", "failed before it could write its exit record"],
+  CANCELLED: ["cancelled", "was cancelled"],
+  TIMEOUT: ["timeout", "ran out of time"],
+  DEADLINE: ["timeout", "missed its deadline"],
+  PREEMPTED: ["preempted", "was preempted"],
+  OUT_OF_MEMORY: ["lost", "ran out of memory"],
+  NODE_FAIL: ["lost", "lost a node"],
+  BOOT_FAIL: ["lost", "got a node that did not boot"],
+  REVOKED: ["lost", "was revoked"],
+};
+
+export function hasEnded(word: SlurmWord): boolean {
+  return word.state in ENDED;
+}
+
+export interface Evidence {
+  id: string;
+  /** Undefined if Slurm has forgotten the job. */
+  word: SlurmWord | undefined;
+  /** The job's own record. With `next`, it expected to go on. */
+  exit: ExitRecord | undefined;
+  /** We asked Slurm to end the job. */
+  cancelled: boolean;
+}
+
+/** The job's own last word counts first, then Slurm's. */
+export function jobState({ id, word, exit, cancelled }: Evidence): JobState {
+  if (exit && !exit.next) return { phase: "ended", exit };
+  if (word && !hasEnded(word)) {
+    if (RUNNING.has(word.state) && !exit) return { phase: "running", detail: `job ${id}` };
+    const reason = word.state === "PENDING" && word.note !== "None" ? word.note : word.state.toLowerCase();
+    return { phase: "pending", detail: `job ${id}${exit?.next === "requeue" ? " was requeued" : ""}: ${reason}` };
+  }
+
+  const end = (cause: ExitRecord["cause"], message: string): JobState => ({
+    phase: "ended",
+    exit: { code: exit?.code ?? 1, time: Date.now() / 1000, cause, message },
+  });
+  if (word?.note.startsWith("Dependency") && !cancelled) {
+    return end("cancelled", `job ${id} did not start, because a job that it waited for did not succeed`);
+  }
+  if (word && !(exit && word.state === "FAILED")) {
+    const [cause, what] = ENDED[word.state] as (typeof ENDED)[string];
+    return end(cause, `job ${id} ${what}${cause === "lost" ? ` (Slurm says ${word.state}, ${word.note})` : ""}`);
+  }
+  if (cancelled) return end("cancelled", `job ${id} was cancelled`);
+  if (exit) return end(exit.cause, `${exit.message ?? "the attempt failed"}, and job ${id} did not run again`);
+  return { phase: "unknown", detail: `Slurm no longer knows job ${id}, and it left no exit record` };
+}

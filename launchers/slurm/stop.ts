@@ -1,0 +1,31 @@
+import type { StopRequest } from "../../schemas/run.ts";
+import { EnvironmentError } from "../../src/config/errors.ts";
+import type { RunFolder } from "../../src/runs/folder.ts";
+import { shellQuote } from "../../src/runs/shell.ts";
+import { jobOf, runPath } from "./handle.ts";
+import { addressJobs } from "./poll.ts";
+import { killWorkers } from "./signals.ts";
+import { type Site, shellSource } from "./site.ts";
+
+export async function stop(site: Site, runs: readonly RunFolder[], request: StopRequest): Promise<void> {
+  const jobs = runs.map((run) => {
+    const job = jobOf(run);
+    if (job?.id) return job;
+    throw new EnvironmentError(`${run.id} is still being submitted. Try again in a moment.`);
+  });
+  if (jobs.length === 0) return;
+  const ids = jobs.map(({ id }) => id as string);
+  await site.ask("stop the job", [
+    shellSource("login-node"),
+    ...addressJobs(jobs),
+    `request=${shellQuote(JSON.stringify(request))}`,
+    ...runs.map((run) => `request_stop ${runPath(run.record)} "$request"`),
+    request.force ? killWorkers(ids, request) : "",
+    // A stalled job keeps its nodes, since it may restart.
+    request.reason === "stalled" ? "true" : `scancel --quiet ${ids.join(" ")}`,
+  ]);
+  for (const run of runs) {
+    const attempt = run.latestAttempt();
+    if (!run.stopRequest(attempt)) run.requestStop(attempt, request);
+  }
+}

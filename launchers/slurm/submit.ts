@@ -1,0 +1,99 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { EnvironmentError } from "../../src/config/errors.ts";
+import { secretsOf } from "../../src/plan/late.ts";
+import type { Launch } from "../../src/runs/launcher.ts";
+import { shellQuote } from "../../src/runs/shell.ts";
+import { LinkError } from "../ssh/transport.ts";
+import { type JobRecord, recordJob, runPath, withId } from "./handle.ts";
+import { jobScript } from "./job-script.ts";
+import { optionWords } from "./options.ts";
+import { type Site, shellSource } from "./site.ts";
+import type { Submission } from "./submission.ts";
+import { packFiles, uploadCode } from "./upload.ts";
+
+/** Sends the code and the run folders, and calls sbatch once for each job. Returns Slurm's ids. */
+export async function submit(site: Site, submission: Submission, monitored: boolean): Promise<string[]> {
+  const { name, jobs } = submission;
+  const entries = jobs.flatMap(({ launches, options }, part) =>
+    launches.map((launch, index) => {
+      const task = launches.length > 1 ? index : undefined;
+      const { attempt } = launch;
+      const job: JobRecord = { attempt, submission: name, part, task, name: `${options["job-name"]}`, monitored };
+      return { launch, job };
+    }),
+  );
+  await uploadCode(site, new Map(jobs.map(({ codeHash, launches }) => [codeHash, launches[0].run.code().file])));
+
+  // Recorded first, so that the job can be found even if this process never hears from sbatch.
+  for (const { launch, job } of entries) recordJob(launch.run, job);
+  const archive = await packFiles([
+    ...entries.flatMap(({ launch }) => runFiles(launch, name)),
+    ...jobs.map(
+      (job, part) => [`jobs/${name}/${part}.sbatch`, Buffer.from(jobScript(job, submission, site.cluster))] as const,
+    ),
+  ]);
+  const parts = await site.ask("submit", submitScript(submission), { input: () => [archive] }).catch((error) => {
+    if (!(error instanceof LinkError)) throw error;
+    const { record } = jobs[0]?.launches[0].run ?? {};
+    const id = record?.sweep?.id ?? record?.id;
+    throw new LinkError(`${error.message}\nThe job may have been submitted. To find out: recipe status ${id}`);
+  });
+
+  const printed = new Map(
+    parts.filter(({ label }) => label[0] === "id").map(({ label, data }) => [label[2], `${data}`]),
+  );
+  const errors = `${parts.find(({ label }) => label[0] === "errors")?.data}`.trim();
+  const refusal = `${site.name} refused the job: ${errors}`;
+  for (const { launch, job } of entries) {
+    const id = printed.get(String(job.part));
+    if (id) recordJob(launch.run, withId(job, id));
+    else launch.run.setExit(launch.attempt, { code: 1, time: Date.now() / 1000, cause: "lost", message: refusal });
+  }
+  if (printed.size < jobs.length) {
+    const others = printed.size > 0 ? `\nThe jobs before it were submitted: ${[...printed.values()].join(", ")}` : "";
+    throw new EnvironmentError(refusal + others);
+  }
+  if (errors) site.dialog.notice(errors);
+  return jobs.map((_, part) => printed.get(String(part)) as string);
+}
+
+function submitScript({ name, jobs, inTurn }: Submission): string[] {
+  const launches = jobs.flatMap((job) => job.launches);
+  const secrets = new Set(launches.flatMap(({ plan }) => secretsOf(plan)));
+  const resumed = launches.filter(({ attempt }) => attempt > 0);
+  const calls = jobs.map(({ options }, part) => {
+    const words = [`${options["job-name"]}`, ...optionWords(options)].map(shellQuote);
+    const others = options.dependency ? `${options.dependency},` : "";
+    if (inTurn && part > 0) words.push(`${shellQuote(`--dependency=${others}afterany:`)}"$previous"`);
+    return `submit ${part} ${words.join(" ")} || return`;
+  });
+  return [
+    shellSource("login-node"),
+    `recipe_submission=${name}`,
+    `recipe_resumed=(${resumed.map(({ run, attempt }) => `${runPath(run.record)}/attempts/${attempt}`).join(" ")})`,
+    "submit_all() {",
+    // Slurm keeps sbatch's environment for the job, across requeues, and shows it to nobody.
+    ...[...secrets].map((secret) => `export ${shellQuote(`${secret}=${process.env[secret] ?? ""}`)}`),
+    ...calls,
+    "}",
+    "submit_once",
+  ];
+}
+
+/** What stays on this side: the snapshots, which are sent apart, and what only this machine can know. */
+const LOCAL_ONLY = /^(\.|code(-\w+)?\.tar$|status\.json$|owner\.json$|slurm\.log$)/;
+
+function runFiles({ run, attempt }: Launch, submission: string): [string, Buffer][] {
+  const filesIn = (folder: string): string[] =>
+    readdirSync(run.path(folder), { withFileTypes: true })
+      .filter((entry) => entry.isFile() && !LOCAL_ONLY.test(entry.name))
+      .map((entry) => folder + entry.name);
+  // An earlier attempt may never have reached the cluster, and callbacks see every attempt's plan.
+  const earlier = Array.from({ length: attempt }, (_, before) => `attempts/${before}/plan.json`);
+  const paths = [...filesIn(""), ...earlier, ...filesIn(`attempts/${attempt}/`)];
+  const remote = runPath(run.record);
+  return [
+    ...paths.map((path): [string, Buffer] => [`${remote}/${path}`, readFileSync(run.path(path))]),
+    [`${remote}/attempts/${attempt}/submission`, Buffer.from(submission)],
+  ];
+}

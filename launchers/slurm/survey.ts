@@ -1,0 +1,113 @@
+import { dirname } from "node:path/posix";
+import { EnvironmentError } from "../../src/config/errors.ts";
+import { shellQuote } from "../../src/runs/shell.ts";
+import { shellPath } from "../ssh/host.ts";
+import { HAS_NODE } from "./job-script.ts";
+import { type Options, optionWords } from "./options.ts";
+import { type Site, setupLines } from "./site.ts";
+
+export interface Questions {
+  pythons: readonly string[];
+  paths: readonly string[];
+  /** Names of environment variables. */
+  variables: readonly string[];
+  /** Requests for `sbatch --test-only`. */
+  requests: readonly Options[];
+}
+
+export interface Answer {
+  ok: boolean;
+  text: string;
+}
+
+/** What the login node says, after the cluster's `setup` lines. */
+export interface Survey {
+  /** The setup line that failed, with its output. Nothing else was asked then. */
+  setupFailure?: string;
+  dir: Answer;
+  node: Answer;
+  /** `scontrol show config` */
+  config: Answer;
+  /** `scontrol --oneliner show partition` */
+  partitions: Answer;
+  /** Rows of `PARTITION ALLOCATED/IDLE`. */
+  nodesInService: Answer;
+  /** Rows of `NAME|FLAGS|MAXWALL`. */
+  qos: Answer;
+  /** How many jobs count against MaxJobCount. */
+  jobCount: number;
+  /** The versions of Python and, if it has it, of PyTorch. */
+  pythons: Map<string, Answer>;
+  missingPaths: Set<string>;
+  variables: Record<string, string>;
+  requests: Answer[];
+}
+
+const PYTHON_PROBE = `import sys
+print("%d.%d.%d" % sys.version_info[:3])
+try:
+    from importlib.metadata import version
+    print(version("torch"))
+except ImportError:
+    pass`;
+
+const CHECK_DIR = `check_dir() {
+  local path=$recipe_dir
+  until [[ -e $path ]]; do path=$(dirname "$path"); done
+  [[ -d $path && -w $path ]] || { echo "$path"; return 1; }
+}`;
+
+/** Asks everything in one remote command. */
+export async function survey(site: Site, { pythons, paths, variables, requests }: Questions): Promise<Survey> {
+  const environment = Object.entries(site.cluster.env ?? {}).map(([name, value]) => shellQuote(`${name}=${value}`));
+  const parts = await site.ask("run the pre-flight", [
+    `recipe_log=$(mktemp) || exit; exec 8>&1 >"$recipe_log" 2>&1 </dev/null`,
+    `recipe_failed() { send_text setup "$1"$'\\n'"$(tail -n 5 "$recipe_log")" >&8; rm "$recipe_log"; exit 0; }`,
+    ...setupLines(site.cluster, 'recipe_failed "$BASH_COMMAND"'),
+    `set +eu; exec >&8; rm "$recipe_log"; cd`,
+    ...environment.map((assignment) => `export ${assignment}`),
+    CHECK_DIR,
+    HAS_NODE,
+    "send_result dir check_dir",
+    "has_node && send_result node node --version",
+    "send_result config scontrol show config",
+    "send_result partitions scontrol --oneliner --all show partition",
+    "send_result nodes sinfo --noheader --all --format='%R %A'",
+    "send_result qos timeout 10 sacctmgr -nP show qos format=name,flags,maxwall",
+    'unset "${!SQUEUE_@}"; send_text jobs "$(squeue --noheader --array --states=all --format=%A | wc -l)"',
+    ...pythons.map((python) => `send_result python ${shellPath(python)} -c ${shellQuote(PYTHON_PROBE)}`),
+    ...paths.map((path, index) => `[[ -e ${shellPath(path)} ]] || send_text "missing ${index}" ''`),
+    ...variables.map((name) => `[[ ! \${${name}+set} ]] || send_text "variable ${name}" "$${name}"`),
+    // At MaxJobCount sbatch does not fail, but sleeps and tries again.
+    ...requests.map((options) => {
+      const words = optionWords(options).map(shellQuote).join(" ");
+      return `send_result request timeout 20 sbatch --test-only ${words} --wrap=true`;
+    }),
+    "true",
+  ]);
+  if (parts.length === 0) throw new EnvironmentError(`a setup line of ${site.name} ends the shell`);
+
+  const all = (kind: string) => parts.filter(({ label }) => label[0] === kind);
+  const answers = (kind: string) => all(kind).map(({ label, data }) => ({ ok: label[1] === "0", text: `${data}` }));
+  const answer = (kind: string): Answer => answers(kind)[0] ?? { ok: false, text: "" };
+  return {
+    setupFailure: answers("setup")[0]?.text.trim(),
+    dir: answer("dir"),
+    node: answer("node"),
+    config: answer("config"),
+    partitions: answer("partitions"),
+    nodesInService: answer("nodes"),
+    qos: answer("qos"),
+    jobCount: Number(answer("jobs").text),
+    pythons: new Map(answers("python").map((found, index) => [pythons[index] as string, found])),
+    missingPaths: new Set(all("missing").map(({ label }) => paths[Number(label[1])] as string)),
+    variables: Object.fromEntries(all("variable").map(({ label, data }) => [label[1], `${data}`])),
+    requests: answers("request"),
+  };
+}
+
+/** The folders that Slurm needs for these options, and would not miss until the job was due to start. */
+export function foldersNamedBy({ chdir, output, error }: Options): string[] {
+  const logFolders = [output, error].flatMap((file) => (typeof file === "string" ? [dirname(file)] : []));
+  return [...(typeof chdir === "string" ? [chdir] : []), ...logFolders.filter((folder) => !folder.includes("%"))];
+}
