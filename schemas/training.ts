@@ -72,6 +72,8 @@ export const modelSchemaOf = (defaults: typeof smallLlamaShape) =>
   });
 export const modelSchema = modelSchemaOf(smallLlamaShape);
 
+const splitAdvice = { error: "write two or three weights, such as [95,5]" };
+
 export const dataSchema = z.strictObject({
   paths: numerics(
     z.array(path).min(1),
@@ -93,10 +95,11 @@ export const dataSchema = z.strictObject({
   split: numerics(
     z
       .union(
-        [z.array(z.number().nonnegative()).min(2).max(3), z.string().regex(/^\d+(\.\d+)?(, ?\d+(\.\d+)?){1,2}$/)],
-        {
-          error: "write two or three weights, such as [95, 5]",
-        },
+        [
+          z.array(z.number().nonnegative()).min(2).max(3),
+          z.string().regex(/^\d+(\.\d+)?(, ?\d+(\.\d+)?){1,2}$/, splitAdvice),
+        ],
+        splitAdvice,
       )
       .default([95, 5]),
     "Each file's shares for training, for validation and, if given, held out. Megatron's `'969,30,1'` works too.",

@@ -12,12 +12,11 @@ export function needMultiple(
   path: string,
   value: number,
   factors: Record<string, number>,
-  { otherwise = "", related = [] as string[] } = {},
+  related: readonly string[] = [],
 ): RuleProblem[] {
   const unit = productOf(factors);
   if (value % unit === 0) return [];
-  const advice = `Use ${either(nearestMultiples(value, unit))}${otherwise && `, or ${otherwise}`}.`;
-  const message = `${value} is not a multiple of ${showFactors(factors)}. ${advice}`;
+  const message = `${value} is not a multiple of ${showFactors(factors)}. Use ${either(nearestMultiples(value, unit))}.`;
   return problem(path, message, ...keysOf(factors), ...related);
 }
 

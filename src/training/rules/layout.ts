@@ -28,7 +28,7 @@ function batchDivides(input: Input): RuleProblem[] {
   if (!degrees) return [];
   const { global_batch_size, micro_batch_size } = input.config.data;
   const factors = { "data.micro_batch_size": micro_batch_size, "data-parallel ranks": degrees.dp };
-  return needMultiple("data.global_batch_size", global_batch_size, factors, { related: WORLD_KEYS });
+  return needMultiple("data.global_batch_size", global_batch_size, factors, WORLD_KEYS);
 }
 
 function tensorsDivide({ config: { parallel, model } }: Input): RuleProblem[] {

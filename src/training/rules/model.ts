@@ -1,16 +1,21 @@
 import type { TrainingConfig } from "../../../schemas/training.ts";
 import type { Rule } from "../../plan/types.ts";
-import { divisorsOf, either, nearestOf, needDivisor, needMultiple, problem } from "./advice.ts";
+import { divisorsOf, either, nearestMultiples, nearestOf, needDivisor, problem } from "./advice.ts";
 
 const BYTE_VALUES = 256;
 
 export const modelRules: Rule<TrainingConfig>[] = [
   ({ config: { model } }) => {
     const { hidden_size, num_attention_heads: heads } = model;
+    if (hidden_size % (2 * heads) === 0) return;
+    const fault =
+      hidden_size % heads === 0
+        ? `this makes the head size ${hidden_size / heads}, and rotary embeddings need an even one`
+        : `${hidden_size} is not a multiple of ${heads} (model.num_attention_heads)`;
     const legalHeads = hidden_size % 2 === 0 ? nearestOf(heads, divisorsOf(hidden_size / 2)) : [];
-    const otherwise = legalHeads.length > 0 ? `set model.num_attention_heads to ${either(legalHeads)}` : "";
-    const factors = { "model.num_attention_heads": heads, "an even head size, for rotary embeddings": 2 };
-    return needMultiple("model.hidden_size", hidden_size, factors, { otherwise });
+    const otherwise = legalHeads.length > 0 ? `, or set model.num_attention_heads to ${either(legalHeads)}` : "";
+    const advice = `Use ${either(nearestMultiples(hidden_size, 2 * heads))}${otherwise}.`;
+    return problem("model.hidden_size", `${fault}. ${advice}`, "model.num_attention_heads");
   },
   ({ config: { model } }) =>
     needDivisor("model.num_query_groups", model.num_query_groups, {

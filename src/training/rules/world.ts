@@ -50,8 +50,8 @@ function gridsShareStages(input: Input): RuleProblem[] {
   if (degrees.expert_dp === degrees.dp || !Number.isInteger(degrees.expert_dp)) return [];
   return problem(
     "parallel.order",
-    `with ${degrees.dp} data-parallel ranks for dense layers and ${degrees.expert_dp} for experts, this order puts ` +
-      "a rank in two different pipelines. Use tp-cp-ep-dp-pp, or make etp x ep equal tp x cp.",
+    `this order needs the data-parallel size (${degrees.dp}) to equal the experts' (${degrees.expert_dp}), ` +
+      "which holds when tp x cp equals etp x ep. Use tp-cp-ep-dp-pp.",
     ...["tp", "cp", "pp", "ep", "etp"].map((axis) => `parallel.${axis}`),
   );
 }

@@ -1,0 +1,31 @@
+import { join } from "node:path";
+import { execa } from "execa";
+import { compile } from "recipe-run";
+import { expect, test } from "vitest";
+import { devPython, root } from "../support/cli.ts";
+
+const COUNT = `
+import json, sys, torch
+from recipe_worker import instantiate
+with torch.device("meta"):
+    print([sum(weight.numel() for weight in instantiate(model).parameters()) for model in json.load(sys.stdin)])
+`;
+
+test("derived.parameters is what the live model counts", async () => {
+  const cases = [
+    "small_llama",
+    "llama3_ci",
+    "llama3_8b",
+    "qwen2_5_7b",
+    "tiny_moe",
+    "tiny_qwen2 model.tie_embeddings=true",
+  ];
+  const plans = await Promise.all(
+    cases
+      .map((line) => line.split(" "))
+      .map(async ([name, ...overrides]) => compile((await import(`../../recipes/${name}.ts`)).default, overrides)),
+  );
+  const input = JSON.stringify(plans.map(({ config }) => config.model));
+  const { stdout } = await execa(devPython, ["-c", COUNT], { input, cwd: join(root, "worker") });
+  expect(JSON.parse(stdout)).toEqual(plans.map(({ derived }) => derived.parameters));
+});
