@@ -23,6 +23,8 @@ export async function resolveRoute(ssh: SshSettings, depth = 0): Promise<Route> 
   return [...before, ...(await Promise.all(later.map((name) => resolveHost(hop(name))))), host];
 }
 
+export const targetOf = (route: Route): HostConfig => route.at(-1) as HostConfig;
+
 /** What the SSH config says about one host. Options have their lower-case names. */
 export class HostConfig {
   readonly hostname: string;
@@ -31,6 +33,8 @@ export class HostConfig {
 
   constructor(
     readonly alias: string,
+    /** The last arguments of an `ssh` command for this host. */
+    readonly sshArguments: readonly string[],
     private readonly options: ReadonlyMap<string, readonly string[]>,
   ) {
     this.hostname = this.get("hostname") ?? alias;
@@ -78,8 +82,8 @@ export class HostConfig {
   }
 }
 
-export function configArguments(ssh: SshSettings): string[] {
-  return ssh.config ? ["-F", expandHome(ssh.config)] : [];
+function argumentsFor({ config, host }: SshSettings): string[] {
+  return [...(config ? ["-F", expandHome(config)] : []), "--", host];
 }
 
 function expandHome(path: string): string {
@@ -90,7 +94,7 @@ function expandHome(path: string): string {
 async function resolveHost(ssh: SshSettings): Promise<HostConfig> {
   const options = new Map<string, string[]>();
   try {
-    const { stdout } = await promisify(execFile)("ssh", [...configArguments(ssh), "-G", "-T", "--", ssh.host]);
+    const { stdout } = await promisify(execFile)("ssh", ["-G", "-T", ...argumentsFor(ssh)]);
     for (const [, option = "", value = ""] of stdout.matchAll(/^(\S+) (.*)$/gm)) {
       options.set(option, [...(options.get(option) ?? []), value]);
     }
@@ -98,7 +102,7 @@ async function resolveHost(ssh: SshSettings): Promise<HostConfig> {
     if (codeOf(error) === "ENOENT") return resolveWithoutOpenSsh(ssh);
     throw new EnvironmentError(`ssh cannot read its config: ${(error as { stderr: string }).stderr.trim()}`);
   }
-  return new HostConfig(options.get("host")?.[0] ?? ssh.host, options);
+  return new HostConfig(options.get("host")?.[0] ?? ssh.host, argumentsFor(ssh), options);
 }
 
 async function resolveWithoutOpenSsh(ssh: SshSettings): Promise<HostConfig> {
@@ -110,5 +114,5 @@ async function resolveWithoutOpenSsh(ssh: SshSettings): Promise<HostConfig> {
   if (options.has("include")) throw new EnvironmentError(`${file} uses Include, which needs OpenSSH's ssh on PATH`);
   if (username) options.set("user", [username]);
   if (port) options.set("port", [port]);
-  return new HostConfig(hostname, options);
+  return new HostConfig(hostname, argumentsFor(ssh), options);
 }

@@ -9,10 +9,10 @@ import type { Transport } from "./transport.ts";
 /** Uses the connection that `recipe login` left open, else logs in with the transport that suits the host. */
 export async function openSsh(ssh: SshSettings, dialog: Dialog): Promise<Transport> {
   const route = await resolveRoute(ssh);
-  const shared = await loginTransport(ssh, route);
+  const shared = await loginTransport(route);
   if (shared) return shared;
   if (ssh.transport === "openssh" || (ssh.transport === "auto" && route.some(needsOpenSsh))) {
-    return openOpenSsh(ssh, route, dialog);
+    return openOpenSsh(route, dialog);
   }
   return (await import("./ssh2.ts")).openSsh2(route, dialog);
 }

@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa, execaSync } from "execa";
@@ -46,6 +46,25 @@ export function useCluster({ accounting = false, slurmConf = [] } = {}) {
     dir,
     sshConfig,
     port: () => Number(/Port (\d+)/.exec(readFileSync(sshConfig, "utf8"))[1]),
+    /** Writes an SSH config whose host `cluster` is this one, with `options` (such as `Port`) changed. */
+    configWith(options = {}) {
+      const settings = {
+        HostName: "127.0.0.1",
+        Port: this.port(),
+        HostKeyAlias: "login",
+        User: "tester",
+        IdentityFile: join(dir, "id_ed25519"),
+        IdentitiesOnly: "yes",
+        IdentityAgent: "none",
+        UserKnownHostsFile: join(dir, "known_hosts"),
+        GlobalKnownHostsFile: "/dev/null",
+        ...options,
+      };
+      const lines = Object.entries(settings).flatMap(([name, value]) => (value ? [`  ${name} "${value}"`] : []));
+      const file = join(mkdtempSync(join(dir, "client-")), "config");
+      writeFileSync(file, ["Host cluster", ...lines, ""].join("\n"));
+      return file;
+    },
     /** An entry for `clusters` in recipe.yaml. */
     settings: (more = {}) => ({
       ssh: { host: "cluster", config: sshConfig },
