@@ -21,6 +21,8 @@ export interface ResolveOptions {
   locate(path: Path): [Slot, Path];
   /** Whether `???` stays as written. */
   allowMissing: boolean;
+  /** Whether a key may still change in the job, so that references to it must stay as written. */
+  isOpen(path: string): boolean;
   /** Calls a resolver that is not built in, or throws. */
   callOther(name: string, args: unknown[], source: string): unknown;
 }
@@ -213,6 +215,7 @@ export class Resolver {
     if (!required && slot.node.kind === "leaf" && slot.node.value === MISSING) return undefined;
     const whole = this.resolve(slot);
     if (slot.spoiled) throw INVALID;
+    if (from.parent && from.root.key === "" && this.options.isOpen(slot.path)) return FOREIGN;
     if (keys.length > 0 && whole instanceof Late && whole.kind === "foreign") return FOREIGN;
     const value = valueAt(whole ?? null, keys);
     if (value === undefined && required) throw new UsageError(`refers to ${wanted}, but ${slot.path} has no such key.`);

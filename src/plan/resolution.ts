@@ -28,7 +28,9 @@ export class Resolution {
     const { draft } = composed;
     this.config = new Slot(draft.config, draft.field, "");
     this.launcher = new Slot(draft.launcher, fieldOf(launcherSchema), pathText(launcherPrefix(draft)));
+    const resumed = (definition.hydra?.resume ?? []).map((text) => `${/^\+*([^=]*)/.exec(text)?.[1]}.`);
     this.resolver = new Resolver({
+      isOpen: (path) => this.runsHydra && resumed.some((key) => key.startsWith(`${path}.`)),
       locate: (path) => this.locate(path),
       callOther: (name, args, source) => this.callOther(name, args, source),
       allowMissing: allowMissing || this.runsHydra,

@@ -1,0 +1,63 @@
+import { readFileSync } from "node:fs";
+import type { Command } from "commander";
+import { isRecipeError } from "../../config/errors.ts";
+import { stringifyJson } from "../../config/json.ts";
+import * as library from "../../index.ts";
+import { originName } from "../../plan/call-site.ts";
+import { groupsOf } from "../../plan/compile.ts";
+import { listRecipes, type RecipeFile } from "../../plan/find.ts";
+import { loadRecipe } from "../../plan/load.ts";
+import { findProject } from "../../plan/places.ts";
+import { table } from "../table.ts";
+import { print, style } from "../terminal.ts";
+
+interface Listed extends RecipeFile {
+  description: string;
+  groups: Record<string, string[]>;
+  /** Why it cannot be loaded. */
+  error?: string;
+}
+
+export function define(command: Command): void {
+  command.option("--json", "print the recipes as JSON").action(async ({ json }: { json?: boolean }) => {
+    const project = findProject().dir;
+    const recipes = await Promise.all(listRecipes(project).map((found) => inspect(found, project)));
+    if (json) return print(stringifyJson(recipes, 2));
+    const [own, shipped] = [recipes.filter((recipe) => !recipe.shipped), recipes.filter((recipe) => recipe.shipped)];
+    const sections = [
+      own.length > 0
+        ? section("In this project", own)
+        : "This project has no recipes in recipes/ yet. `recipe init` writes one.",
+      ...(shipped.length > 0 ? [section("Shipped with recipe", shipped)] : []),
+    ];
+    print(sections.join("\n\n"));
+  });
+}
+
+async function inspect(found: RecipeFile, project: string): Promise<Listed> {
+  const listed = { ...found, file: originName(found.file, project), description: summaryOf(found.file) };
+  try {
+    return { ...listed, groups: groupsOf(await loadRecipe(found.file, { library, project })) };
+  } catch (error) {
+    if (!isRecipeError(error)) throw error;
+    return { ...listed, groups: {}, error: error.message };
+  }
+}
+
+/** The first sentence of the doc comment on the default export. */
+function summaryOf(file: string): string {
+  const comment = /\/\*\*((?:(?!\*\/).)*)\*\/\s*export default/s.exec(readFileSync(file, "utf8"))?.[1] ?? "";
+  return comment
+    .replace(/^\s*\*/gm, "")
+    .replace(/\s+/g, " ")
+    .trim()
+    .replace(/(?<=\.) [A-Z].*/, "");
+}
+
+function section(title: string, recipes: Listed[]): string {
+  const rows = recipes.flatMap(({ name, description, groups, error }) => [
+    [style.cyan(name), error ? style.red(`broken: ${error.split("\n")[0]}`) : description],
+    ...Object.entries(groups).map(([group, options]) => ["", style.dim(`${group}=${options.join(" | ")}`)]),
+  ]);
+  return `${style.bold(title)}\n${table(rows, "  ")}`;
+}
