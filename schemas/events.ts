@@ -26,6 +26,10 @@ export const trainStartSchema = event("train_start", {
     .looseObject({ parameters: z.array(z.string()), compute: z.string().nullish() })
     .optional()
     .describe("`fp32`, `bf16` or `fp16`."),
+  checkpoints: z
+    .object({ dir: z.string(), keep: z.int().nullable() })
+    .optional()
+    .describe("Where a framework saves, and how many checkpoints it keeps beside the last."),
   world_size: z.int().optional(),
   device: z.string().optional(),
   versions: z.record(z.string(), z.string()).optional().describe("Of `python` and `torch`."),
@@ -46,6 +50,7 @@ export const checkpointSchema = event("checkpoint", {
   step,
   name: z.string(),
   path: z.string().optional().describe("Where it is: relative to the run folder if inside it, else absolute."),
+  resumable: z.boolean().default(true).describe("False if it holds only weights."),
   files: z.record(z.string(), z.number()).default({}).describe("Sizes in bytes, by path within the checkpoint."),
   metrics,
 });

@@ -25,6 +25,7 @@ const common = {
   plugins: [englishOnly],
   // Bundled CommonJS dependencies call require() for Node's own modules.
   banner: { js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);' },
+  define: { __filename: "import.meta.url" },
   logLevel: "warning",
 };
 

@@ -2,11 +2,12 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { ranksPerNode } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
-import { TRAINER_TARGET } from "../../schemas/task.ts";
 import { EnvironmentError, UsageError } from "../../src/config/errors.ts";
 import { checkLateValues, fillLate } from "../../src/plan/late.ts";
 import { packageDir } from "../../src/plan/places.ts";
+import { expandHome } from "../../src/runs/home.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
+import { trainerOf } from "../../src/runs/training-plan.ts";
 import type { PythonNeeds } from "./python.ts";
 
 /** Throws for all that would keep these from running on this machine. */
@@ -24,7 +25,7 @@ export function checkMachine(launches: readonly Launch[], gpus: readonly string[
     }
     const script = plan.task && "script" in plan.task && plan.task.script ? [plan.task.script] : [];
     for (const file of [...plan.launcher.requires.files, ...script]) {
-      const path = resolve(run.record.project, fillLate(file, lateContext(launch)));
+      const path = resolve(run.record.project, expandHome(fillLate(file, lateContext(launch))));
       if (!existsSync(path)) problems.add(`${path} does not exist, and ${plan.recipe} needs it.`);
     }
   }
@@ -40,7 +41,7 @@ export function checkOneNode({ launcher }: Plan): void {
 
 export function pythonNeeds(plan: Plan, project: string): PythonNeeds {
   const named = plan.launcher.python && fillLate(plan.launcher.python, { env: process.env, projectDir: project });
-  return { configured: named?.includes("/") ? resolve(project, named) : named, torch: isTraining(plan) };
+  return { configured: named?.includes("/") ? resolve(project, expandHome(named)) : named, torch: isTraining(plan) };
 }
 
 /** The GPUs that a run has to itself when it runs beside others. */
@@ -66,9 +67,8 @@ function gpusRequired(plan: Plan, present: number): { count: number; by: string;
   return demands.reduce((most, demand) => (demand.count > most.count ? demand : most));
 }
 
-const isTraining = ({ task }: Plan): boolean => task?.kind === "python_function" && task.target === TRAINER_TARGET;
-const onCpu = (plan: Plan): boolean =>
-  isTraining(plan) && (plan.config.trainer as { device?: string }).device === "cpu";
+const isTraining = (plan: Plan): boolean => trainerOf(plan) !== undefined;
+const onCpu = (plan: Plan): boolean => trainerOf(plan)?.device === "cpu";
 
 function lateContext({ run }: Launch): Parameters<typeof fillLate>[1] {
   return {

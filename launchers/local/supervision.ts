@@ -1,6 +1,8 @@
+import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ExitRecord, STOPPED_EXIT_CODE, type StopRequest } from "../../schemas/run.ts";
 import { messageOf } from "../../src/config/errors.ts";
+import { ALLOW_CHANGES_FILE } from "../../src/runs/folder.ts";
 import type { JobState, Launch } from "../../src/runs/launcher.ts";
 import { runAttempt } from "./attempt.ts";
 import type { Placement } from "./commands.ts";
@@ -61,7 +63,7 @@ export class Supervision {
         if (!(await this.#deservesRestart(exit, restarts))) return exit;
         // The next attempt comes first, so that nobody sees the run as failed in between.
         const { run, attempt, plan } = this.launch;
-        run.addAttempt(attempt + 1, plan);
+        run.addAttempt(attempt + 1, plan, { allowChanges: existsSync(run.attemptPath(attempt, ALLOW_CHANGES_FILE)) });
         [this.launch, this.#request] = [{ run, attempt: attempt + 1, plan }, undefined];
         run.setExit(attempt, exit);
       }

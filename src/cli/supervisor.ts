@@ -1,1 +1,21 @@
-export {};
+// The process behind `--detach`: it runs and judges the attempts that it is handed, with no terminal.
+import { json } from "node:stream/consumers";
+import type { Handover } from "../../launchers/local/detach.ts";
+import { LocalLauncher } from "../../launchers/local/launcher.ts";
+import * as library from "../index.ts";
+import { RunFolder } from "../runs/folder.ts";
+import { follow } from "../runs/follow.ts";
+import { dialog } from "./terminal.ts";
+
+const { maxParallel, after, ...handover } = (await json(process.stdin)) as Handover;
+const launches = handover.launches.map(({ dir, attempt }) => {
+  const run = new RunFolder(dir);
+  return { run, attempt, plan: run.plan(attempt) };
+});
+const runs = launches.map(({ run }) => run);
+
+const launcher = new LocalLauncher(dialog, { library });
+process.on("SIGTERM", () => launcher.stop(runs, { reason: "interrupted", message: "", force: false }));
+await launcher.start(launches, { maxParallel, after: after.map((dir) => new RunFolder(dir)) });
+await follow(runs, launcher, { library });
+await launcher.close();

@@ -1,15 +1,14 @@
-import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { existsSync, readFileSync } from "node:fs";
 import type { Plan } from "../../schemas/plan.ts";
 import { builtInCallback } from "../callbacks/built-in.ts";
 import { messageOf } from "../config/errors.ts";
 import type { Callback } from "../plan/callback.ts";
 import { callbacksOf } from "../plan/compile.ts";
 import { importBundle } from "../plan/load.ts";
-import { cacheDir } from "../plan/places.ts";
+import type { Recipe } from "../plan/types.ts";
 import type { RunFolder } from "./folder.ts";
 import type { Revived, Unavailable } from "./judge.ts";
+import { digest, isTrusted } from "./trust.ts";
 
 /** The recipe's bundle, kept in the run folder for the sake of its custom callbacks. */
 export const CALLBACKS_FILE = "callbacks.mjs";
@@ -29,7 +28,7 @@ export function customCallbackNames(plan: Plan): string[] {
 
 /** The callbacks that a plan names, ready to be called. */
 export async function reviveCallbacks(run: RunFolder, plan: Plan, access: CallbackAccess): Promise<Revived[]> {
-  const custom = access.live ?? (customCallbackNames(plan).length > 0 ? await loadCustom(run, access) : []);
+  const custom = access.live ?? (customCallbackNames(plan).length > 0 ? await loadCustom(run, plan, access) : []);
   return plan.callbacks.map(({ name, options }) => {
     if ("unavailable" in custom) return builtInCallback(name, options) ?? { name, ...custom };
     const own = custom.find((callback) => callback.name === name);
@@ -38,30 +37,24 @@ export async function reviveCallbacks(run: RunFolder, plan: Plan, access: Callba
   });
 }
 
-/** Trust follows the code's content, so it holds for a moved folder and ends if the file is changed. */
-export function trustCode(bundle: Buffer): void {
-  const marker = trustMarker(bundle);
-  mkdirSync(dirname(marker), { recursive: true });
-  writeFileSync(marker, "");
-}
-
-const trustMarker = (bundle: Buffer): string => join(cacheDir(), "trusted", digest(bundle));
-const digest = (bundle: Buffer): string => createHash("sha256").update(bundle).digest("hex");
-
 // The points of a sweep all hold the same bundle.
-const loaded = new Map<string, Callback[]>();
+const loaded = new Map<string, Recipe>();
 
-async function loadCustom(run: RunFolder, { library, trust }: CallbackAccess): Promise<Callback[] | Unavailable> {
+async function loadCustom(
+  run: RunFolder,
+  plan: Plan,
+  { library, trust }: CallbackAccess,
+): Promise<Callback[] | Unavailable> {
   const file = run.path(CALLBACKS_FILE);
   if (!existsSync(file)) return { unavailable: `its code is not in the run folder (${CALLBACKS_FILE})` };
   const bundle = readFileSync(file);
-  if (!trust && !existsSync(trustMarker(bundle))) {
+  if (!trust && !isTrusted(bundle)) {
     return { unavailable: "you did not launch this run; pass --trust to run its code", untrusted: true };
   }
   try {
-    const callbacks = loaded.get(digest(bundle)) ?? callbacksOf(await importBundle(file, library));
-    loaded.set(digest(bundle), callbacks);
-    return callbacks;
+    const recipe = loaded.get(digest(bundle)) ?? (await importBundle(file, library));
+    loaded.set(digest(bundle), recipe);
+    return callbacksOf(recipe, plan.overrides);
   } catch (error) {
     return { unavailable: `its code did not load: ${messageOf(error)}` };
   }

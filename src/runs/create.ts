@@ -6,7 +6,7 @@ import { RUN_FORMAT } from "../../schemas/run.ts";
 import { UsageError } from "../config/errors.ts";
 import { configYaml, planText } from "../plan/plan-file.ts";
 import { buildAtomically } from "./atomic-folder.ts";
-import { CALLBACKS_FILE, trustCode } from "./callback-code.ts";
+import { CALLBACKS_FILE } from "./callback-code.ts";
 import type { Snapshot } from "./code/snapshot.ts";
 import { linkOrCopy, storeSnapshot } from "./code/store.ts";
 import { elsewhereDir } from "./find.ts";
@@ -15,6 +15,7 @@ import type { Launch, Launcher } from "./launcher.ts";
 import { unlessMissing } from "./local-host.ts";
 import { recordText } from "./records.ts";
 import type { Workspace } from "./settings.ts";
+import { trustCode } from "./trust.ts";
 
 export interface NewRuns {
   plans: readonly Plan[];
@@ -77,6 +78,7 @@ export async function createRuns(
       linkOrCopy(code, join(dir, "code.tar"));
       writeAttempt(join(dir, "attempts/0"), text);
     });
+    if (run === drafts[0]?.run && run.record.launcher.cluster) trustCode(JSON.stringify(run.record.launcher.cluster));
     if (!made) throw taken(run.dir);
     code = run.path("code.tar");
     if (runDir !== undefined) rememberElsewhere(workspace, run);

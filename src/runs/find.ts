@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { isRecipeError, UsageError } from "../config/errors.ts";
@@ -6,6 +5,7 @@ import { cacheDir } from "../plan/places.ts";
 import { RunFolder } from "./folder.ts";
 import { unlessMissing } from "./local-host.ts";
 import type { Workspace } from "./settings.ts";
+import { digest } from "./trust.ts";
 
 /** One run, or all the points of a sweep. */
 export interface Found {
@@ -15,7 +15,7 @@ export interface Found {
 
 /** Holds a link to each of the project's runs that `--run-dir` put elsewhere, so that its id still finds it. */
 export function elsewhereDir({ dir }: Workspace): string {
-  return join(cacheDir(), "runs", createHash("sha256").update(dir).digest("hex").slice(0, 16));
+  return join(cacheDir(), "runs", digest(dir).slice(0, 16));
 }
 
 /** Finds a run or a sweep by its folder, its id, a unique prefix of that, or `latest`. */

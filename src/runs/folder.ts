@@ -22,6 +22,9 @@ import { buildAtomically } from "./atomic-folder.ts";
 import { thisProcess } from "./owner.ts";
 import { readRecord, recordText, writeRecord } from "./records.ts";
 
+/** In an attempt's folder, tells the worker that it may resume although its data has changed. */
+export const ALLOW_CHANGES_FILE = "allow-changes";
+
 const readableRecord = z
   .looseObject({
     format: z.int().max(RUN_FORMAT, {
@@ -101,8 +104,11 @@ export class RunFolder {
   }
 
   /** Claims an attempt for this process. Of two that try at once, one is refused. */
-  addAttempt(attempt: number, plan: Plan): void {
-    const made = buildAtomically(this.attemptPath(attempt), (dir) => writeAttempt(dir, planText(plan)));
+  addAttempt(attempt: number, plan: Plan, { allowChanges }: { allowChanges: boolean }): void {
+    const made = buildAtomically(this.attemptPath(attempt), (dir) => {
+      writeAttempt(dir, planText(plan));
+      if (allowChanges) writeFileSync(join(dir, ALLOW_CHANGES_FILE), "");
+    });
     if (!made) throw new UsageError(`Another process has just resumed ${this.id}. See: recipe status ${this.id}`);
   }
 

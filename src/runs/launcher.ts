@@ -69,3 +69,5 @@ export interface Dialog {
   /** Absent without a terminal. */
   ask?(question: string, options?: { hidden?: boolean }): Promise<string>;
 }
+
+export const silentDialog: Dialog = { notice() {}, progress() {} };

@@ -7,6 +7,7 @@ import { UsageError } from "../config/errors.ts";
 import { offer } from "../config/suggest.ts";
 import { isRecord } from "../config/values.ts";
 import { findProject, type Project } from "../plan/places.ts";
+import { expandHome } from "./home.ts";
 
 /** A project with its settings. */
 export interface Workspace extends Project {
@@ -16,7 +17,7 @@ export interface Workspace extends Project {
 
 export async function openWorkspace(project: Project = findProject()): Promise<Workspace> {
   const settings = await readSettings(project.dir);
-  return { ...project, settings, runsDir: resolve(project.dir, settings.runs_dir.replace(/^~(?=\/|$)/, homedir())) };
+  return { ...project, settings, runsDir: resolve(project.dir, expandHome(settings.runs_dir)) };
 }
 
 export function userSettingsFile(): string {

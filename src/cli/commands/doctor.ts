@@ -1,0 +1,85 @@
+import { accessSync, constants, existsSync, statfsSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Command } from "commander";
+import { execa } from "execa";
+import { visibleGpus } from "../../../launchers/local/gpus.ts";
+import { findPython } from "../../../launchers/local/python.ts";
+import { messageOf } from "../../config/errors.ts";
+import { clusterNamed } from "../../launchers.ts";
+import { findProject } from "../../plan/places.ts";
+import { openWorkspace } from "../../runs/settings.ts";
+import { formatBytes } from "../../runs/units.ts";
+import { table } from "../table.ts";
+import { dialog, print, style } from "../terminal.ts";
+
+interface Finding {
+  name: string;
+  ok: boolean;
+  message: string;
+}
+
+export function define(command: Command): void {
+  command
+    .option("--on <cluster>", "run a cluster's pre-flight")
+    .option("--json", "print the findings as JSON")
+    .action(async ({ on, json }: { on?: string; json?: boolean }) => {
+      const findings = on === undefined ? await examineMachine() : await examineCluster(on);
+      const rows = findings.map(({ name, ok, message }) => [
+        ok ? style.green("ok") : style.red("problem"),
+        name,
+        message,
+      ]);
+      print(json ? JSON.stringify(findings, null, 2) : table(rows));
+      if (findings.some(({ ok }) => !ok)) process.exitCode = 3;
+    });
+}
+
+async function examineCluster(name: string): Promise<Finding[]> {
+  const { doctorCluster } = await import("../../../launchers/slurm/launcher.ts");
+  return doctorCluster(name, clusterNamed(await openWorkspace(), name), dialog);
+}
+
+async function examineMachine(): Promise<Finding[]> {
+  const examine = (name: string, look: () => Promise<string>): Promise<Finding> =>
+    look().then(
+      (message) => ({ name, ok: true, message }),
+      (error) => ({ name, ok: false, message: messageOf(error) }),
+    );
+  return Promise.all([
+    examine("node", async () => `${process.version} at ${process.execPath}`),
+    examine("project", describeProject),
+    examine("runs", describeRunsDir),
+    examine("python", describePython),
+  ]);
+}
+
+async function describeProject(): Promise<string> {
+  const { dir, marked, settings } = await openWorkspace();
+  const clusters = Object.keys(settings.clusters).join(", ") || "none";
+  return `${dir}${marked ? "" : " (a plain folder: no recipe.yaml or git root)"}; clusters: ${clusters}`;
+}
+
+async function describeRunsDir(): Promise<string> {
+  const { runsDir } = await openWorkspace().catch(() => ({ runsDir: findProject().dir }));
+  let existing = runsDir;
+  while (!existsSync(existing)) existing = dirname(existing);
+  accessSync(existing, constants.W_OK);
+  const { bavail, bsize } = statfsSync(existing);
+  return `${runsDir}, ${formatBytes(bavail * bsize)} free`;
+}
+
+async function describePython(): Promise<string> {
+  const python = await findPython({ torch: true });
+  if (!python) throw new Error("none with PyTorch was found. Run `recipe setup`, or set RECIPE_PYTHON.");
+  const found = `${python.program} (from ${python.source}): Python ${python.version}, PyTorch ${python.torch}`;
+  const [major = 0, minor = 0] = (python.torch ?? "").split(".").map(Number);
+  if (major < 2 || (major === 2 && minor < 11)) throw new Error(`${found}, and the trainer needs 2.11 or newer`);
+
+  const count = "import numpy, torch; print(torch.cuda.device_count() if torch.cuda.is_available() else 0)";
+  const [probe, gpus] = await Promise.all([execa(python.program, ["-c", count], { reject: false }), visibleGpus()]);
+  if (probe.failed) throw new Error(`${found}, but importing fails: ${probe.stderr.split("\n").at(-1)}`);
+  const usable = Number(probe.stdout.split("\n").at(-1));
+  if (usable === 0 && gpus.length > 0)
+    throw new Error(`${found}, which cannot use the ${gpus.length} GPUs here: check the driver`);
+  return `${found}; GPUs: ${usable || "none, so training runs on the CPU"}`;
+}

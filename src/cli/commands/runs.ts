@@ -1,0 +1,70 @@
+import type { Command } from "commander";
+import type { Status } from "../../../schemas/run.ts";
+import { UsageError } from "../../config/errors.ts";
+import { stringifyJson } from "../../config/json.ts";
+import { offer } from "../../config/suggest.ts";
+import { formatDuration } from "../../runs/units.ts";
+import { openSession, wholeNumber } from "../run-arguments.ts";
+import { type Listed, type RunFilters, surveyRuns, withRunFilters } from "../run-list.ts";
+import { formatMetric, formatStep, paint, runSummary } from "../status-view.ts";
+import { table } from "../table.ts";
+import { dialog, print, style } from "../terminal.ts";
+
+interface Flags extends RunFilters {
+  sort?: string;
+  reverse?: boolean;
+  limit?: number;
+  refresh?: boolean;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  withRunFilters(command)
+    .option("--sort <metric>", "lowest first, by `step` or a metric such as `loss` or `val_loss`")
+    .option("--reverse", "in the opposite order")
+    .option("-n, --limit <n>", "show only the first N", wholeNumber(1))
+    .option("--refresh", "ask the clusters about their unfinished runs")
+    .option("--json", "print the runs as JSON")
+    .action(async (flags: Flags) => {
+      const all = await surveyRuns(await openSession(), flags, { connect: flags.refresh ?? false });
+      const listed = inOrder(all, flags).slice(0, flags.limit);
+      if (flags.json) {
+        print(stringifyJson(listed.map(({ run, status, asOf }) => ({ ...runSummary(run, status), as_of: asOf }))));
+      } else if (listed.length === 0) {
+        dialog.notice("No runs.");
+      } else {
+        print(runsTable(listed, flags.sort));
+        if (listed.some(({ asOf }) => asOf)) dialog.notice("--refresh asks the clusters for news.");
+      }
+    });
+}
+
+const metricOf = (status: Status, name: string): number =>
+  Number(name === "step" ? status.step : (status.metrics[name] ?? Number.NaN));
+
+/** Newest first, or by a metric with the runs that lack it last. */
+function inOrder(runs: readonly Listed[], { sort, reverse }: Flags): Listed[] {
+  if (sort === undefined || runs.length === 0) return reverse ? [...runs] : runs.toReversed();
+  const known = ["step", ...new Set(runs.flatMap(({ status }) => Object.keys(status.metrics)))];
+  if (![...known, "loss", "val_loss"].includes(sort))
+    throw new UsageError(`No run has the metric ${sort}. ${offer(sort, known)}`);
+  const lacks = ({ status }: Listed): boolean => Number.isNaN(metricOf(status, sort));
+  const ranked = runs.filter((run) => !lacks(run)).sort((a, b) => metricOf(a.status, sort) - metricOf(b.status, sort));
+  return [...(reverse ? ranked.reverse() : ranked), ...runs.filter(lacks)];
+}
+
+function runsTable(listed: readonly Listed[], sort: string | undefined): string {
+  const metrics = sort === undefined || sort === "step" || sort === "loss" ? ["loss"] : ["loss", sort];
+  const ago = (time: number): string => formatDuration(Date.now() / 1000 - time);
+  const rows = listed.map(({ run: { record }, status, asOf }) => [
+    record.id,
+    record.recipe,
+    paint(status.state) + (asOf ? ` (${ago(asOf)} ago)` : ""),
+    formatStep(status),
+    ...metrics.map((name) => formatMetric(status.metrics[name])),
+    ago(record.created),
+    record.launcher.place,
+    record.sweep?.varied.join(" ") ?? "",
+  ]);
+  return table([["run", "recipe", "state", "step", ...metrics, "age", "place"].map(style.bold), ...rows]);
+}

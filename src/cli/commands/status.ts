@@ -1,0 +1,39 @@
+import type { Command } from "commander";
+import { isRecipeError } from "../../config/errors.ts";
+import { listCheckpoints } from "../../runs/checkpoints.ts";
+import { statusOf } from "../../runs/follow.ts";
+import { onlyRun, type RunSession, withRunArgument, withRuns, withTrustOption } from "../run-arguments.ts";
+import { statusJson, statusText } from "../status-view.ts";
+import { dialog, print } from "../terminal.ts";
+import { watch } from "../watch.ts";
+
+export function define(command: Command): void {
+  withTrustOption(withRunArgument(command))
+    .option("-f, --follow", "follow it to its end, and exit as `run` would")
+    .option("--json", "print the status as JSON")
+    .action((name: string, flags: { follow?: boolean; json?: boolean; trust?: boolean }) =>
+      withRuns(name, flags, async (session) => {
+        if (flags.follow) return watch(session, flags);
+        const statuses = await statusOf(session.runs, session.launcher, session.access);
+        const checkpoints = session.sweep === undefined ? await checkpointsOf(session) : [];
+        const listed = checkpoints.map(({ name, step, bytes, defect }) => ({ name, step, bytes, defect }));
+        print(
+          flags.json
+            ? statusJson(session, statuses, { checkpoints: listed })
+            : statusText(session, statuses, checkpoints),
+        );
+      }),
+    );
+}
+
+/** The status of a run that has ended is known without its cluster, so a failure to reach that only warns. */
+async function checkpointsOf(session: RunSession): ReturnType<typeof listCheckpoints> {
+  try {
+    const { host, dir } = await session.launcher.home(onlyRun(session));
+    return await listCheckpoints(host, dir);
+  } catch (error) {
+    if (!isRecipeError(error)) throw error;
+    dialog.notice(`warning: the checkpoints could not be listed: ${error.message}`);
+    return [];
+  }
+}

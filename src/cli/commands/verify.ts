@@ -1,0 +1,82 @@
+import { statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { Command } from "commander";
+import type { Status } from "../../../schemas/run.ts";
+import { checkNemoFolder } from "../../callbacks/checkpoints/nemo.ts";
+import { UsageError } from "../../config/errors.ts";
+import { runsAt } from "../../runs/find.ts";
+import { statusOf } from "../../runs/follow.ts";
+import { localHost } from "../../runs/local-host.ts";
+import { wholeNumber, withRunArgument, withRuns, withTrustOption } from "../run-arguments.ts";
+import { paint, statusJson, statusText } from "../status-view.ts";
+import { print } from "../terminal.ts";
+
+interface Flags {
+  json?: boolean;
+  trust?: boolean;
+  steps?: number;
+  interval?: number;
+  topK?: number;
+  worldSize?: number;
+  writerThreads: number;
+  commonPt: boolean;
+}
+
+export function define(command: Command): void {
+  withTrustOption(withRunArgument(command))
+    .option("--json", "print the verdicts as JSON")
+    .optionsGroup("For a folder of NeMo-style checkpoints that is no run:")
+    .option("--steps <n>", "the optimizer steps that were done", wholeNumber(1))
+    .option("--interval <n>", "the steps between validations", wholeNumber(1))
+    .option("--top-k <n>", "how many were to be kept beside the last; all if unset", wholeNumber(0))
+    .option("--world-size <n>", "the ranks that saved them", wholeNumber(1))
+    .option("--writer-threads <n>", "shards for each rank", wholeNumber(1), 2)
+    .option("--no-common-pt", "expect no common.pt, as later Megatron-Core versions save")
+    .action((name: string, flags: Flags) => {
+      const isFolder = statSync(name, { throwIfNoEntry: false })?.isDirectory();
+      const foreign = flags.steps !== undefined || (isFolder && !runsAt(resolve(name)));
+      if (foreign && !isFolder) throw new UsageError(`${name} is not a folder.`);
+      return foreign ? verifyFolder(resolve(name), flags) : verifyRuns(name, flags);
+    });
+}
+
+function verifyRuns(name: string, flags: Flags): Promise<void> {
+  return withRuns(name, flags, async (session) => {
+    const statuses = await statusOf(session.runs, session.launcher, { ...session.access, replay: true });
+    print(flags.json ? statusJson(session, statuses) : statusText(session, statuses));
+    process.exitCode = statuses.every(isSound) ? 0 : 1;
+  });
+}
+
+function isSound({ state, checks }: Status): boolean {
+  return !["failed", "cancelled", "unknown"].includes(state) && checks.every(({ result }) => result !== "failed");
+}
+
+async function verifyFolder(folder: string, flags: Flags): Promise<void> {
+  const { steps, interval: every, worldSize, topK, writerThreads, commonPt } = flags;
+  if (steps === undefined || every === undefined || worldSize === undefined) {
+    throw new UsageError(
+      `${folder} is no run. To check it as a folder of checkpoints, give --steps, --interval and --world-size.`,
+    );
+  }
+  const nested = join(folder, "checkpoints");
+  const dir = statSync(nested, { throwIfNoEntry: false })?.isDirectory() ? nested : folder;
+  const files = {
+    list: localHost.list,
+    read: async (path: string) => (await localHost.read([{ path }]))[0]?.toString(),
+  };
+  const { problems, summary } = await checkNemoFolder(files, dir, {
+    steps,
+    every,
+    topK,
+    worldSize,
+    writerThreads,
+    commonPt,
+  });
+
+  const result = problems.length === 0 ? "passed" : "failed";
+  const message = problems.length === 0 ? summary : problems.join("\n");
+  const report = { dir, checks: [{ name: "checkpointLayout", result, message }] };
+  print(flags.json ? JSON.stringify(report, null, 2) : `${paint(result)}  checkpointLayout  ${message}`);
+  process.exitCode = problems.length === 0 ? 0 : 1;
+}
