@@ -3,7 +3,6 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import type { Plan } from "../../schemas/plan.ts";
 import { UsageError } from "../config/errors.ts";
-import * as library from "../index.ts";
 import { compile, compileSweep } from "../plan/compile.ts";
 import { loadRecipe } from "../plan/load.ts";
 import { readPlan } from "../plan/plan-file.ts";
@@ -61,7 +60,7 @@ export async function compileArguments(command: Command): Promise<{ plans: Plan[
     if (overrides.length === 0) return { plans: [readPlan(name)] };
     throw new UsageError(`${name} is a sealed plan, and takes no overrides. Give its recipe instead.`);
   }
-  const recipe = await loadRecipe(name, { library });
+  const recipe = await loadRecipe(name, { library: () => import("../index.ts") });
   if (!multirun) return { plans: [compile(recipe, overrides, { allowMissing })] };
   return compileSweep(recipe, overrides, {
     allowMissing,

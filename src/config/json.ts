@@ -26,7 +26,8 @@ export function canonicalJson(value: unknown): string {
 }
 
 function write(value: unknown, margin: string, step: string, sorted: boolean): string {
-  if (isInteger(value)) return String(value);
+  if (typeof value === "string") return quote(value);
+  if (isInteger(value) || typeof value === "boolean") return String(value);
   if (typeof value === "number" || value instanceof Float) {
     const text = floatText(Number(value));
     return Number.isFinite(Number(value)) ? text : `{"$float":${step && " "}"${text}"}`;
@@ -44,7 +45,11 @@ function write(value: unknown, margin: string, step: string, sorted: boolean): s
   for (const key of sorted ? keys.sort() : keys) {
     const item = (value as Record<string, unknown>)[key];
     if (item === undefined || typeof item === "function") continue;
-    body += `${body && ","}${inner}${JSON.stringify(key)}:${step && " "}${write(item, inner, step, sorted)}`;
+    body += `${body && ","}${inner}${quote(key)}:${step && " "}${write(item, inner, step, sorted)}`;
   }
   return body ? `{${body}${margin}}` : "{}";
+}
+
+function quote(text: string): string {
+  return /^[\w./:-]*$/.test(text) ? `"${text}"` : JSON.stringify(text);
 }

@@ -12,7 +12,7 @@ import { fieldAt } from "./schema/field.ts";
 import { expectation } from "./schema/wording.ts";
 import { INVALID, type Slot } from "./slot.ts";
 import { nearest, offer } from "./suggest.ts";
-import { childrenOf, DEFAULT, type Node, showNode } from "./tree.ts";
+import { childrenOf, DEFAULT, type Leaf, type Node, showNode } from "./tree.ts";
 import { isRecord, MISSING, setKey, showValue } from "./values.ts";
 import { lazyView } from "./view.ts";
 
@@ -86,7 +86,7 @@ export class Resolver {
 
   private resolveLeaf(slot: Slot): unknown {
     const { field, written } = slot;
-    let value: unknown = (slot.node as Node & { kind: "leaf" }).value;
+    let value: unknown = (written as Leaf).value;
     if (typeof value === "function") {
       const [config] = this.options.locate([]);
       const result = value(lazyView(this, config, false), lazyView(this, config, true));
@@ -134,7 +134,13 @@ export class Resolver {
     }
     const value = (node.kind === "list" ? [] : {}) as Record<string, unknown>;
     const input = (node.kind === "list" ? [] : {}) as Record<string, unknown>;
-    for (const [key] of childrenOf(node)) {
+    for (const [key, written] of childrenOf(node)) {
+      if (!field && isConstant(written)) {
+        setKey(value, key, written.value);
+        slot.size++;
+        this.count(1);
+        continue;
+      }
       const child = slot.child(key) as Slot;
       if (!below.allows(key)) {
         this.report(child, `is not a known key. ${offer(key, below.keys)}`);
@@ -222,6 +228,14 @@ export class Resolver {
     if (keys.length === 0 || (typeof value === "object" && !findLate(value))) from.size += slot.size;
     return value;
   }
+}
+
+/** Whether a value with no schema can be taken as it is, which most can. */
+function isConstant(node: Node): node is Leaf {
+  if (node.kind !== "leaf") return false;
+  const { value } = node;
+  if (typeof value === "string") return value !== MISSING && !value.includes("${");
+  return typeof value === "number" ? Math.abs(value) <= Number.MAX_SAFE_INTEGER : typeof value !== "function";
 }
 
 function literalAdvice(name: string): string {

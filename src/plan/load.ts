@@ -16,7 +16,8 @@ export interface Library {
 }
 
 export interface LoadOptions {
-  library: Library;
+  /** A function spares a YAML file the time that loading the library takes. */
+  library: Library | (() => Promise<Library>);
   cwd?: string | undefined;
   /** In place of the project around `cwd`: an unpacked snapshot, or another commit. */
   project?: string | undefined;
@@ -36,8 +37,9 @@ export async function loadRecipe(name: string, options: LoadOptions): Promise<Re
   if (/\.ya?ml$/.test(file)) {
     return recipeFrom({ given: {}, hydra: { config: file }, site: { stack: "" }, layers: [], source, root });
   }
-  const bundle = await bundleOf({ file, root, modules: modulesOf(options.library) });
-  const recipe = await importBundle(bundle.file, options.library, originName(file, root));
+  const library = typeof options.library === "function" ? await options.library() : options.library;
+  const bundle = await bundleOf({ file, root, modules: modulesOf(library) });
+  const recipe = await importBundle(bundle.file, library, originName(file, root));
   const inputs = Object.keys(bundle.inputs);
   return recipeFrom({ ...definitionOf(recipe), source: { ...source, inputs, bundle: bundle.file }, root });
 }

@@ -33,8 +33,10 @@ export function evaluateText(text: string, scope: Scope): unknown {
 
 /** A lone reference keeps its value's type. Anything else is text. */
 function evaluate(template: Template, scope: Scope): unknown {
+  const [first = ""] = template;
+  if (template.length <= 1) return typeof first === "string" ? first : interpolate(first, scope);
   const values = template.map((part) => (typeof part === "string" ? part : interpolate(part, scope)));
-  return values.length === 1 ? values[0] : concatenate(values);
+  return concatenate(values);
 }
 
 /** Values as one text, each spelt as Python would. */
@@ -60,16 +62,19 @@ export function concatenate(values: unknown[]): string | Late {
 }
 
 function interpolate(part: Interpolation, scope: Scope): unknown {
+  const isPlain = part.kind === "key" && part.keys.every((key) => typeof key === "string");
+  const value = isPlain ? scope.lookUp(part.dots, part.keys as string[]) : interpolateNested(part, scope);
+  return isForeign(value) ? new Late([{ source: part.source }], "foreign") : value;
+}
+
+function interpolateNested(part: Interpolation, scope: Scope): unknown {
   const names = (part.kind === "key" ? part.keys : part.name).map((key) => evaluate([key], scope));
   const args = part.kind === "call" ? part.args.map((argument) => evaluateArgument(argument, scope)) : [];
-  const asWritten = (): Late => new Late([{ source: part.source }], "foreign");
-  if (isForeign(names) || isForeign(args)) return asWritten();
-  if (findLate(names))
-    throw new UsageError(`chooses a key by a late value in ${part.source}, which a plan cannot hold.`);
+  if (isForeign(names) || isForeign(args)) return FOREIGN;
+  if (findLate(names)) throw new UsageError(`names a key by a late value, in ${part.source}, which cannot be checked.`);
   // A nested reference may give several keys at once, as `a.b` does.
   const keys = names.flatMap((name) => pythonText(name).split("."));
-  const value = part.kind === "key" ? scope.lookUp(part.dots, keys) : scope.call(keys.join("."), args, part.source);
-  return isForeign(value) ? asWritten() : value;
+  return part.kind === "key" ? scope.lookUp(part.dots, keys) : scope.call(keys.join("."), args, part.source);
 }
 
 export function evaluateArgument(argument: Argument, scope: Scope): unknown {
@@ -87,5 +92,5 @@ export function evaluateArgument(argument: Argument, scope: Scope): unknown {
 }
 
 function isForeign(value: unknown): boolean {
-  return findLate(value, (late) => late.kind === "foreign") !== undefined;
+  return typeof value === "object" && findLate(value, (late) => late.kind === "foreign") !== undefined;
 }

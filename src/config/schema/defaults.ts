@@ -17,11 +17,19 @@ export function withDefaults<N extends Node>(node: N, field: Field | undefined):
 function fill(node: Exclude<Node, { kind: "leaf" }>, field: Field | undefined): Node {
   const below = fieldsBelow(field, node);
   if (node.kind === "list") {
-    return { ...node, items: node.items.map((item, index) => withDefaults(item, below.of(String(index)))) };
+    const items = node.items.map((item, index) => withDefaults(item, below.of(String(index))));
+    return items.every((item, index) => item === node.items[index]) ? node : { ...node, items };
+  }
+  if (below.keys.length === 0) {
+    let changed: Map<string, Node> | undefined;
+    for (const [key, child] of node.entries) {
+      const complete = child.kind === "leaf" ? child : withDefaults(child, below.of(key));
+      if (complete !== child) changed = (changed ?? new Map(node.entries)).set(key, complete);
+    }
+    return changed ? { ...node, entries: changed } : node;
   }
   const entries = new Map<string, Node>();
-  const first = below.keys.length > 0 ? ["_target_", ...below.keys] : [];
-  for (const key of new Set([...first, ...node.entries.keys()])) {
+  for (const key of new Set(["_target_", ...below.keys, ...node.entries.keys()])) {
     const childField = below.of(key);
     const given = node.entries.get(key);
     // Choosing another alternative of a union brings other defaults.

@@ -60,7 +60,7 @@ function absorb(field: Field, schema: z.core.$ZodType): void {
   else if (def.type === "lazy") absorb(field, def.getter());
   else if (def.type === "union") for (const option of def.options) absorb(field, option);
   else if (def.type === "literal" || def.type === "enum") field.literals.push(...(schema._zod.values ?? []));
-  else if (def.type === "number") field.takes.add((schema as z.ZodNumber).isInt ? "integer" : "float");
+  else if (def.type === "number") field.takes.add(isIntegral(def) ? "integer" : "float");
   else if (def.type === "string" || def.type === "template_literal") field.takes.add("text");
   else if (def.type === "bigint" || def.type === "boolean" || def.type === "null") field.takes.add(def.type);
   else if (def.type === "object" || def.type === "record" || def.type === "array" || def.type === "tuple") {
@@ -71,6 +71,12 @@ function absorb(field: Field, schema: z.core.$ZodType): void {
     field.optional ||= def.type === "any" || def.type === "unknown";
     field.checksWhole ||= def.type !== "any" && def.type !== "unknown";
   }
+}
+
+/** `z.int()` has its format itself, and `z.number().int()` in a check. */
+function isIntegral(def: z.core.$ZodNumberDef): boolean {
+  const definitions = [def, ...(def.checks ?? []).map((check) => check._zod.def)];
+  return definitions.some((one) => "format" in one && String(one.format).includes("int"));
 }
 
 const kept: Partial<Record<Kept, Field>> = {};
