@@ -1,1 +1,1 @@
-export {};
+export { type Change, diffPlans, type PlanDiff } from "./plans.ts";

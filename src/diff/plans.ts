@@ -1,0 +1,95 @@
+import type { Impact, KeyMeta, Plan } from "../../schemas/plan.ts";
+import { canonicalJson } from "../config/json.ts";
+import { type Path, pathText } from "../config/paths.ts";
+import { withoutFloats } from "../config/values.ts";
+import { worstOf } from "./impact.ts";
+import { type Section, type Side, sections, sideOf } from "./side.ts";
+import { type Edit, editsBetween } from "./values.ts";
+
+export interface Change {
+  /** Dotted. A position in a list counts in the new list, except that of a removed item. */
+  path: string;
+  /** Undefined for what was added. */
+  before: unknown;
+  /** Undefined for what was removed. */
+  after: unknown;
+  impact: Impact;
+  section: Section;
+  /** The `file:line` or the override that set it, or `default`. For what was removed, where it had been set. */
+  from?: string | undefined;
+  /** How it is written there, if it follows from other keys. */
+  via?: string | undefined;
+  /** The two values, with each whole float as an object that prints as `1.0`. */
+  exact: { before: unknown; after: unknown };
+}
+
+export interface PlanDiff {
+  changes: Change[];
+  /** The derived figures that differ. */
+  derived: Record<string, { before: unknown; after: unknown }>;
+}
+
+/** How two plans differ in what they run. The order of keys, and where a value was set, make no difference. */
+export function diffPlans(before: Plan, after: Plan): PlanDiff {
+  return diffSides(sideOf(before), sideOf(after));
+}
+
+export function diffSides(before: Side, after: Side): PlanDiff {
+  const changes = sections.flatMap((section) => {
+    const byKey = section === "config" || section === "launcher";
+    const edits = editsBetween(before[section], after[section], { byKey });
+    return edits.map((edit) => changeOf(edit, section, before, after));
+  });
+  const derived = Object.keys({ ...after.derived, ...before.derived })
+    .map((key) => [key, { before: before.derived[key], after: after.derived[key] }] as const)
+    .filter(([, figure]) => canonicalJson(figure.before) !== canonicalJson(figure.after));
+  return { changes, derived: Object.fromEntries(derived) };
+}
+
+function changeOf(edit: Edit, section: Section, before: Side, after: Side): Change {
+  const old = keysAt(before, section, edit.beforePath, edit.before);
+  const now = keysAt(after, section, edit.afterPath, edit.after);
+  // A tag on either side beats none, and loosening a tag does not excuse a change that is made along with it.
+  const tags = [old, now].flatMap((keys) => worstOf(keys.map(({ impact }) => impact)) ?? []);
+  const origins = (edit.after === undefined ? old : now).flatMap((key) => key.origins.at(-1) ?? []);
+  const origin = origins.find(({ from }) => from !== "default") ?? origins[0];
+  const written = origin?.value ?? "";
+  const isFollower = written === "(a function)" || /^"\$\{[^:]*\}"$/.test(written);
+  return {
+    path: pathText([...prefixOf(section, before, after), ...edit.afterPath]),
+    before: withoutFloats(edit.before),
+    after: withoutFloats(edit.after),
+    impact: worstOf(tags.filter((impact) => impact !== "unknown")) ?? untaggedImpact(section, edit.afterPath),
+    section,
+    from: origin?.from,
+    via: isFollower ? written.slice(1, -1) : undefined,
+    exact: { before: edit.before, after: edit.after },
+  };
+}
+
+function untaggedImpact(section: Section, [key]: Path): Impact {
+  // A Hydra task lists the names of the chosen options. What they set has an impact of its own.
+  if (section === "task") return key === "choices" ? "cosmetic" : "numerics";
+  return ({ config: "unknown", launcher: "resources", callbacks: "cosmetic" } as const)[section];
+}
+
+/** A config may have a `launcher`, a `task` or `callbacks` of its own. Ours are then under `recipe`. */
+function prefixOf(section: Section, ...sides: Side[]): Path {
+  if (section === "config") return [];
+  return sides.some(({ config }) => Object.hasOwn(config, section)) ? ["recipe", section] : [section];
+}
+
+/** What a plan records of the key that holds this value, or else of the keys within it. */
+function keysAt(side: Side, section: Section, within: Path, value: unknown): KeyMeta[] {
+  if (value === undefined || !side.meta || section === "task" || section === "callbacks") return [];
+  const { keys } = side.meta;
+  const at = (path: Path) => (Object.hasOwn(keys, pathText(path)) ? keys[pathText(path)] : undefined);
+  const below = (item: unknown, path: Path): KeyMeta[] => {
+    const key = at(path);
+    if (key) return [key];
+    return Object.entries(item instanceof Object ? item : {}).flatMap(([name, part]) => below(part, [...path, name]));
+  };
+  const path = [...prefixOf(section, side), ...within];
+  const holder = path.map((_key, index) => at(path.slice(0, index + 1))).findLast(Boolean);
+  return holder ? [holder] : below(value, path);
+}
