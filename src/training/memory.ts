@@ -3,6 +3,8 @@ import { keyWidth, partsOf } from "./parameters.ts";
 import type { Degrees } from "./ranks.ts";
 
 const FP32 = 4;
+/** How many logits the worker's uncompiled loss takes at a time. */
+const LOSS_CHUNK = 2 ** 25;
 
 /** The most GiB that any rank allocates on its device, less CUDA's own context. `auto` settings count as on a GPU. */
 export function estimateMemory(config: TrainingConfig, degrees: Degrees): number {
@@ -30,15 +32,13 @@ function peakBytes(rank: Rank): number {
   const state = FP32 * (moments + (parallel.offload_params ? 0 : 2 * shard));
   const forward = activationBytes(rank) + logitBytes(rank);
 
-  if (degrees.dp * degrees.cp * degrees.tp * degrees.pp === 1 && !parallel.offload_params) {
-    // One process computes on a half-precision copy, whose gradients pile up as the activations are freed.
-    const copy = width === FP32 ? 0 : width * whole;
-    return state + copy + Math.max(forward, copy + width * table);
-  }
+  // One process computes in half precision on a copy of the weights, and in fp32 adds up a gradient at a time.
+  if (isSolo(rank)) return state + (width === FP32 ? FP32 * table : width * whole) + forward;
   // A pipeline keeps its stage's weights gathered, and their fp32 gradients unreduced, for a whole step.
   if (degrees.pp > 1) return state + (width + FP32) * whole + forward;
   // FSDP gathers the output layer and two blocks at a time, and reduces the largest gradient in fp32.
-  return state + width * (table + 2 * block) + Math.max(forward, (width + FP32) * (table + Math.max(table, block)));
+  const reduced = (width + FP32) * Math.max(table, block);
+  return state + width * (2 * table + 2 * block) + Math.max(forward, reduced);
 }
 
 /** Counts on one rank: `block`, `table` and `whole` once gathered, and the shards that it keeps. */
@@ -74,11 +74,18 @@ function activationBytes({ config, degrees: { tp, cp, pp, dp, expert_tp }, stage
   return width * perToken * tokensOf(config) * (model.num_layers / pp) * inFlight;
 }
 
-/** Uncompiled, the loss's backward pass holds the log-probabilities and two gradients of that size, all in fp32. */
-function logitBytes({ config, degrees: { tp, pp }, stage, width }: Rank): number {
-  if (stage < pp - 1) return 0;
-  const perLogit = config.trainer.compile && tp === 1 ? 2 * width : 3 * FP32;
-  return (perLogit * tokensOf(config) * config.model.vocab_size) / (config.parallel.loss_parallel ? tp : 1);
+/** The logits, their gradient unless it overwrites them, and the fp32 copies that the loss works on. */
+function logitBytes(rank: Rank): number {
+  const { config, degrees, stage, width } = rank;
+  if (stage < degrees.pp - 1) return 0;
+  const logits = tokensOf(config) * config.model.vocab_size;
+  if (config.parallel.loss_parallel) return (3 * FP32 * logits) / degrees.tp;
+  if (config.trainer.compile && degrees.tp === 1) return 2 * width * logits;
+  return (isSolo(rank) ? 1 : 2) * width * logits + 2 * FP32 * Math.min(logits, LOSS_CHUNK);
+}
+
+function isSolo({ config, degrees: { dp, cp, tp, pp } }: Rank): boolean {
+  return dp * cp * tp * pp === 1 && !config.parallel.offload_params;
 }
 
 function tokensOf({ data, parallel }: TrainingConfig): number {

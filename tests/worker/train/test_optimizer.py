@@ -13,7 +13,7 @@ from recipe_worker.train.streaming import layer_groups
 
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
 THREE_CLIPPED_STEPS = "trainer.max_iter=3 optim.lr=0.01 optim.eps=0.001 optim.clip_grad=0.1 model.vocab_size=1500"
-THREE_CLIPPED_STEPS += " optim.groups=[{pattern:'*mlp*',lr_mult:0.5,wd_mult:3}]"
+THREE_CLIPPED_STEPS += " optim.groups=[{pattern:'*mlp*',lr_mult:0.5,wd_mult:3}] trainer.precision=fp32"
 
 
 @pytest.fixture(params=["cpu", GPU])

@@ -1,6 +1,7 @@
 """The decoder's smallest parts, each of which works on whatever shard of its weight this rank holds."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,8 @@ class Linear(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.empty(outputs, inputs))
         self.bias = nn.Parameter(torch.empty(outputs)) if bias else None
+        # If set, where the gradient goes: of this weight, and below it those of the layers projected along with it.
+        self.total_grad: Tensor | None = None
 
 
 class Embedding(Linear):
@@ -45,11 +48,35 @@ class RMSNorm(nn.Module):
         return F.rms_norm(x, weight.shape, weight, self.config.norm_epsilon)
 
 
-def project(x: Tensor, *layers: Linear, fused: bool = False) -> Sequence[Tensor]:
-    """Applies each layer to `x`. One `fused` product is faster, but the backward pass then holds a weight copy."""
+def project(x: Tensor, *layers: Linear) -> Sequence[Tensor]:
+    """Applies each layer to `x`."""
     weights = [local(layer.weight) for layer in layers]
-    if fused:
-        outputs = F.linear(x, torch.cat(weights)).split([len(weight) for weight in weights], dim=-1)
+    if (total_grad := layers[0].total_grad) is None:
+        outputs = [F.linear(x, weight) for weight in weights]
+    elif len(layers) == 1:
+        outputs = [_Accumulating.apply(x, weights[0].detach(), total_grad)]
     else:
-        outputs = tuple(F.linear(x, weight) for weight in weights)
+        stacked = _Accumulating.apply(x, torch.cat(weights).detach(), total_grad)
+        outputs = stacked.split([len(weight) for weight in weights], dim=-1)
     return [y if layer.bias is None else y + local(layer.bias) for y, layer in zip(outputs, layers, strict=True)]
+
+
+class _Accumulating(torch.autograd.Function):
+    """A half-precision product that adds its weight's gradient straight to an fp32 total, saving a pass over both."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, total_grad: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.total_grad = total_grad
+        return F.linear(x, weight)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        x, weight = ctx.saved_tensors
+        _add_product(ctx.total_grad, grads[0].flatten(0, -2), x.flatten(0, -2))
+        return grads[0] @ weight, None, None
+
+
+@torch.library.custom_op("recipe::add_product", mutates_args=["total"], device_types="cuda")
+def _add_product(total: Tensor, grad: Tensor, x: Tensor) -> None:
+    torch.addmm(total, grad.T, x, out_dtype=torch.float32, out=total)

@@ -17,22 +17,40 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return _ChunkedCrossEntropy.apply(logits, targets)
 
 
+def cross_entropy_and_grad(logits: Tensor, targets: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The loss and `weight` times its gradient, which may overwrite the logits. Compiled, it is one kernel."""
+    rows, targets = logits.flatten(0, -2), targets.flatten()
+    if not torch.compiler.is_compiling():
+        return _mean_loss(rows, targets), _gradient(rows, targets, weight, out=rows).view_as(logits)
+    wanted = torch.arange(rows.shape[1], device=rows.device) == targets[:, None]
+    log_p = rows.float().log_softmax(-1)
+    grad = (log_p.exp() - wanted.float()) * (weight / len(rows))
+    return -log_p.gather(1, targets[:, None]).mean(), grad.to(rows.dtype).view_as(logits)
+
+
 class _ChunkedCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
         ctx.save_for_backward(logits, targets)
-        sums = [F.cross_entropy(rows.float(), wanted, reduction="sum") for rows, wanted in _chunks(logits, targets)]
-        return torch.stack(sums).sum() / len(targets)
+        return _mean_loss(logits, targets)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
         logits, targets = ctx.saved_tensors
-        grad, weight = torch.empty_like(logits), grads[0] / len(targets)
-        for rows, wanted, result in _chunks(logits, targets[:, None], grad):
-            errors = rows.softmax(-1, dtype=torch.float32)
-            errors.scatter_(1, wanted, errors.gather(1, wanted) - 1)
-            torch.mul(errors, weight, out=result)
-        return grad, None
+        return _gradient(logits, targets, grads[0], out=torch.empty_like(logits)), None
+
+
+def _mean_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    sums = [F.cross_entropy(rows.float(), wanted, reduction="sum") for rows, wanted in _chunks(logits, targets)]
+    return torch.stack(sums).sum() / len(targets)
+
+
+def _gradient(logits: Tensor, targets: Tensor, weight: Tensor, out: Tensor) -> Tensor:
+    for rows, wanted, result in _chunks(logits, targets[:, None], out):
+        errors = rows.softmax(-1, dtype=torch.float32)
+        errors.scatter_(1, wanted, errors.gather(1, wanted) - 1)
+        torch.mul(errors, weight / len(targets), out=result)
+    return out
 
 
 def _chunks(logits: Tensor, *others: Tensor) -> "zip[tuple[Tensor, ...]]":

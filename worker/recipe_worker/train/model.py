@@ -79,10 +79,9 @@ class Attention(nn.Module):
         self.v_proj = Linear(width, key_width, config.qkv_bias)
         self.o_proj = Linear(width, width)
         self.attend: Callable[[Tensor, Tensor, Tensor], Tensor] = causal_attention
-        self.fused = False
 
     def forward(self, x: Tensor, rotation: Rotation) -> Tensor:
-        projected = project(x, self.q_proj, self.k_proj, self.v_proj, fused=self.fused)
+        projected = project(x, self.q_proj, self.k_proj, self.v_proj)
         q, k, v = (heads.unflatten(-1, (-1, self.config.head_size)) for heads in projected)
         q, k = _rotate(q, rotation), _rotate(k, rotation)
         mixed = self.attend(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2))
@@ -96,10 +95,9 @@ class FeedForward(nn.Module):
         self.gate_proj = Linear(config.hidden_size, config.ffn_hidden_size)
         self.up_proj = Linear(config.hidden_size, config.ffn_hidden_size)
         self.down_proj = Linear(config.ffn_hidden_size, config.hidden_size)
-        self.fused = False
 
     def forward(self, x: Tensor) -> Tensor:
-        gate, up = project(x, self.gate_proj, self.up_proj, fused=self.fused)
+        (gate,), (up,) = project(x, self.gate_proj), project(x, self.up_proj)
         return project(F.silu(gate) * up, self.down_proj)[0]
 
 

@@ -1,13 +1,15 @@
 """Forward and backward passes in one process, where nothing is divided and a CUDA graph can hold a micro batch."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from recipe_worker.train.loss import cross_entropy
-from recipe_worker.train.model import Attention, Decoder, FeedForward
+from recipe_worker.train.layers import Linear
+from recipe_worker.train.loss import cross_entropy, cross_entropy_and_grad
+from recipe_worker.train.model import Decoder
 
 
 class SoloPasses:
@@ -17,44 +19,41 @@ class SoloPasses:
         self._working = model if dtype == torch.float32 else copy.deepcopy(model).to(dtype)
         self._masters: list[Tensor] = list(model.parameters())
         self._copies: list[Tensor] = [] if self._working is model else list(self._working.parameters())
-        self._grads = [torch.zeros_like(master) for master in self._masters]
-        for master, grad in zip(self._masters, self._grads, strict=True):
-            master.grad = grad
-        self._loss_scale = loss_scale
-        self._training_loss, self._accumulate = self._loss, _accumulate
-        if compiled:
-            for module in self._working.modules():
-                if isinstance(module, Attention | FeedForward):
-                    module.fused = True
-            self._training_loss, self._accumulate = torch.compile(self._loss), torch.compile(_accumulate)
+        for master in self._masters:
+            master.grad = torch.zeros_like(master)
+        if self._copies and loss_scale.is_cuda:
+            _accumulate_in_products(model, self._working)
+        self._grads: list[Any] = [master.grad for master in self._masters]
+        self._loss_scale, self._weight = loss_scale, torch.empty_like(loss_scale)
+        prepare: Any = torch.compile if compiled else lambda function: function
+        self._forward, self._loss_and_grad = prepare(self._working.forward), prepare(cross_entropy_and_grad)
         # Routing reads token counts back from the device, which a graph cannot do.
         self._wants_graph = compiled and loss_scale.is_cuda and not model.config.num_experts
         self._pass: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def train(self, inputs: Tensor, targets: Tensor) -> Tensor:
         self._cast()
-        if self._pass is None:
-            self._weight = self._loss_scale / len(inputs)
-            self._pass = _graphed(self._both_ways, inputs[0], targets[0]) if self._wants_graph else self._both_ways
         torch.div(self._loss_scale, len(inputs), out=self._weight)
+        if self._pass is None:
+            self._pass = _graphed(self._both_ways, inputs[0], targets[0]) if self._wants_graph else self._both_ways
         torch._foreach_zero_(self._grads)
         return torch.stack([self._pass(*micro) for micro in zip(inputs, targets, strict=True)]).mean()
 
     @torch.no_grad()
     def evaluate(self, inputs: Tensor, targets: Tensor) -> Tensor:
         self._cast()
-        return torch.stack([self._loss(*micro) for micro in zip(inputs, targets, strict=True)]).mean()
-
-    def _loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        return cross_entropy(self._working(inputs), targets)
+        batches = zip(inputs, targets, strict=True)
+        return torch.stack([cross_entropy(self._working(tokens), following) for tokens, following in batches]).mean()
 
     def _both_ways(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        loss = self._training_loss(inputs, targets)
-        if self._copies:
-            self._accumulate(self._grads, torch.autograd.grad(loss, self._copies, self._weight))
-        else:
-            loss.backward(self._weight)
-        return loss.detach()
+        logits = self._forward(inputs)
+        loss, grad = self._loss_and_grad(logits.detach(), targets, self._weight)
+        logits.backward(grad)
+        for total, part in zip(self._grads, self._copies, strict=False):
+            if part.grad is not None:
+                total += part.grad
+                part.grad = None
+        return loss
 
     @torch.no_grad()
     def _cast(self) -> None:
@@ -62,9 +61,18 @@ class SoloPasses:
             torch._foreach_copy_(self._copies, self._masters)
 
 
-def _accumulate(totals: list[Tensor], grads: Sequence[Tensor]) -> None:
-    for total, grad in zip(totals, grads, strict=True):
-        total.add_(grad)
+def _accumulate_in_products(model: Decoder, working: Decoder) -> None:
+    for master, module in zip(model.modules(), working.modules(), strict=True):
+        if isinstance(master, Linear) and isinstance(module, Linear):
+            module.total_grad = master.weight.grad
+    for master_block, block in zip(model.blocks, working.blocks, strict=True):
+        attention = master_block.self_attn
+        weights = [layer.weight for layer in (attention.q_proj, attention.k_proj, attention.v_proj)]
+        total = torch.zeros_like(torch.cat(weights))
+        for weight, grad in zip(weights, total.split([len(weight) for weight in weights]), strict=True):
+            weight.grad = grad
+        block.self_attn.q_proj.total_grad = total
+        block.self_attn.k_proj.total_grad = block.self_attn.v_proj.total_grad = None
 
 
 def _graphed(function: Callable[..., Tensor], *examples: Tensor) -> Callable[..., Tensor]:
