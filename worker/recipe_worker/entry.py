@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from types import TracebackType
 
 from recipe_worker import late, reporter
 from recipe_worker.errors import UserError
@@ -77,12 +78,20 @@ def _report_failure(job: Job, error: Exception) -> None:
         message, details = str(error), ""
     else:
         message = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-        frames = error.__traceback__
-        while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith(_PLUMBING):
-            frames = frames.tb_next
-        details = "".join(traceback.format_exception(type(error), error, frames))
+        details = "".join(traceback.format_exception(type(error), error, _own_frames(error.__traceback__)))
     # On a full disk either of the two may fail, and the other must still be tried.
     with contextlib.suppress(UserError):
         job.report("error", rank=job.rank, message=message, traceback=details)
     with contextlib.suppress(OSError):
         print(job.redact(details or f"error: {message}\n"), end="", file=sys.stderr, flush=True)
+
+
+def _own_frames(frames: TracebackType | None) -> TracebackType | None:
+    """A traceback from where the program's code begins, past ours and past Hydra's way in."""
+    start = frames
+    while frames and frames.tb_next:
+        module, function = frames.tb_frame.f_globals.get("__name__", ""), frames.tb_frame.f_code.co_name
+        if (frames is start and module.startswith(_PLUMBING)) or (module, function) == ("hydra.core.utils", "run_job"):
+            start = frames.tb_next
+        frames = frames.tb_next
+    return start

@@ -69,3 +69,4 @@ def test_resume_values_apply_only_on_later_attempts_with_something_to_resume(run
 def test_the_applications_exception_becomes_an_event(run):
     launch(run, {"fail": True, "unused": "???"}, code=1)
     assert run.error.startswith("MissingMandatoryValue: Missing mandatory value: unused")
+    assert run.stderr.splitlines()[1].endswith("in main")
