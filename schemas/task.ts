@@ -25,6 +25,10 @@ export const taskSchema = z.discriminatedUnion("kind", [
     config_name: z.string().describe("The primary config's name, without its extension."),
     choices: z.record(z.string(), z.unknown()).default({}).describe("Becomes `hydra.runtime.choices`."),
     chdir: z.boolean().optional().describe("The tree's `hydra.job.chdir`."),
+    integer_keys: z
+      .array(z.array(z.string()))
+      .optional()
+      .describe("The paths whose last key is an integer in the YAML. In a plan, every key is text."),
     resume: z
       .array(z.object({ path: z.array(z.string()), value: z.unknown() }))
       .default([])

@@ -13,7 +13,7 @@ APP = """
         if cfg.get("fail"):
             cfg.unused
         own = HydraConfig.get()
-        values = {key: cfg[key] for key in cfg if key not in ("unused", "unset")}
+        values = {key: cfg[key] for key in cfg if key not in ("unused", "unset", "labels")}
         assert values.pop("token", "hunter2") == "hunter2"
         print(json.dumps([values, own.runtime.choices.model, list(own.overrides.task), own.job.name, os.getcwd()]))
 
@@ -57,6 +57,11 @@ def test_a_module_runs_too_and_changes_folder_if_its_tree_said_so(run):
     assert launch(run, {}, module="app", script=None, chdir=True)[-1] == str(run.dir)
 
 
+def test_keys_that_were_integers_in_the_tree_are_integers_again(run):
+    config = {"labels": [{"0": "cat", "1": "dog"}], "keys": "${join:${oc.dict.keys:labels.0}}"}
+    assert launch(run, config, integer_keys=[["labels", "0", "0"]])[0]["keys"] == "[0, '1']"
+
+
 def test_resume_values_apply_only_on_later_attempts_with_something_to_resume(run):
     resume = [{"path": ["ckpt"], "value": "${run:last_checkpoint}"}, {"path": ["again"], "value": True}]
     assert launch(run, {"ckpt": "pretrained"}, resume=resume)[0] == {"ckpt": "pretrained"}
@@ -69,4 +74,4 @@ def test_resume_values_apply_only_on_later_attempts_with_something_to_resume(run
 def test_the_applications_exception_becomes_an_event(run):
     launch(run, {"fail": True, "unused": "???"}, code=1)
     assert run.error.startswith("MissingMandatoryValue: Missing mandatory value: unused")
-    assert run.stderr.splitlines()[1].endswith("in main")
+    assert run.events("error")[0]["traceback"].splitlines()[1].endswith("in main")

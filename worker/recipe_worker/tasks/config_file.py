@@ -44,9 +44,7 @@ def config_text(node: Any, nan: str, indent: str = "") -> str:
     """JSON that YAML readers take for the same values. The two have no common spelling of NaN."""
     inner = indent + "  "
     if isinstance(node, dict) and node:
-        entries = (
-            f"{inner}{config_text(str(key), nan)}: {config_text(item, nan, inner)}" for key, item in node.items()
-        )
+        entries = (f"{inner}{config_text(key, nan)}: {config_text(item, nan, inner)}" for key, item in node.items())
         return "{\n" + ",\n".join(entries) + f"\n{indent}}}"
     if isinstance(node, list):
         return "[" + ", ".join(config_text(item, nan, indent) for item in node) + "]"

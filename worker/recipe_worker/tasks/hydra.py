@@ -21,6 +21,7 @@ def run_hydra(job: Job, task: dict[str, Any]) -> None:
         # With nothing to resume from, the first attempt's value stands: it may name pretrained weights.
         if "${run:last_checkpoint}" not in str(change["value"]) or job.last_checkpoint:
             _set(config, change["path"], _for_hydra(job, change["value"]))
+    config = _with_integer_keys(config, {tuple(path) for path in task.get("integer_keys", [])})
     config["hydra"] = {
         "run": {"dir": as_template(str(job.run_dir))},
         "output_subdir": None,  # The ranks share the folder, and the plan is the record.
@@ -49,6 +50,15 @@ def _for_hydra(job: Job, node: Any) -> Any:
         return as_template(value) if isinstance(value, str | Unfilled) else value
 
     return late.map_text(node, fill)
+
+
+def _with_integer_keys(node: Any, paths: set[tuple[str, ...]], path: tuple[str, ...] = ()) -> Any:
+    if isinstance(node, list):
+        return [_with_integer_keys(item, paths, (*path, str(index))) for index, item in enumerate(node)]
+    if not isinstance(node, dict):
+        return node
+    items = {key: _with_integer_keys(item, paths, (*path, key)) for key, item in node.items()}
+    return {int(key) if (*path, key) in paths else key: item for key, item in items.items()}
 
 
 def _set(node: Any, path: list[str], value: Any) -> None:
