@@ -78,8 +78,7 @@ function activationBytes({ config, degrees: { tp, cp, pp, dp, expert_tp }, stage
 function logitBytes(rank: Rank): number {
   const { config, degrees, stage, width } = rank;
   if (stage < degrees.pp - 1) return 0;
-  const logits = tokensOf(config) * config.model.vocab_size;
-  if (config.parallel.loss_parallel) return (3 * FP32 * logits) / degrees.tp;
+  const logits = (tokensOf(config) * config.model.vocab_size) / (config.parallel.loss_parallel ? degrees.tp : 1);
   if (config.trainer.compile && degrees.tp === 1) return 2 * width * logits;
   return (isSolo(rank) ? 1 : 2) * width * logits + 2 * FP32 * Math.min(logits, LOSS_CHUNK);
 }

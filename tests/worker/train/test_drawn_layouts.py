@@ -3,13 +3,27 @@
 import math
 import os
 import random
+import subprocess
 
 import pytest
-from train_rig import assert_same_training, recipe
+from train_rig import ROOT, assert_same_training
 
 DRAWS = int(os.environ.get("RECIPE_LAYOUT_DRAWS", 6))
 SEED = os.environ.get("RECIPE_LAYOUT_SEED", "0")
 STEP = "trainer.max_iter=1 trainer.limit_val_batches=1 optim.eps=0.001"
+WHICH_COMPILE = """
+import { readFileSync } from "node:fs";
+import { compile, loadRecipe } from "./dist/index.js";
+const recipe = await loadRecipe("tiny_llama");
+for (const [index, line] of readFileSync(0, "utf8").split("\\n").entries()) {
+  try {
+    compile(recipe, line.split(" "));
+    console.log(index);
+  } catch (error) {
+    if (error.exitCode !== 2) throw error;
+  }
+}
+"""
 
 
 def draw(rng):
@@ -53,15 +67,19 @@ def words(keys):
     return " ".join(f"{key}={value}" for key, value in keys.items())
 
 
+@pytest.fixture(scope="module")
+def accepted():
+    rng = random.Random(SEED)
+    drawn = [draw(rng) for _ in range(100 * DRAWS)]
+    lines = "\n".join(f"{STEP} {model} {layout} launcher.nproc_per_node={ranks}" for model, layout, ranks in drawn)
+    command = ["node", "--input-type=module", "--eval", WHICH_COMPILE]
+    indexes = subprocess.run(command, cwd=ROOT, input=lines, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return [drawn[int(index)] for index in indexes.split()]
+
+
 @pytest.mark.parametrize("index", range(DRAWS))
-def test_a_drawn_layout_that_compiles_trains_as_one_process_does(run, index):
-    rng = random.Random(f"{SEED} {index}")
-    while True:
-        model, layout, ranks = draw(rng)
-        plan = recipe("plan", "tiny_llama", *f"{STEP} {model} {layout} launcher.nproc_per_node={ranks}".split())
-        if plan.returncode == 0:
-            break
-        assert plan.returncode == 2, plan.stderr
+def test_a_drawn_layout_that_compiles_trains_as_one_process_does(run, accepted, index):
+    model, layout, ranks = accepted[index]
     print(model, layout)
     divided = run(STEP, model).attempt(layout, ranks=ranks)
     assert_same_training(divided, run(STEP, model, "data.micro_batch_size=1").attempt(), within=1e-5)

@@ -3,6 +3,8 @@
 from functools import cache
 
 import pytest
+import torch
+from train_faults import share_one_gpu
 from train_rig import Run, assert_same_training
 
 # A validation lies between the two steps. The large epsilon keeps Adam from blowing up the rounding of tiny gradients.
@@ -82,3 +84,15 @@ def test_a_layout_trains_as_one_process_does(run, alone, model, ranks, layout):
     for key, value in (setting.split("=") for setting in layout.split()):
         assert {str(config[key]).lower() for config in start["modules"].values()} == {value}
     assert len(list(divided.checkpoint().glob("weights/*.distcp"))) == 2 * ranks
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(("model", "layout"), [("llama", SPLIT), ("llama", "cp=2"), ("moe", "ep=2")])
+def test_a_layout_on_cuda_trains_as_one_cpu_process_does(run, alone, model, layout):
+    recipe, keys = MODELS[model]
+    exact, half = (
+        run(BASE, keys, parallel(layout), precision, recipe=recipe, device="cuda").attempt(ranks=2, fault=share_one_gpu)
+        for precision in ("trainer.precision=fp32", "trainer.precision=bf16")
+    )
+    assert_same_training(exact, alone(model), within=1e-5)
+    assert half.history() == {key: pytest.approx(row, rel=0.03) for key, row in exact.history().items()}

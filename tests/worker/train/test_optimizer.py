@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import pytest
 import torch
-from train_faults import overflow_in_step
+from train_faults import overflow_in_step, share_one_gpu
 from train_rig import Run, assert_same_training
 
 from recipe_worker.train.optimizer import CosineSchedule
@@ -31,11 +31,10 @@ def plain(tmp_path_factory):
 )
 def test_the_per_layer_step_equals_the_plain_one_across_a_resume(run, plain, device, prefetch, offload_params):
     keys = f"optim.offload=per_layer optim.prefetch_layers={prefetch} parallel.offload_params={offload_params}"
-    ranks = 2 if device == "cpu" else min(2, torch.cuda.device_count())
     streamed = run(THREE_CLIPPED_STEPS, keys, device=device)
     if prefetch == 1:
-        streamed.attempt("trainer.stop_on_step=2", ranks=ranks)
-    assert_same_training(streamed.attempt(ranks=ranks), plain(device), within=1e-5)
+        streamed.attempt("trainer.stop_on_step=2", ranks=2, fault=share_one_gpu)
+    assert_same_training(streamed.attempt(ranks=2, fault=share_one_gpu), plain(device), within=1e-5)
     assert all(step["grad_norm"] > 0.1 for step in streamed.events("step"))
     assert len({group["weight_decay"] for group in streamed.events("train_start")[0]["optimizer_groups"]}) == 3
 

@@ -67,3 +67,22 @@ def overflow_in_step(step, rank):
         return judge(control)
 
     GradientControl.judge = overflowing
+
+
+def share_one_gpu():
+    """Where ranks outnumber GPUs, puts them all on the first. NCCL refuses that, so they talk over gloo."""
+    import torch
+    import torch.distributed as dist
+
+    if not 0 < torch.cuda.device_count() < int(os.environ["WORLD_SIZE"]):
+        return
+    os.environ.update(LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
+    init_process_group = dist.init_process_group
+    dist.init_process_group = lambda backend, **options: init_process_group("gloo", **options)
+
+    # DTensor's own all-gather crashes on gloo with CUDA tensors.
+    @torch.library.impl("_c10d_functional::all_gather_into_tensor", "cuda")
+    def all_gather(part, size, name):
+        whole = part.new_empty(size * len(part), *part.shape[1:])
+        dist.all_gather_into_tensor(whole, part.contiguous(), dist.distributed_c10d._resolve_process_group(name))
+        return whole

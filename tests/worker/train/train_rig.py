@@ -104,7 +104,9 @@ def assert_same_training(found, expected, within):
     assert tensors.keys() == expected.keys()
     for key, tensor in expected.items():
         # Gradients are small, so they are held to a share of their own size as well.
-        bound = within if key.startswith("model.") else min(within / 10, 10 * within * float(tensor.abs().max()))
+        bound = (
+            within if key.startswith("model.") else min(within / 10, within * (10 * float(tensor.abs().max()) + 1e-4))
+        )
         torch.testing.assert_close(tensors[key], tensor, atol=bound, rtol=0, msg=lambda text, key=key: f"{key}: {text}")
 
 

@@ -41,18 +41,18 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
 
 
 def _mean_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    sums = [F.cross_entropy(rows.float(), wanted, reduction="sum") for rows, wanted in _chunks(logits, targets)]
+    sums = [F.cross_entropy(rows.float(), wanted, reduction="sum") for rows, wanted in in_chunks(logits, targets)]
     return torch.stack(sums).sum() / len(targets)
 
 
 def _gradient(logits: Tensor, targets: Tensor, weight: Tensor, out: Tensor) -> Tensor:
-    for rows, wanted, result in _chunks(logits, targets[:, None], out):
+    for rows, wanted, result in in_chunks(logits, targets[:, None], out):
         errors = rows.softmax(-1, dtype=torch.float32)
         errors.scatter_(1, wanted, errors.gather(1, wanted) - 1)
         torch.mul(errors, weight / len(targets), out=result)
     return out
 
 
-def _chunks(logits: Tensor, *others: Tensor) -> "zip[tuple[Tensor, ...]]":
+def in_chunks(logits: Tensor, *others: Tensor) -> "zip[tuple[Tensor, ...]]":
     rows = max(1, _CHUNK_ELEMENTS // logits.shape[1])
     return zip(*(tensor.split(rows) for tensor in (logits, *others)), strict=True)

@@ -1,6 +1,5 @@
 """Forward and backward passes over a divided model: one micro batch after another, or through a pipeline."""
 
-import contextlib
 from typing import Any
 
 import torch
@@ -11,23 +10,21 @@ from recipe_worker.train.experts import Experts
 from recipe_worker.train.loss import cross_entropy
 from recipe_worker.train.model import Decoder
 from recipe_worker.train.parallel.layout import Layout
-from recipe_worker.train.parallel.tensor import loss_parallel, vocabulary_loss
+from recipe_worker.train.parallel.tensor import vocabulary_loss
 from recipe_worker.train.shards import local
 
 
 class ShardedPasses:
     def __init__(self, stages: list[Decoder], layout: Layout, compiled: bool, loss_scale: Tensor) -> None:
         self._stages, self._layout, self._loss_scale = stages, layout, loss_scale
-        self._config = config = stages[0].config
+        self._config = stages[0].config
         self._modules = [module for stage in stages for module in stage.modules()]
         self._cross_entropy = torch.compile(cross_entropy) if compiled else cross_entropy
-        self._loss_context: Any = loss_parallel if config.tp > 1 and config.loss_parallel else contextlib.nullcontext
 
     def train(self, inputs: Tensor, targets: Tensor) -> Tensor:
         for stage in self._stages:
             stage.zero_grad()
-        with self._loss_context():
-            loss = self._run(inputs, targets, backward=True)
+        loss = self._run(inputs, targets, backward=True)
         for module in self._modules:
             if isinstance(module, Experts):
                 grads = [local(weight.grad) for weight in module.parameters() if weight.grad is not None]
@@ -36,8 +33,7 @@ class ShardedPasses:
 
     @torch.no_grad()
     def evaluate(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        with self._loss_context():
-            loss = self._run(inputs, targets, backward=False)
+        loss = self._run(inputs, targets, backward=False)
         # Only a backward pass would let go of the gathered weights, which the next optimizer step makes stale.
         for module in self._modules:
             if isinstance(module, FSDPModule):

@@ -3,19 +3,16 @@
 import math
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import Partial, Placement, Replicate, Shard, distribute_tensor
-from torch.distributed.tensor.parallel import loss_parallel
-from torch.nn import functional as F
 
 from recipe_worker.train.config import ModelConfig
 from recipe_worker.train.experts import Experts, MixtureOfExperts
-from recipe_worker.train.loss import cross_entropy
+from recipe_worker.train.loss import cross_entropy, in_chunks
 from recipe_worker.train.model import Decoder
 from recipe_worker.train.shards import gather, joined, move
-
-__all__ = ["distribute", "loss_parallel", "split_tensors", "vocabulary_loss"]
 
 _BY_OUTPUT = ("embed_tokens", "lm_head", "q_proj", "k_proj", "v_proj", "gate_proj", "up_proj")
 _PLACEMENTS = {**dict.fromkeys(_BY_OUTPUT, Shard(0)), "o_proj": Shard(1), "down_proj": Shard(1)}
@@ -36,7 +33,7 @@ def split_tensors(model: Decoder, mesh: DeviceMesh) -> None:
         return move(output, mesh, Partial(), between)
 
     if model.is_first:
-        model.embed_tokens.first_token = mesh.get_local_rank() * math.ceil(config.vocab_size / config.tp)
+        model.embed_tokens.first_token = _first_token(config, mesh)
         # FSDP warns about a module that returns a view.
         model.embed_tokens.register_forward_hook(lambda *call: add_outputs(*call).clone())
     for block in model.blocks:
@@ -57,12 +54,38 @@ def distribute(module: nn.Module, mesh: DeviceMesh, placements: list[Placement])
 
 
 def vocabulary_loss(logits: Tensor, targets: Tensor, mesh: DeviceMesh, config: ModelConfig) -> Tensor:
-    """The mean loss from each rank's logits. `config.loss_parallel` needs `loss_parallel()` around it."""
-    logits = logits.flatten(0, 1)
-    if not config.loss_parallel:
-        return cross_entropy(joined(logits, mesh, 1, config.vocab_size).full_tensor(), targets)
-    loss: Any = F.cross_entropy(joined(logits.float(), mesh, 1, config.vocab_size), targets.flatten())
-    return loss.to_local()
+    """The mean loss, from each rank's columns of the logits."""
+    logits, targets = logits.flatten(0, 1), targets.flatten()
+    if config.loss_parallel:
+        return _ParallelCrossEntropy.apply(logits, targets - _first_token(config, mesh), mesh)
+    return cross_entropy(joined(logits, mesh, 1, config.vocab_size).full_tensor(), targets)
+
+
+class _ParallelCrossEntropy(torch.autograd.Function):
+    """The ranks exchange two numbers a token. PyTorch's `loss_parallel` would hold three fp32 copies of the logits."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, columns: Tensor, mesh: DeviceMesh) -> Tensor:
+        held = ((columns >= 0) & (columns < logits.shape[1]))[:, None]
+        columns = columns[:, None] * held
+        own_sums = torch.cat([rows.float().logsumexp(1, keepdim=True) for (rows,) in in_chunks(logits)])
+        own = torch.stack([own_sums, logits.gather(1, columns).float() * held])
+        sums, wanted = move(own, mesh, Shard(2), Replicate())
+        log_total = sums.logsumexp(1, keepdim=True)
+        ctx.save_for_backward(logits, columns, held, log_total)
+        return (log_total - wanted.sum(1, keepdim=True)).mean()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        grad = torch.empty_like(ctx.saved_tensors[0])
+        for result, rows, columns, held, log_total in in_chunks(grad, *ctx.saved_tensors):
+            errors = (rows - log_total).exp_().scatter_add_(1, columns, -held.float())
+            torch.mul(errors, grads[0] / len(grad), out=result)
+        return grad, None, None
+
+
+def _first_token(config: ModelConfig, mesh: DeviceMesh) -> int:
+    return mesh.get_local_rank() * math.ceil(config.vocab_size / config.tp)
 
 
 def _share_tokens(mixture: MixtureOfExperts, mesh: DeviceMesh, length: int) -> None:

@@ -1,0 +1,55 @@
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { Command } from "commander";
+import { execa } from "execa";
+import { workerPythonPath } from "../../../launchers/local/commands.ts";
+import { pythonNeeds } from "../../../launchers/local/preflight.ts";
+import { type PythonNeeds, requirePython } from "../../../launchers/local/python.ts";
+import { MODEL_TARGET } from "../../../schemas/training.ts";
+import { EnvironmentError, UsageError } from "../../config/errors.ts";
+import { valueAt } from "../../config/paths.ts";
+import { findRuns } from "../../runs/find.ts";
+import { openWorkspace, type Workspace } from "../../runs/settings.ts";
+import { onlyRun } from "../run-arguments.ts";
+import { dialog, print } from "../terminal.ts";
+
+export function define(command: Command): void {
+  command
+    .argument("<run>", "a run (its id, a unique prefix, its folder, or `latest`), or one checkpoint's folder")
+    .requiredOption("--to <dir>", "the folder to make")
+    .option("--json", "print the result as JSON")
+    .action(async (name: string, { to, json }: { to: string; json?: boolean }) => {
+      const existing = statSync(to, { throwIfNoEntry: false });
+      if (existing && !(existing.isDirectory() && readdirSync(to).length === 0)) {
+        throw new UsageError(`${to} already exists. Name a new or empty folder.`);
+      }
+      const workspace = await openWorkspace();
+      const { source, needs = { torch: true } } = locate(workspace, name);
+      const { program } = await requirePython(needs, dialog);
+      const worker = await execa(program, ["-m", "recipe_worker.train.export", source, resolve(to)], {
+        cwd: workspace.dir,
+        env: { PYTHONPATH: workerPythonPath() },
+        reject: false,
+      });
+      if (worker.failed) {
+        throw new (worker.exitCode === 2 ? UsageError : EnvironmentError)(worker.stderr || String(worker.shortMessage));
+      }
+      const { notices, ...result } = JSON.parse(worker.stdout.split("\n").at(-1) as string);
+      for (const notice of notices) dialog.notice(notice);
+      print(json ? JSON.stringify(result, null, 2) : `Wrote the weights of step ${result.step} to ${result.to}`);
+    });
+}
+
+/** Where the checkpoints are, and the Python that wrote them if that was on this machine. */
+function locate(workspace: Workspace, name: string): { source: string; needs?: PythonNeeds } {
+  if (existsSync(join(name, "weights"))) return { source: resolve(name) };
+  const run = onlyRun(findRuns(workspace, name));
+  const plan = run.plan();
+  if (valueAt(plan.config, ["model", "_target_"]) !== MODEL_TARGET) {
+    throw new UsageError(`${run.id} did not train the built-in decoder, which is all that can be exported.`);
+  }
+  const { place } = run.record.launcher;
+  if (place === "local") return { source: run.dir, needs: pythonNeeds(plan, run.record.project) };
+  if (existsSync(run.path("checkpoints"))) return { source: run.dir };
+  throw new UsageError(`The checkpoints of ${run.id} are on ${place}. First: recipe pull ${run.id} --checkpoint last`);
+}

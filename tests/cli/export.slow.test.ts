@@ -1,0 +1,30 @@
+import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { folder, recipe } from "../support/cli.ts";
+
+const tokenizer = JSON.stringify({ model: { type: "BPE", vocab: { e: 0, t: 1, " ": 2 }, merges: [] } });
+
+test("export writes a run's model and tokenizer, and never over other files", async () => {
+  const dir = folder({ "tokenizer.json": tokenizer, "taken/notes.txt": "mine" });
+  const overrides = ["trainer.max_iter=2", "data.tokenizer=tokenizer.json"];
+  const run = await recipe(dir, ["run", "tiny_qwen2", ...overrides, "--run-dir", "run"]);
+  expect(run.exitCode, run.stderr).toBe(0);
+
+  const exported = await recipe(dir, ["export", "latest", "--to", "models/my model", "--json"]);
+  expect(exported.stderr).toBe("");
+  expect(JSON.parse(exported.stdout)).toMatchObject({ step: 2, to: join(dir, "models/my model") });
+  expect(readdirSync(join(dir, "models"))).toEqual(["my model"]);
+  expect(readdirSync(join(dir, "models/my model"))).toEqual(["config.json", "model.safetensors", "tokenizer.json"]);
+  expect(JSON.parse(readFileSync(join(dir, "models/my model/config.json"), "utf8")).model_type).toBe("qwen2");
+
+  expect(await recipe(dir, ["export", "run", "--to", "taken"])).toMatchObject({
+    exitCode: 2,
+    stderr: "error: taken already exists. Name a new or empty folder.",
+  });
+  rmSync(join(dir, "run/checkpoints"), { recursive: true });
+  expect(await recipe(dir, ["export", "run", "--to", "none"])).toMatchObject({
+    exitCode: 2,
+    stderr: `error: ${join(dir, "run")} holds no checkpoint`,
+  });
+});
