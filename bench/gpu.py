@@ -30,7 +30,7 @@ MEMORY_SHAPES = [
     f"small_llama {WIDE} optim.offload=per_layer",
     f"small_llama {WIDE} optim.offload=per_layer parallel.offload_params=true",
     "small_llama data.seq_length=2048 data.micro_batch_size=2 model.num_experts=8",
-    "llama3_8b model.num_layers=4 parallel.cp=1 launcher.nodes=1 launcher.gpus_per_node=1 data.global_batch_size=2",
+    "llama3_8b model.num_layers=2 parallel.cp=1 launcher.nodes=1 launcher.gpus_per_node=1 data.global_batch_size=2",
 ]
 
 
