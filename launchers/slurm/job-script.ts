@@ -70,7 +70,7 @@ function startWorkers({ srun, container, python }: Resources, cluster: Cluster):
     shellPath(container.image),
   ];
   const lines = [
-    ["srun", ...optionWords(srun).map(shellQuote)],
+    ["srun", ...optionWords(srun)],
     pyxis,
     [`bash -c "$(declare -f run_task wait_for set_environment)"'; run_task "$@"' task`],
     apptainer,

@@ -1,11 +1,14 @@
 import { UsageError } from "../../src/config/errors.ts";
+import { shellQuote } from "../../src/runs/shell.ts";
 
 /** Options of sbatch or srun by long name. `true` is a flag, and `false` or undefined leaves the option out. */
 export type Options = Record<string, string | number | boolean | undefined>;
 
-/** Words for a command line. */
+/** Quoted words for a line of bash. */
 export function optionWords(options: Options): string[] {
-  return entriesOf(options).map(([name, value]) => (value === true ? `--${name}` : `--${name}=${value}`));
+  return entriesOf(options).map(([name, value]) =>
+    value === true ? `--${name}` : `--${name}=${shellQuote(String(value))}`,
+  );
 }
 
 /** `#SBATCH` lines. Slurm parses these itself: a bare space or `#` would cut a value, and `$` means nothing. */

@@ -41,8 +41,11 @@ export async function poll(
   const failed = queue && queue.label[1] !== "0" && !queue.data.includes("Invalid job id");
   const trouble = failed ? `Slurm does not answer: ${queue.data}` : undefined;
   const rows = parseRows(`${queue?.data ?? ""}`);
-  const isOpen = ({ mirror, job }: Polled) => job.id && !wordOn(job, rows) && (!mirror.exit || mirror.exit.next);
-  const history = trouble ? new Map() : await askAccounting(site, polled.filter(isOpen));
+  const isUnexplained = ({ mirror: { exit }, job }: Polled): boolean => {
+    const word = wordOn(job, rows);
+    return job.id !== undefined && (!word || hasEnded(word)) && (!exit || exit.next !== undefined);
+  };
+  const { history, blockers } = await askWhy(site, trouble ? [] : polled.filter(isUnexplained));
   const submissions = new Map(said("submission").map(({ label, data }) => [label[1], `${data}`]));
 
   const states = local.map((entry) => {
@@ -52,7 +55,13 @@ export async function poll(
     if (!job.id) return unsubmitted(mirror, submissions.get(job.submission));
     if (trouble && (!exit || exit.next)) return undefined;
     const word = wordOn(job, rows) ?? wordOn(job, history);
-    const state = jobState({ id: job.id, word, exit, cancelled: run.stopRequest(attempt) !== undefined });
+    const state = jobState({
+      id: job.id,
+      word,
+      exit,
+      cancelled: run.stopRequest(attempt) !== undefined,
+      blocker: blockers.get(job.submission),
+    });
     if (state.exit) run.setExit(attempt, state.exit);
     return state;
   });
@@ -102,14 +111,22 @@ async function askCluster(site: Site, polled: readonly Polled[]): Promise<Part[]
   }
 }
 
-/** sacct lags, so it is believed only where it says that a job has ended. It fails where there is no accounting. */
-async function askAccounting(site: Site, forgotten: readonly Polled[]): Promise<Map<string, SlurmWord>> {
-  if (forgotten.length === 0) return new Map();
-  const [answer] = await site.ask("ask sacct", [
-    ...addressJobs(forgotten.map(({ job }) => job)),
+/** About jobs that are gone without a last word. sacct lags, so it is believed only where it says that a job has ended. */
+async function askWhy(
+  site: Site,
+  gone: readonly Polled[],
+): Promise<{ history: Map<string, SlurmWord>; blockers: Map<string | undefined, string> }> {
+  const lines = [
+    shellSource("login-node"),
+    ...addressJobs(gone.map(({ job }) => job)),
     `SLURM_BITSTR_LEN=0 send_result history sacct -nPX --jobs="$recipe_ids" --format=JobID,State,ExitCode,JobName`,
-  ]);
-  return new Map([...parseRows(`${answer?.data}`)].filter(([, word]) => hasEnded(word)));
+    ...new Set(gone.map(({ job }) => `send_blocker ${job.submission}`)),
+  ];
+  const [accounting, ...blockers] = gone.length > 0 ? await site.ask("ask sacct", lines) : [];
+  return {
+    history: new Map([...parseRows(`${accounting?.data}`)].filter(([, word]) => hasEnded(word))),
+    blockers: new Map(blockers.map(({ label, data }) => [label[1], `${data}`])),
+  };
 }
 
 /** Lines that set `$recipe_ids`, with an array named once, and point Slurm's commands at the right cluster. */

@@ -63,14 +63,16 @@ export interface Evidence {
   exit: ExitRecord | undefined;
   /** We asked Slurm to end the job. */
   cancelled: boolean;
+  /** A run that the job waited for, and that has not succeeded. */
+  blocker?: string;
 }
 
 /** The job's own last word counts first, then Slurm's. */
-export function jobState({ id, word, exit, cancelled }: Evidence): JobState {
+export function jobState({ id, word, exit, cancelled, blocker }: Evidence): JobState {
   if (exit && !exit.next) return { phase: "ended", exit };
   if (word && !hasEnded(word)) {
     if (RUNNING.has(word.state) && !exit) return { phase: "running", detail: `job ${id}` };
-    const reason = word.state === "PENDING" && word.note !== "None" ? word.note : word.state.toLowerCase();
+    const reason = word.state === "PENDING" ? word.note.replace(/^None$/, "queued") : word.state.toLowerCase();
     return { phase: "pending", detail: `job ${id}${exit?.next === "requeue" ? " was requeued" : ""}: ${reason}` };
   }
 
@@ -78,9 +80,7 @@ export function jobState({ id, word, exit, cancelled }: Evidence): JobState {
     phase: "ended",
     exit: { code: exit?.code ?? 1, time: Date.now() / 1000, cause, message },
   });
-  if (word?.note.startsWith("Dependency") && !cancelled) {
-    return end("cancelled", `job ${id} did not start, because a job that it waited for did not succeed`);
-  }
+  if (blocker && !cancelled) return end("cancelled", `not started, because ${blocker} had not succeeded`);
   if (word && !(exit && word.state === "FAILED")) {
     const [cause, what] = ENDED[word.state] as (typeof ENDED)[string];
     return end(cause, `job ${id} ${what}${cause === "lost" ? ` (Slurm says ${word.state}, ${word.note})` : ""}`);

@@ -31,6 +31,7 @@ export async function submit(site: Site, submission: Submission, monitored: bool
     ...jobs.map(
       (job, part) => [`jobs/${name}/${part}.sbatch`, Buffer.from(jobScript(job, submission, site.cluster))] as const,
     ),
+    [`jobs/${name}/after`, Buffer.from(submission.after.map((parent) => `${parent}\n`).join(""))],
   ]);
   const parts = await site.ask("submit", submitScript(submission), { input: () => [archive] }).catch((error) => {
     if (!(error instanceof LinkError)) throw error;
@@ -62,7 +63,7 @@ function submitScript({ name, jobs, inTurn }: Submission): string[] {
   const secrets = new Set(launches.flatMap(({ plan }) => secretsOf(plan)));
   const resumed = launches.filter(({ attempt }) => attempt > 0);
   const calls = jobs.map(({ options }, part) => {
-    const words = [`${options["job-name"]}`, ...optionWords(options)].map(shellQuote);
+    const words = [shellQuote(`${options["job-name"]}`), ...optionWords(options)];
     const others = options.dependency ? `${options.dependency},` : "";
     if (inTurn && part > 0) words.push(`${shellQuote(`--dependency=${others}afterany:`)}"$previous"`);
     return `submit ${part} ${words.join(" ")} || return`;

@@ -80,7 +80,7 @@ export async function survey(site: Site, { pythons, paths, variables, requests }
     ...variables.map((name) => `[[ ! \${${name}+set} ]] || send_text "variable ${name}" "$${name}"`),
     // At MaxJobCount sbatch does not fail, but sleeps and tries again.
     ...requests.map((options) => {
-      const words = optionWords(options).map(shellQuote).join(" ");
+      const words = optionWords(options).join(" ");
       return `send_result request timeout 20 sbatch --test-only ${words} --wrap=true`;
     }),
     "true",

@@ -76,7 +76,8 @@ next_attempt() {
   local draft=$RECIPE_RUN_DIR/attempts/.next previous=$recipe_here
   RECIPE_ATTEMPT=$((RECIPE_ATTEMPT + 1))
   recipe_here=$RECIPE_RUN_DIR/attempts/$RECIPE_ATTEMPT
-  mkdir -p "$draft"/{logs,events} && cp "$previous"/{plan.json,submission} "$draft" && mv -T "$draft" "$recipe_here" || exit
+  mkdir -p "$draft"/{logs,events} && { [[ ! -e $previous/allow-changes ]] || : >"$draft/allow-changes"; }
+  cp "$previous"/{plan.json,submission} "$draft" && mv -T "$draft" "$recipe_here" || exit
 }
 
 unpack_code() {

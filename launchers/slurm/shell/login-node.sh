@@ -54,6 +54,16 @@ send_queue() {
   [[ ! $recipe_ids ]] || send_result queue squeue --noheader --array --states=all --jobs="$recipe_ids" --format='%i|%T|%r|%j'
 }
 
+# Names a run that a submission waited for, and that has no record of success.
+send_blocker() {
+  local parent
+  [[ -e $recipe_dir/jobs/$1/after ]] || return 0
+  while IFS= read -r parent; do
+    parent=${parent#\~/}
+    grep -qs '"succeeded":true' "$parent"/attempts/*/exit.json || { send_text "blocker $1" "${parent##*/}"; return; }
+  done <"$recipe_dir/jobs/$1/after"
+}
+
 # mirror INDEX RUN ATTEMPT [EVENT_FILE SIZE]...: what the run has gained since. Records are read before the events
 # and sent after them, so that an attempt never looks finished while events are missing.
 mirror() {

@@ -1,0 +1,23 @@
+import type { Command } from "commander";
+import { resolveRoute } from "../../../launchers/ssh/config.ts";
+import { LOGIN_HOURS, logIn, logOut } from "../../../launchers/ssh/openssh.ts";
+import { clusterNamed } from "../../launchers.ts";
+import { openWorkspace } from "../../runs/settings.ts";
+import { dialog, print } from "../terminal.ts";
+
+export function define(command: Command): void {
+  command
+    .argument("<cluster>", "a cluster of recipe.yaml")
+    .option("--close", "close the connection")
+    .action(async (name: string, flags: { close?: boolean }) => {
+      const { ssh } = clusterNamed(await openWorkspace(), name);
+      if (!ssh) return print(`${name} has no ssh settings, so it needs no login.`);
+      const route = await resolveRoute(ssh);
+      if (flags.close) return print((await logOut(route)) ? `Logged out of ${name}.` : `Not logged in to ${name}.`);
+      const opened = await logIn(route, dialog);
+      print(
+        `${opened ? "Logged" : "Already logged"} in to ${name}. ` +
+          `Commands use this connection until it has been idle for ${LOGIN_HOURS} hours, or: recipe login ${name} --close`,
+      );
+    });
+}

@@ -1,0 +1,35 @@
+import { type Command, Option } from "commander";
+import { type PullRequest, pull } from "../../../launchers/slurm/pull.ts";
+import { UsageError } from "../../config/errors.ts";
+import { statusOf } from "../../runs/follow.ts";
+import { formatBytes } from "../../runs/units.ts";
+import { withRunArgument, withRuns } from "../run-arguments.ts";
+import { print, printError } from "../terminal.ts";
+
+export function define(command: Command): void {
+  withRunArgument(command)
+    .argument("[globs...]", "paths in the run folder or the job's working folder; without any, all but checkpoints")
+    .addOption(new Option("--checkpoint <which>", "a checkpoint to bring").choices(["best", "last"]))
+    .option("--json", "print the files as JSON")
+    .action((name: string, globs: string[], flags: Pick<PullRequest, "checkpoint"> & { json?: boolean }) =>
+      withRuns(name, {}, async ({ runs, launcher, access, dialog }) => {
+        // Brings the attempts and their events, which the files pulled belong to.
+        await statusOf(runs, launcher, access);
+        for (const run of runs) {
+          try {
+            const files = await pull(await launcher.home(run), run, { globs, checkpoint: flags.checkpoint }, dialog);
+            const size = formatBytes(files.reduce((sum, file) => sum + file.size, 0));
+            const count = `${files.length} file${files.length === 1 ? "" : "s"}`;
+            print(
+              flags.json ? JSON.stringify({ id: run.id, dir: run.dir, files }) : `${count} (${size}) in ${run.dir}`,
+            );
+          } catch (error) {
+            // One point of a sweep that lacks the files does not keep the others' from coming.
+            if (!(error instanceof UsageError)) throw error;
+            printError(error.message);
+            process.exitCode = error.exitCode;
+          }
+        }
+      }),
+    );
+}

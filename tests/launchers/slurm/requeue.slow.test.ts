@@ -1,0 +1,185 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test, vi } from "vitest";
+import { until } from "../../support/cli.ts";
+import { useCluster, withNode } from "../../support/cluster.ts";
+import { project, readJson, slowly, succeeds } from "./project.ts";
+
+vi.setConfig({ maxConcurrency: 10 });
+
+// A job of the default partition that wants a node's GPUs preempts the one that holds them.
+const cluster = useCluster({
+  slurmConf: [
+    "PreemptType=preempt/partition_prio",
+    "PreemptMode=REQUEUE",
+    "PartitionName=low Nodes=node1 PriorityTier=0",
+    "PartitionName=graceful Nodes=node2 PriorityTier=0 GraceTime=60",
+    "KillWait=30",
+  ],
+});
+
+const events = (run, attempt) =>
+  readFileSync(join(run.dir, `attempts/${attempt}/events/rank-0.jsonl`), "utf8")
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+const steps = (run, attempt) => events(run, attempt).flatMap(({ type, step }) => (type === "step" ? [step] : []));
+
+describe.concurrent("a job that must stop", () => {
+  test("tiny_llama on 2 x 2 ranks streams its progress, is requeued, and has the losses of a local run", async () => {
+    const lab = project(cluster, { setup: [withNode] });
+    const overrides = ["trainer.max_iter=20", "trainer.val_check_interval=10", "trainer.device=cpu"];
+    const following = lab.run("tiny_llama", [...overrides, "launcher.nodes=2", "launcher.nproc_per_node=2"]);
+    const run = await until(() => lab.runs().find(({ record }) => record().launcher.job?.id));
+    const file = run.remote("attempts/0/events/rank-0.jsonl");
+    await until(() => existsSync(file) && readFileSync(file, "utf8").includes('"type":"step"'));
+    await run.warn();
+    await succeeds(lab.cli(["run", "tiny_llama", ...overrides, "launcher.nproc_per_node=4"]));
+    expect((await succeeds(following)).stderr).toMatch(/step \d+\/20.*loss/);
+
+    const { state, checks } = await run.status();
+    expect(state).toBe("succeeded");
+    expect(checks.map(({ result }) => result)).toEqual(["passed", "passed", "passed", "passed"]);
+    const losses = (...lists) => lists.flat().flatMap(({ type, loss }) => (type === "step" ? [loss] : []));
+    expect(steps(run, 1).length).toBeGreaterThan(0);
+    expect(losses(events(run, 0), events(run, 1))).toEqual(losses(events(lab.runs()[1], 0)));
+
+    const pull = async (which) =>
+      JSON.parse((await succeeds(lab.cli(["pull", run.id, "--checkpoint", which, "--json"]))).stdout);
+    const { files } = await pull("last");
+    expect(files.filter(({ path }) => /step=19-.*-last\/weights\/.*\.distcp$/.test(path))).toHaveLength(8);
+    for (const { path } of files)
+      expect(readFileSync(join(run.dir, path)).equals(readFileSync(run.remote(path)))).toBe(true);
+    expect((await pull("best")).files[0].path).toMatch(/step=19-consumed_samples=160\/weights/);
+    await succeeds(lab.cli(["verify", run.id]));
+  });
+
+  test("TERM at the time limit is requeued, and a program with no handler outlives the warning", async () => {
+    const line = `trap 'exit 75' TERM; ((RECIPE_ATTEMPT)) || while :; do sleep 1; done`;
+    const run = await project(cluster).submit("shell", [`line="${line}"`, "launcher.time=1m"]);
+    expect(await run.ended()).toMatchObject({ state: "succeeded" });
+    expect(readJson(run.remote("attempts/0/exit.json"))).toMatchObject({ code: 75, cause: "timeout", next: "requeue" });
+    expect(readFileSync(run.remote("slurm.log"), "utf8")).toContain("DUE TO TIME LIMIT");
+  });
+
+  test("a time-out is no success, even if the program then exits 0", async () => {
+    const line = "trap 'exit 0' TERM; while :; do sleep 1; done";
+    const run = await project(cluster).submit("shell", [`line="${line}"`, "launcher.time=1m"]);
+    expect(await run.ended()).toMatchObject({ state: "failed", message: "the job ran out of time" });
+    expect(run.attempts()).toBe(1);
+  });
+
+  test("Slurm's own warning before the time limit makes it save, requeue and resume, with its secret", async () => {
+    const token = "s3cr3t 'token' $x";
+    const args = ["extra=secret", "hold_at=2", "launcher.time=2m", "launcher.grace=60"];
+    const run = await project(cluster).submit("job", args, { env: { TOKEN: token } });
+    await run.reached("attempts/0/holding-0");
+    const visible = await cluster.asUser(
+      `ps -efww; scontrol -d show job ${run.jobId()}; scontrol write batch_script ${run.jobId()} -`,
+    );
+    expect(visible).toContain("recipe_worker");
+    expect(visible + run.stderr).not.toContain("s3cr3t");
+
+    expect(await run.ended()).toMatchObject({ state: "succeeded", step: 3 });
+    expect([steps(run, 0), steps(run, 1)]).toEqual([[1, 2], [3]]);
+    expect(events(run, 0).at(-1).reason).toBe("SIGUSR1");
+    expect(readJson(run.remote("attempts/1/seen-0.json")).config.text).toBe(token);
+    expect(await cluster.asUser("grep -rl s3cr3t recipe --exclude='seen-*'; true")).toBe("");
+  });
+
+  test.each([
+    ["low", "node1"],
+    ["graceful", "node2"],
+  ])("preemption in the partition %s saves, requeues and resumes", async (partition, node) => {
+    const run = await project(cluster, { partition }).submit("job", ["hold_at=1", "launcher.gpus_per_node=2"]);
+    await Promise.all([0, 1].map((rank) => run.reached(`attempts/0/holding-${rank}`)));
+    await cluster.asUser(`sbatch -w ${node} --gpus-per-node=2 -o /dev/null --wrap true`);
+    expect(await run.ended()).toMatchObject({ state: "succeeded" });
+    expect([steps(run, 0), steps(run, 1)]).toEqual([[1], [2, 3]]);
+    expect(readJson(join(run.dir, "attempts/0/exit.json"))).toMatchObject({ code: 75, cause: "preempted" });
+  });
+
+  test("a rank that has saved does not get the others killed, and the wait shows as pending", async () => {
+    const run = await project(cluster).submit("job", ["hold_at=1", "slow_saver=1", "launcher.nodes=2"]);
+    await Promise.all([0, 1].map((rank) => run.reached(`attempts/0/holding-${rank}`)));
+    await cluster.asUser(`scancel --batch --signal=TERM ${run.jobId()}`);
+    await run.reached("attempts/0/stopped");
+    expect(await run.status()).toMatchObject({ state: "running" });
+    run.release("go-save");
+    await slowly(async () => (await run.slurm("T")) === "PENDING");
+    await cluster.asUser(`scontrol hold ${run.jobId()}`);
+    expect(await run.status()).toMatchObject({ state: "pending", message: expect.stringContaining("was requeued") });
+    expect(readFileSync(run.remote("saved-1"), "utf8")).toBe("1");
+    await cluster.asUser(`scancel ${run.jobId()}`);
+    expect(await run.ended()).toMatchObject({ state: "cancelled" });
+  });
+
+  test("a cancellation during the save is never requeued", async () => {
+    const run = await project(cluster).submit("job", ["hold_at=1", "slow_saver=0"]);
+    await run.reached("attempts/0/holding-0");
+    await run.warn();
+    await run.reached("attempts/0/saving-0");
+    await cluster.asUser(`scancel ${run.jobId()}`);
+    run.release("go-save");
+    expect(await run.left()).toBe("CANCELLED");
+    expect(await run.status()).toMatchObject({ state: "cancelled" });
+    expect(run.attempts()).toBe(1);
+  });
+
+  test.each([
+    ["made no progress", ["hold_at=1", "hold_attempts=9"], 2],
+    ["launcher.max_requeues is 0", ["hold_at=1", "launcher.max_requeues=0"], 1],
+  ])("requeues end, with the message: %s", async (why, overrides, attempts) => {
+    const run = await project(cluster).submit("job", overrides);
+    for (let attempt = 0; attempt < attempts; attempt++) {
+      await run.reached(`attempts/${attempt}/holding-0`);
+      await run.warn();
+    }
+    expect(await run.ended()).toMatchObject({ state: "failed", message: expect.stringContaining(why) });
+    expect(run.attempts()).toBe(attempts);
+  });
+
+  test("a requeue from outside starts a new attempt, but never runs a failed job again", async () => {
+    const lab = project(cluster);
+    const run = await lab.submit("job", ["hold_at=1"]);
+    const failed = await lab.submit("job", ["exit_at=0"]);
+    await Promise.all([run.reached("attempts/0/holding-0"), failed.left()]);
+    await cluster.asUser(`scontrol requeue ${run.jobId()},${failed.jobId()}`);
+    expect(await run.ended()).toMatchObject({ state: "succeeded", attempt: 1 });
+    expect(await failed.ended()).toMatchObject({ state: "failed" });
+    expect(failed.attempts()).toBe(1);
+  });
+
+  test("one task of an array is requeued alone", async () => {
+    const lab = project(cluster);
+    await lab.submit("job", ["-m", "hold_at=1", "text=a,b"]);
+    const [first, last] = lab.runs();
+    await Promise.all([first, last].map((run) => run.reached("attempts/0/holding-0")));
+    await last.warn();
+    expect(await last.ended()).toMatchObject({ state: "succeeded", attempt: 1 });
+    first.release();
+    expect(await first.ended()).toMatchObject({ state: "succeeded", attempt: 0 });
+  });
+
+  test("a crash is restarted in the same job up to launcher.max_restarts", async () => {
+    const lab = project(cluster);
+    const healed = await lab.submit("job", ["exit_at=1", "exit_attempts=2", "launcher.max_restarts=2"]);
+    const hopeless = await lab.submit("job", ["exit_at=1", "launcher.max_restarts=1"]);
+    expect(await healed.ended()).toMatchObject({ state: "succeeded", attempt: 2 });
+    expect(await hopeless.ended()).toMatchObject({ state: "failed", attempt: 1 });
+  });
+
+  test.each([
+    ["in the job", [withNode]],
+    ["by the follower", []],
+  ])("a stall is ended %s, with Python's stack, and restarted", async (_, setup) => {
+    const lab = project(cluster, { setup });
+    const args = ["hold_at=1", "launcher.stall_timeout=8", "launcher.max_restarts=1"];
+    if (setup.length > 0) await (await lab.submit("job", args)).left();
+    else await lab.run("job", args);
+    const [run] = lab.runs();
+    expect(await run.status()).toMatchObject({ state: "succeeded", attempt: 1 });
+    expect(readJson(join(run.dir, "attempts/0/stop.json")).reason).toBe("stalled");
+    expect(readFileSync(run.remote("attempts/0/logs/rank-0.log"), "utf8")).toContain("in wait_until");
+  });
+});
