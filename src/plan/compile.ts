@@ -10,7 +10,7 @@ import { Float, mapLeaves, withoutFloats } from "../config/values.ts";
 import { originOf } from "./call-site.ts";
 import type { Callback } from "./callback.ts";
 import { compileTask } from "./compile-task.ts";
-import { composerOf } from "./composer.ts";
+import { type Composed, Composer, composerOf } from "./composer.ts";
 import { planHash } from "./hash.ts";
 import { hydraNotices } from "./hydra-task.ts";
 import { describeKeys } from "./key-meta.ts";
@@ -34,7 +34,14 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
   const definition = definitionOf(recipe);
   const { allowMissing = false, name = definition.source?.name.replace(/^.*\//, "") ?? "recipe" } = options;
   const refused = badImpacts(definition);
-  const composed = composerOf(definition).compose(overrides, allowMissing, refused);
+  let composed: Composed;
+  try {
+    composed = composerOf(definition).compose(overrides, allowMissing, refused);
+  } catch (error) {
+    // A mistyped choice, having been left out, may be the very reason why the tree does not compose.
+    if (!isRecipeError(error) || refused.length === 0) throw error;
+    throw new ConfigError(name, [...refused, { path: "the rest of the config", message: error.message }]);
+  }
   const resolution = new Resolution(definition, composed, allowMissing);
   const { resolver } = resolution;
   resolver.problems.push(...refused);
@@ -108,7 +115,7 @@ export function compileSweep(
   options: SweepOptions = {},
 ): { plans: Plan[]; varied: string[][] } {
   const composer = composerOf(definitionOf(recipe));
-  const points = expandSweep(overrides, { zip: options.zip, optionsOf: (group) => composer.optionsOf(group) });
+  const points = expandSweep(overrides, { zip: options.zip, optionsOf: (group) => composer.groups.optionsOf(group) });
   const plans: Plan[] = [];
   const failures = new Map<string, string[]>();
   for (const [index, point] of points.entries()) {
@@ -141,10 +148,10 @@ export function draftOf(plan: Plan): Draft | undefined {
 
 /** Each group's options. */
 export function groupsOf(recipe: Recipe): Record<string, string[]> {
-  return composerOf(definitionOf(recipe)).allGroups();
+  return composerOf(definitionOf(recipe)).groups.all();
 }
 
-/** The callbacks with their code. A group's option may add some, so pass the plan's overrides. */
+/** The callbacks with their code. A group's option may add some, so pass the plan's overrides. No file is read. */
 export function callbacksOf(recipe: Recipe, overrides: readonly string[] = []): Callback[] {
-  return [...composerOf(definitionOf(recipe)).compose(overrides, true, []).draft.callbacks];
+  return [...new Composer(definitionOf(recipe)).callbacks(overrides)];
 }

@@ -80,14 +80,17 @@ export function withLauncher(draft: Draft, settings: unknown, origin: Origins): 
   return { ...draft, launcher: withDefaults(merged, fieldOf(launcherSchema)) };
 }
 
-/** A later callback takes the place of an earlier one of the same name. */
 export function withCallbacks(draft: Draft, callbacks: unknown, from: string): Draft {
   if (callbacks === undefined) return draft;
   if (!Array.isArray(callbacks) || !callbacks.every(isCallback)) {
     throw new UsageError(`${from}: callbacks is a list of calls, such as [finiteLoss()]. Are parentheses missing?`);
   }
-  const byName = new Map([...draft.callbacks, ...callbacks].map((callback) => [callback.name, callback]));
-  return { ...draft, callbacks: [...byName.values()] };
+  return { ...draft, callbacks: lastOfEachName([...draft.callbacks, ...callbacks]) };
+}
+
+/** A later callback takes the place of an earlier one of the same name. */
+export function lastOfEachName(callbacks: readonly Callback[]): Callback[] {
+  return [...new Map(callbacks.map((callback) => [callback.name, callback])).values()];
 }
 
 /** Applies an override of a value. `groups` gives names to suggest for a mistyped key. */

@@ -58,7 +58,7 @@ export async function importBundle(file: string, library: Library, name = file):
   const code = readFileSync(path, "latin1");
   registerBundle(path, JSON.parse(Buffer.from(code.slice(code.lastIndexOf("base64,") + 7), "base64").toString()));
   Reflect.set(globalThis, Symbol.for(MODULES_KEY), modulesOf(library));
-  const module = await import(pathToFileURL(path).href).catch((error: unknown) => {
+  const module = await importModule(pathToFileURL(path).href).catch((error: unknown) => {
     if (isRecipeError(error)) throw error;
     const place = placeIn((error as Error | undefined)?.stack ?? "");
     const thrown =
@@ -70,6 +70,13 @@ export async function importBundle(file: string, library: Library, name = file):
   });
   if (isRecipe(module.default)) return module.default;
   throw new UsageError(`${name} does not export a recipe. End it with: export default defineRecipe({ ... });`);
+}
+
+/** The command runs from V8's code cache, where `import()` throws, so its starter hands in one that works. */
+declare const starterImport: typeof importModule | undefined;
+
+function importModule(url: string): Promise<{ default?: unknown }> {
+  return typeof starterImport === "function" ? starterImport(url) : import(url);
 }
 
 function modulesOf(library: Library): Modules {

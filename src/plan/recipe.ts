@@ -5,13 +5,13 @@ import { offer } from "../config/suggest.ts";
 import { isRecord, showValue } from "../config/values.ts";
 import { captureSite, originOf, type Site } from "./call-site.ts";
 import type { HydraOptions } from "./hydra-recipe.ts";
-import type { ConfigOf, LiteralRecipe, LiteralValue, Recipe, RecipeOptions, SchemaRecipe } from "./types.ts";
+import type { AnyConfig, Compiled, Recipe, RecipeInput, RecipeOptions, Untyped } from "./types.ts";
 
 /** Describes a run: what to start, with which config, where, and how to judge it. */
-export function defineRecipe<Schema extends z.ZodType>(recipe: SchemaRecipe<Schema>): Recipe<z.output<Schema>>;
-export function defineRecipe<const Literal extends Record<string, LiteralValue>>(
-  recipe: LiteralRecipe<Literal>,
-): Recipe<ConfigOf<Literal>>;
+export function defineRecipe<
+  Schema extends z.ZodType | undefined = undefined,
+  const Literal extends Record<string, Untyped<AnyConfig>> = Record<never, never>,
+>(recipe: RecipeInput<Schema, Literal>): Recipe<Compiled<Schema, Literal>>;
 export function defineRecipe(recipe: Given): Recipe {
   const site = captureSite();
   refuseUnknownOptions("defineRecipe", recipe, ["task", "config", "schema"], site);

@@ -12,7 +12,18 @@ export type AnyConfig = Record<string, any>;
 export type Reference = `${string}\${${string}}${string}` | "???";
 
 /** What may be written where a `T` is wanted: any part of one, a reference, or a function of the whole config. */
-export type Setting<T, Config> = Partially<T, Config> | Reference | Computed<T, Config>;
+export type Setting<T, Config> = 0 extends 1 & T
+  ? Untyped<Config>
+  : Partially<T, Config> | Reference | (IsSection<NonNullable<T>> extends true ? never : Computed<T, Config>);
+
+/** A function in place of a whole section would cost TypeScript its "Did you mean" for the section's keys. */
+type IsSection<T> = [T] extends [readonly unknown[]]
+  ? false
+  : string extends keyof T
+    ? false
+    : [T] extends [object]
+      ? true
+      : false;
 
 /** Reading a late value from `config` is an error. `templates` holds each as its `${...}` text, to be passed on. */
 export type Computed<T, Config> = (config: Config, templates: Config) => T;
@@ -76,31 +87,28 @@ export interface RecipeOptions<Config = AnyConfig> {
   derive?: (input: RuleInput<Config>) => object;
 }
 
-export interface SchemaRecipe<Schema extends z.ZodType> extends RecipeOptions<NoInfer<z.output<Schema>>> {
+export interface RecipeInput<Schema, Literal> extends RecipeOptions<NoInfer<Compiled<Schema, Literal>>> {
   task: Task;
   /** The whole config's schema. Nodes made by builders bring their own. */
-  schema: Schema;
-  config?: NoInfer<Settings<z.output<Schema>, z.output<Schema>>>;
+  schema?: Schema;
+  config?: Schema extends z.ZodType
+    ? NoInfer<Settings<z.output<Schema>, z.output<Schema>>>
+    : Literal & Record<string, Untyped<AnyConfig>>;
 }
 
-export interface LiteralRecipe<Literal> extends RecipeOptions<NoInfer<ConfigOf<Literal>>> {
-  task: Task;
-  schema?: undefined;
-  config?: Literal;
-}
+export type Compiled<Schema, Literal> = Schema extends z.ZodType ? z.output<Schema> : ConfigOf<Literal>;
 
-/** Gives the functions in a literal config a typed argument. */
-export type LiteralValue =
+/** A value of no known type, written out so that a function in its place still gets typed arguments. */
+export type Untyped<Config> =
   | string
   | number
   | bigint
   | boolean
   | null
   | undefined
-  | Computed<unknown, AnyConfig>
-  | Built
-  | readonly LiteralValue[]
-  | { [key: string]: LiteralValue };
+  | object
+  | Computed<unknown, Config>
+  | { [key: string]: Untyped<Config> };
 
 /** The compiled config of a literal one: functions have become their results. */
 export type ConfigOf<Literal> = Literal extends Built

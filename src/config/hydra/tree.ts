@@ -50,6 +50,10 @@ export class HydraTree {
     return Object.fromEntries(entries.filter(([, options]) => options?.length));
   }
 
+  holdsConfigs(folder: string): boolean {
+    return Object.keys(this.groups(folder)).length > 0;
+  }
+
   compose(overrides: readonly GroupOverride[], allowMissing: boolean): Composition {
     const { parts, choices, setAside } = expandDefaults(this.files, this.primary, overrides, allowMissing);
     for (const { choice, from } of [setAside.get("hydra/sweeper")].filter((sweeper) => sweeper !== undefined)) {

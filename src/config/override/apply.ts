@@ -51,7 +51,7 @@ export function applyOverride(section: Section, override: Override): Mapping {
     if (!old && action === "delete" && !below.keys.includes(key)) throw unknownKey(path, parent, below.keys, "");
     if (!old && !below.allows(key)) throw unknownKey(path, parent, below.keys, "");
     if (!old && action === "set" && !below.keys.includes(key) && !inLauncher && !fresh.has(parent)) {
-      throw unknownKey(path, parent, below.keys, ` To add it, write +${from}`);
+      throw unknownKey(path, parent, below.keys, ` To add it, write +${override.head}=...`);
     }
     return withEntry(parent as Mapping, key, change(old, below.of(key)));
   }
