@@ -3,7 +3,7 @@ import { canonicalJson } from "../config/json.ts";
 import { type Path, pathText } from "../config/paths.ts";
 import { withoutFloats } from "../config/values.ts";
 import { worstOf } from "./impact.ts";
-import { type Section, type Side, sections, sideOf } from "./side.ts";
+import { estimates, type Section, type Side, sections, sideOf } from "./side.ts";
 import { type Edit, editsBetween } from "./values.ts";
 
 export interface Change {
@@ -41,6 +41,8 @@ export function diffSides(before: Side, after: Side): PlanDiff {
     return edits.map((edit) => changeOf(edit, section, before, after));
   });
   const derived = Object.keys({ ...after.derived, ...before.derived })
+    // A golden plan holds no estimates.
+    .filter((key) => !estimates.includes(key) || (key in before.derived && key in after.derived))
     .map((key) => [key, { before: before.derived[key], after: after.derived[key] }] as const)
     .filter(([, figure]) => canonicalJson(figure.before) !== canonicalJson(figure.after));
   return { changes, derived: Object.fromEntries(derived) };

@@ -1,0 +1,63 @@
+import { existsSync } from "node:fs";
+import { type Command, Option } from "commander";
+import { type Impact, impacts } from "../../../schemas/plan.ts";
+import { UsageError } from "../../config/errors.ts";
+import { compareVariants, exitCodeOf, type Report } from "../../diff/report.ts";
+import * as library from "../../index.ts";
+import { sideNamed } from "../diff-sides.ts";
+import { type FormatFlags, printReport, withFormatOptions } from "../diff-view.ts";
+import { overridesOf, withOverrides } from "../recipe-arguments.ts";
+import { dialog } from "../terminal.ts";
+
+interface Flags extends FormatFlags {
+  base?: string;
+  exitCode?: boolean;
+  failOn?: Impact;
+}
+
+const FORMS = `  recipe diff A B [OVERRIDE...]   each a recipe, a file, a stored plan or a run; overrides apply to B
+  recipe diff R OVERRIDE...       what the overrides change
+  recipe diff --base REF [R...]   the project's recipes at a git ref, against the working tree`;
+
+export function define(command: Command): void {
+  withFormatOptions(withOverrides(command))
+    .usage("[options] [recipes...] [overrides...]")
+    .option("--base <ref>", "compare every recipe and group option at this git ref with the working tree")
+    .option("--exit-code", "exit 1 on any difference")
+    .addOption(new Option("--fail-on <class>", "exit 1 on a change of this class or worse").choices(impacts))
+    .addHelpText("after", `\nForms:\n${FORMS}`)
+    .action(async () => {
+      const flags = command.opts<Flags>();
+      const words = overridesOf(command);
+      const names = words.filter((word) => command.args.includes(word) && !isOverride(word));
+      const overrides = words.filter((word) => !names.includes(word));
+      const report = await (flags.base === undefined
+        ? diffPair(names, overrides)
+        : diffRef(flags.base, names, overrides));
+      printReport(report, flags);
+      process.exitCode = exitCodeOf(report, flags);
+    });
+}
+
+/** A run's folder may have an equals sign in its name. */
+function isOverride(word: string): boolean {
+  return /^[+~]|=/.test(word) && !existsSync(word);
+}
+
+async function diffPair(names: string[], overrides: string[]): Promise<Report> {
+  const [first, second = first, ...rest] = names;
+  if (first === undefined || second === undefined || rest.length > 0 || names.length + overrides.length < 2) {
+    throw new UsageError(`diff compares two things:\n${FORMS}`);
+  }
+  const before = await sideNamed(first, []);
+  const after = await sideNamed(second, overrides);
+  const recipe = [second, ...overrides].join(" ");
+  const compared = compareVariants([{ recipe, side: before }], [{ recipe, side: after }]);
+  return { before: first, after: recipe, ...compared };
+}
+
+async function diffRef(ref: string, names: string[], overrides: string[]): Promise<Report> {
+  const { diffBase } = await import("../../diff/base.ts");
+  const notice = (text: string) => dialog.notice(`note: ${text}`);
+  return diffBase(ref, { library, cwd: process.cwd(), names, overrides, notice });
+}
