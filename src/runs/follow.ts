@@ -108,7 +108,10 @@ class Survey {
 
     const monitor = watched.monitor ?? new Monitor(run, options);
     await monitor.advance(options.onEvent && ((event, attempt) => options.onEvent?.(run, event, attempt)));
-    const status = await monitor.status(job, () => launcher.home(run));
+    const judged = await monitor.status(job, () => launcher.home(run));
+    // What a callback that we may not run has decided before still stands.
+    const earlier = monitor.complete ? undefined : finalStatus(run);
+    const status = earlier?.state === "failed" ? { ...judged, state: earlier.state, message: earlier.message } : judged;
     watched.status = status;
     watched.monitor = status.state === "running" || status.attempt > 0 ? monitor : undefined;
 

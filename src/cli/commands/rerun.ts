@@ -1,0 +1,42 @@
+import { existsSync, readFileSync } from "node:fs";
+import type { Command } from "commander";
+import { UsageError } from "../../config/errors.ts";
+import { CALLBACKS_FILE } from "../../runs/callback-code.ts";
+import { driftSince } from "../../runs/drift.ts";
+import { findRuns } from "../../runs/find.ts";
+import type { RunFolder } from "../../runs/folder.ts";
+import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../launching.ts";
+import { openSession, withRunArgument } from "../run-arguments.ts";
+import { dialog } from "../terminal.ts";
+
+export function define(command: Command): void {
+  withLaunchOptions(withRunArgument(command)).action(async (name: string, flags: LaunchFlags) => {
+    const session = await openSession();
+    const { runs, sweep } = findRuns(session.workspace, name);
+    const first = runs[0] as RunFolder;
+    const { file, ...record } = first.firstCode();
+    if (!existsSync(file))
+      throw new UsageError(`The recorded code, ${file}, is gone. Launch the recipe with \`recipe run\`.`);
+    const callbacks = first.path(CALLBACKS_FILE);
+    const request = {
+      plans: runs.map((run) => run.plan(0)),
+      varied: sweep === undefined ? undefined : runs.map((run) => run.record.sweep?.varied ?? []),
+      snapshot: { file, record },
+      callbackCode: existsSync(callbacks) ? readFileSync(callbacks) : undefined,
+    };
+    await launchWithFlags(
+      session,
+      request,
+      { ...flags, on: flags.on ?? first.record.launcher.place },
+      async (launcher) => {
+        const drift = await driftSince(first, { ...session, launcher }, session.access.library);
+        if (record.partial) drift.push("code: only the recipe was recorded, so all other files are today's");
+        dialog.notice(
+          drift.length > 0
+            ? [`Since ${first.id} was launched:`, ...drift].join("\n  ")
+            : `Nothing has drifted since ${first.id}.`,
+        );
+      },
+    );
+  });
+}

@@ -1,0 +1,133 @@
+import { appendFileSync, mkdirSync } from "node:fs";
+import { dirname } from "node:path";
+import { command, compile, defineCallback, defineRecipe, z } from "recipe-run";
+import { expect, test } from "vitest";
+import { RunFolder } from "../../src/runs/folder.ts";
+import { eventsOf } from "../../src/runs/history.ts";
+import { localHost } from "../../src/runs/local-host.ts";
+import { Monitor } from "../../src/runs/monitor.ts";
+import { folder } from "../support/cli.ts";
+
+const start = (step) => ({ type: "train_start", step });
+const steps = (from, to, loss = 1) =>
+  Array.from({ length: to - from + 1 }, (_, n) => ({ type: "step", step: from + n, loss }));
+const end = (step, reason = "finished") => ({ type: "train_end", step, reason });
+const error = (rank, time, message) => ({ type: "error", rank, time, message });
+
+function watched(hooks = {}) {
+  const callback = defineCallback("probe", z.object({}), hooks)();
+  const plan = compile(defineRecipe({ task: command(["true"]), config: {}, callbacks: [callback] }));
+  const run = new RunFolder(folder(), { id: "test" });
+  run.addAttempt(0, plan, {});
+  const monitor = new Monitor(run, { live: [callback] });
+  return {
+    run,
+    monitor,
+    resume: () => run.addAttempt(run.latestAttempt() + 1, plan, {}),
+    async write(events, rank = 0) {
+      const file = run.eventsFile(run.latestAttempt(), rank);
+      mkdirSync(dirname(file), { recursive: true });
+      appendFileSync(
+        file,
+        typeof events === "string"
+          ? events
+          : events.map((event) => `${JSON.stringify({ time: 0, ...event })}\n`).join(""),
+      );
+      await monitor.advance();
+    },
+    ended: (exit = {}) =>
+      monitor.status({ phase: "ended", exit: { code: 0, cause: "exited", ...exit } }, async () => ({
+        host: localHost,
+        dir: run.dir,
+      })),
+  };
+}
+
+test("a step that a later attempt does again supersedes the earlier one, verdict and all", async () => {
+  const { run, monitor, write, resume, ended } = watched(() => {
+    const seen = [];
+    return {
+      onStep: ({ event, fail }) => (event.loss > 5 ? fail("spike") : void seen.push(event.step)),
+      onRunEnd: () => seen.join(),
+    };
+  });
+  await write([start(0), ...steps(1, 2), ...steps(3, 4, 9)]);
+  expect(monitor.reasonToStop()).toMatchObject({ reason: "callback", message: "probe: spike" });
+
+  resume();
+  await write([]);
+  expect(monitor.reasonToStop()).toBeUndefined();
+  await write([start(2), ...steps(3, 5), end(5)]);
+  expect(await ended()).toMatchObject({
+    state: "succeeded",
+    step: 5,
+    checks: [{ result: "passed", message: "1,2,3,4,5" }],
+  });
+  expect([...eventsOf(run)].filter(({ type }) => type === "step").map(({ loss }) => loss)).toEqual([1, 1, 1, 1, 1]);
+});
+
+test("a failure before the checkpoint stands after a resume", async () => {
+  const { monitor, write, resume } = watched({
+    onStep: ({ event, fail }) => (event.loss > 5 ? fail("spike") : undefined),
+  });
+  await write([start(0), ...steps(1, 1, 9), ...steps(2, 3)]);
+  resume();
+  await write([start(3)]);
+  expect(monitor.reasonToStop()?.message).toBe("probe: spike");
+});
+
+test("a callback whose event never came fails, unless that hook is optional", async () => {
+  for (const [optional, state] of [
+    [[], "failed"],
+    [["onValidation"], "succeeded"],
+  ]) {
+    const { write, ended } = watched({ onStep() {}, onValidation() {}, optional });
+    await write([start(0), ...steps(1, 1), end(1)]);
+    expect((await ended()).state).toBe(state);
+  }
+});
+
+test("an async hook is awaited, and its rejection is a failure", async () => {
+  const { write, ended } = watched({ onStep: () => Promise.reject(new Error("later")) });
+  await write(steps(1, 1));
+  expect((await ended()).message).toBe("probe: threw in onStep at step 1: later");
+});
+
+test("a line split anywhere is read once it is whole, and only an unterminated last line is torn", async () => {
+  const { write, ended } = watched();
+  await write('{"type":"step","time":0,');
+  await write('"step":7}\n{"type":"from_the_future","time":0}\n{"type":"st');
+  expect(await ended()).toMatchObject({ state: "succeeded", step: 7, warnings: [expect.stringContaining("torn")] });
+  await write("\n");
+  expect(await ended()).toMatchObject({
+    state: "failed",
+    message: expect.stringContaining("rank-0.jsonl:3 is not an event"),
+  });
+});
+
+test.each([
+  ["finished", [end(2)], {}, undefined, "succeeded"],
+  ["a crash after its last event", [end(2)], { code: 1 }, undefined, "failed"],
+  ["a planned stop", [end(2, "stop_on_step")], {}, undefined, "stopped"],
+  ["a stop on a signal", [end(2, "SIGTERM")], { code: 75 }, undefined, "stopped"],
+  ["a signal that ends in exit 0", [end(2, "SIGTERM")], {}, undefined, "stopped"],
+  ["a program's own exit 75", [], { code: 75 }, undefined, "failed"],
+  ["a time-out with exit 0", [end(2)], { cause: "timeout" }, undefined, "failed"],
+  ["a cancellation with exit 0", [end(2)], {}, "cancelled", "cancelled"],
+  ["an interrupt that a silent program obeyed", [], {}, "interrupted", "stopped"],
+  ["an interrupt that killed it", [], { code: 143 }, "interrupted", "cancelled"],
+  ["an interrupt whose save failed", [error(0, 0, "OSError: full")], { code: 1 }, "interrupted", "failed"],
+])("%s is judged for what it is", async (_, events, exit, reason, state) => {
+  const { run, write, ended } = watched();
+  await write([...steps(1, 2), ...events]);
+  if (reason) run.requestStop(0, { reason });
+  expect((await ended(exit)).state).toBe(state);
+});
+
+test("the first real exception is blamed, and not the lost connections that follow it", async () => {
+  const { write, ended } = watched();
+  await write([error(0, 1, "RuntimeError: Connection closed by peer")]);
+  expect((await ended({ code: 137, rank: 2 })).message).toContain("rank 2 was killed by SIGKILL");
+  await write([error(1, 2, "KeyError: 'x'")], 1);
+  expect((await ended({ code: 1, rank: 0 })).message).toBe("rank 1 failed: KeyError: 'x'");
+});

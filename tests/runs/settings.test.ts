@@ -1,0 +1,30 @@
+import { afterEach, expect, test, vi } from "vitest";
+import { openWorkspace } from "../../src/runs/settings.ts";
+import { folder } from "../support/cli.ts";
+
+afterEach(() => vi.unstubAllEnvs());
+
+function open(project, user = "") {
+  vi.stubEnv("XDG_CONFIG_HOME", folder({ "recipe/recipe.yaml": user }));
+  return openWorkspace({ dir: folder({ "recipe.yaml": project }), marked: true });
+}
+
+test("the user's settings are merged over the project's, however the files were saved", async () => {
+  const { settings, runsDir } = await open(
+    "\ufeffruns_dir: /big/runs\r\nclusters:\r\n  lab: { dir: /shared, partition: gpu, time: 12:30:00 }\r\n",
+    "clusters:\n  lab: { dir: /scratch/me }\n",
+  );
+  expect(runsDir).toBe("/big/runs");
+  expect(settings.clusters.lab).toMatchObject({ dir: "/scratch/me", partition: "gpu", time: "12:30:00" });
+});
+
+test("every mistake is named with its file, its key and the way out", async () => {
+  const opening = open(
+    "run_dir: x\nclusters:\n  lab: { dir: /d, time: '4:00' }\n",
+    "clusters:\n  lab: { partion: gpu }\n",
+  );
+  const { message } = await opening.catch((error) => error);
+  expect(message).toContain("run_dir: no such key. Did you mean runs_dir?");
+  expect(message).toContain("clusters.lab.time: is ambiguous: write 4:00:00 for hours");
+  expect(message).toContain("recipe/recipe.yaml: clusters.lab.partion: no such key. Did you mean partition?");
+});
