@@ -1,5 +1,6 @@
 // Bundles the command and the library. Start-up time decides the settings: see docs/architecture.md.
-import { existsSync, rmSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./shell.mjs";
@@ -14,29 +15,80 @@ const englishOnly = {
   },
 };
 
-const common = {
-  absWorkingDir: root,
-  bundle: true,
-  minify: true,
-  format: "esm",
-  platform: "node",
-  target: "node20",
-  external: ["esbuild", "ssh2", "ts-morph"],
-  plugins: [englishOnly],
-  // Bundled CommonJS dependencies call require() for Node's own modules.
-  banner: { js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);' },
-  define: { __filename: "import.meta.url" },
-  logLevel: "warning",
+/** Installed beside the bundle, since they hold native code or break when bundled. */
+const external = ["esbuild", "ssh2", "ts-morph"];
+
+/** A cluster has none of the external packages, and the monitor calls none. */
+const withoutExternal = {
+  name: "without-external",
+  setup(bundler) {
+    bundler.onResolve({ filter: new RegExp(`^(${external.join("|")})$`) }, ({ path }) => ({
+      path,
+      namespace: "absent",
+    }));
+    bundler.onLoad({ filter: /./, namespace: "absent" }, () => ({ contents: "module.exports = {};" }));
+  },
 };
 
-rmSync(join(root, "dist"), { recursive: true, force: true });
-await build({
-  ...common,
-  entryPoints: { recipe: "src/cli/main.ts", index: "src/index.ts", supervisor: "src/cli/supervisor.ts" },
-  splitting: true,
-  outdir: "dist",
-});
-// The monitor that travels to a cluster must be one file.
-if (existsSync(join(root, "src/cli/job-monitor.ts"))) {
-  await build({ ...common, entryPoints: ["src/cli/job-monitor.ts"], outfile: "dist/job-monitor.mjs" });
+const bundledPackages = new Set();
+
+async function bundle(options) {
+  const { metafile } = await build({
+    absWorkingDir: root,
+    bundle: true,
+    minify: true,
+    metafile: true,
+    format: "esm",
+    platform: "node",
+    target: "node20",
+    external,
+    plugins: [englishOnly],
+    // Bundled CommonJS dependencies call require() for Node's own modules.
+    banner: { js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);' },
+    define: { __filename: "import.meta.url" },
+    logLevel: "warning",
+    ...options,
+  });
+  for (const input of Object.keys(metafile.inputs)) {
+    const folder = /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0];
+    if (folder) bundledPackages.add(folder);
+  }
 }
+
+function licenceOf(folder) {
+  const file = readdirSync(join(root, folder)).find((name) => /^licen[cs]e/i.test(name));
+  const { name, version, license } = JSON.parse(readFileSync(join(root, folder, "package.json"), "utf8"));
+  return `${name} ${version} (${license})\n\n${file ? readFileSync(join(root, folder, file), "utf8") : ""}`;
+}
+
+rmSync(join(root, "dist"), { recursive: true, force: true });
+await Promise.all([
+  bundle({
+    entryPoints: { index: "src/index.ts", supervisor: "src/cli/supervisor.ts" },
+    splitting: true,
+    outdir: "dist",
+  }),
+  // The command is one function, which src/cli/start.ts runs from V8's code cache. Its modules still load on demand.
+  bundle({
+    entryPoints: ["src/cli/main.ts"],
+    outfile: "dist/cli.cjs",
+    format: "cjs",
+    supported: { "dynamic-import": false },
+    define: { "import.meta.url": "bundleUrl", __filename: "bundleUrl" },
+    banner: { js: '(function(require,bundleUrl,starterImport){"use strict";' },
+    footer: { js: "})" },
+  }),
+  // The monitor that travels to a cluster must be one file.
+  bundle({
+    entryPoints: ["src/cli/job-monitor.ts"],
+    outfile: "dist/job-monitor.mjs",
+    external: [],
+    plugins: [englishOnly, withoutExternal],
+  }),
+]);
+const buildId = createHash("sha256")
+  .update(readFileSync(join(root, "dist/cli.cjs")))
+  .digest("hex")
+  .slice(0, 16);
+await bundle({ entryPoints: ["src/cli/start.ts"], outfile: "dist/recipe.js", define: { BUILD_ID: `"${buildId}"` } });
+writeFileSync(join(root, "dist/THIRD-PARTY.txt"), [...bundledPackages].sort().map(licenceOf).join("\n\n"));

@@ -45,7 +45,7 @@ export async function launchWithFlags(
   request: LaunchRequest,
   flags: LaunchFlags,
   first?: (launcher: Launcher) => Promise<void>,
-): Promise<void> {
+): Promise<RunFolder[]> {
   const launcher = await launcherOn(flags.on, session);
   try {
     await first?.(launcher);
@@ -55,9 +55,13 @@ export async function launchWithFlags(
     const inPlace = !detach && !request.snapshot && launcher instanceof LocalLauncher;
     const after = dryRun ? parents : await stillLive(parents, session);
     const full = { ...request, maxParallel, detach, runDir, inPlace, after };
-    if (dryRun) return printDryRun(await describeLaunch(context, full), flags);
+    if (dryRun) {
+      printDryRun(await describeLaunch(context, full), flags);
+      return [];
+    }
     const runs = await launchRuns(context, full);
     await watchLaunched({ ...context, runs, sweep: runs[0]?.record.sweep?.id }, flags);
+    return runs;
   } finally {
     await launcher.close();
   }

@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { CommanderError } from "commander";
 import { codeOf, isRecipeError, messageOf } from "../config/errors.ts";
 import { buildProgram } from "./program.ts";
@@ -11,12 +10,11 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
-try {
-  const program = await buildProgram((name) => name === process.argv[2]);
-  await program.parseAsync();
-} catch (error) {
-  process.exitCode = report(error);
-}
+buildProgram((name) => name === process.argv[2])
+  .then((program) => program.parseAsync())
+  .catch((error) => {
+    process.exitCode = report(error);
+  });
 
 function report(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;

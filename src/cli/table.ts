@@ -1,8 +1,8 @@
-import stringWidth from "string-width";
+import { stripVTControlCharacters } from "node:util";
 
 /** Rows as left-aligned columns, two spaces apart. Cells may be coloured. */
 export function table(rows: readonly (readonly string[])[], indent = ""): string {
-  const measured = rows.map((row) => row.map((cell) => (/^[ -~]*$/.test(cell) ? cell.length : stringWidth(cell))));
+  const measured = rows.map((row) => row.map((cell) => stripVTControlCharacters(cell).length));
   const widths: number[] = [];
   for (const row of measured) {
     for (const [column, width] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, width);

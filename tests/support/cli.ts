@@ -37,7 +37,7 @@ export function recipe(cwd, args, options = {}) {
 }
 
 /** Polls until `probe` returns something truthy, and returns that. */
-export async function until(probe, what = String(probe), seconds = 240) {
+export async function until(probe, what = String(probe), seconds = 120) {
   for (const deadline = Date.now() + seconds * 1000; Date.now() < deadline; await sleep(25)) {
     const found = await probe();
     if (found) return found;
