@@ -55,9 +55,10 @@ export async function checkTrainerRun(
     ),
   );
 
-  const config = stretches.at(-1)?.config;
-  const stopped = run.step < (config?.trainer.max_iter ?? 0);
-  if (run.step > 0 && (config?.checkpoint.save_last || stopped)) {
+  const { from = 0, config } = stretches.at(-1) ?? {};
+  // A stop saves -last whatever the plan says, unless there was no new step to save.
+  const stopped = run.step > from && run.step < (config?.trainer.max_iter ?? 0);
+  if (stopped || (run.step > 0 && config?.checkpoint.save_last)) {
     problems.push(...lastProblems(own, run.step));
   } else if (stretches.length === 1 && kept.length < own.length) {
     problems.push("there is a -last checkpoint, though checkpoint.save_last is false");
