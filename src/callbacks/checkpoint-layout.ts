@@ -48,7 +48,7 @@ export const checkpointLayout = defineCallback("checkpointLayout", optionsSchema
       if (run.cleaned) return "recipe clean removed the checkpoints";
       const { layout = "nemo", last = layout === "nemo" } = options;
       const worlds = new Set(run.attempts.map(({ launcher }) => worldSize(launcher)));
-      const keep = (start?.checkpoints as { keep?: number | null } | undefined)?.keep ?? undefined;
+      const keep = start?.checkpoints?.keep ?? undefined;
       const { problems, summary } =
         stretches.length > 0 && Object.values(options).every((value) => value === "nemo")
           ? await checkTrainerRun(run, stretches)

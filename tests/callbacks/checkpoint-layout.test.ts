@@ -123,7 +123,7 @@ describe("other programs' runs", () => {
     expect(await check({ every: "save.every" })).toBe("passed: 2 checkpoints and the last");
     expect(await check({ every: 1 })).toContain("expected 5");
     expect(await check({ top_k: 1 })).toContain("expected at most 1");
-    expect(await check({}, {}, { checkpoints: { keep: 1 } })).toContain("expected at most 1");
+    expect(await check({}, {}, { checkpoints: { dir: "out", keep: 1 } })).toContain("expected at most 1");
     expect(await check({}, { "out/last.ckpt": 3 })).toBe("failed: last.ckpt has 3 bytes, and was saved with 9");
     expect(await check({}, { "out/last.ckpt.tmp": 3 })).toContain("unfinished");
     expect(await check({}, { "out/last.ckpt": undefined, "out/step=4.ckpt": undefined })).toContain("is gone");
