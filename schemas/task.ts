@@ -6,11 +6,14 @@ const program = {
   args: z.array(z.string()).default([]),
 };
 
+const cwd = z.string().optional().describe("The working folder, relative to the project. The project's own if unset.");
+
 export const taskSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("python_function"), target: z.string(), instantiate: z.boolean().default(true) }),
   z.object({
     kind: z.literal("python_script"),
     ...program,
+    cwd,
     config: z.enum(["file", "flags", "overrides", "none"]).default("file").describe("How the config is passed."),
     config_flag: z.string().optional().describe("The flag that precedes the config file's path."),
     switches: z
@@ -18,7 +21,7 @@ export const taskSchema = z.discriminatedUnion("kind", [
       .optional()
       .describe("Under `flags`, the boolean keys that take no value: `--key` if true, nothing if false."),
   }),
-  z.object({ kind: z.literal("command"), argv: z.array(z.string()).min(1) }),
+  z.object({ kind: z.literal("command"), argv: z.array(z.string()).min(1), cwd }),
   z.object({
     kind: z.literal("hydra"),
     ...program,

@@ -30,6 +30,12 @@ def test_a_script_or_module_sees_what_it_would_see_under_python(run, start):
     assert run.stdout == subprocess.check_output([sys.executable, *start, "a b"], cwd=run.project, text=True)
 
 
+def test_a_task_may_work_in_a_subfolder_of_the_project(run):
+    for module in (None, "train"):
+        assert run.script("import os; print(os.getcwd())", cwd="bin", module=module).finish().stdout.endswith("/bin\n")
+    assert run.plan({"kind": "command", "argv": ["ls"], "cwd": "bin"}).finish().stdout == "train.py\n"
+
+
 def test_the_config_file_follows_its_flag_and_the_other_arguments(run):
     run.script(ARGV, {"out": "${run:dir}"}, config_flag="--config", args=["fit", "--from=${run:last_checkpoint}"])
     *arguments, path = json.loads(run.finish().stdout)

@@ -26,7 +26,11 @@ def run_script(job: Job, task: dict[str, Any]) -> None:
 
 def run_as_main(job: Job, task: dict[str, Any], arguments: list[str]) -> None:
     """Runs the program as `python` would, but in this process, so that its exception becomes an event."""
+    if sys.path[0] == os.getcwd():  # Put there by `python -m recipe_worker`.
+        del sys.path[0]
     if task.get("module"):
+        _enter_working_folder(job, task)
+        sys.path.insert(0, os.getcwd())
         sys.argv = ["-m", *arguments]
         runpy.run_module(task["module"], run_name="__main__", alter_sys=True)
         return
@@ -34,8 +38,8 @@ def run_as_main(job: Job, task: dict[str, Any], arguments: list[str]) -> None:
     if not os.path.exists(script):
         raise UserError(f"task: there is no script {script}. Give its path from the project's folder")
     sys.argv = [script, *arguments]
-    # In place of the working folder, which `python -m` put first.
-    sys.path[0 : sys.path[0] == os.getcwd()] = [os.path.dirname(os.path.realpath(script))]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+    _enter_working_folder(job, task)
     runpy.run_path(script, run_name="__main__")
 
 
@@ -43,6 +47,7 @@ def run_command(job: Job, task: dict[str, Any]) -> None:
     """Becomes the command, so that its signals and its exit code are its own."""
     argv = fill_arguments(job, task["argv"], "task.argv")
     os.environ["RECIPE_CONFIG"] = write_config(job)
+    _enter_working_folder(job, task)
     # Python ignores these two, and a program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
@@ -50,3 +55,13 @@ def run_command(job: Job, task: dict[str, Any]) -> None:
         os.execvp(argv[0], argv)
     except OSError as error:
         raise UserError(f"task: cannot run {argv[0]}: {error.strerror}") from error
+
+
+def _enter_working_folder(job: Job, task: dict[str, Any]) -> None:
+    if task.get("cwd"):
+        (folder,) = fill_arguments(job, [task["cwd"]], "task.cwd")
+        try:
+            os.chdir(folder)
+        except OSError as error:
+            raise UserError(f"task: cannot work in {os.path.abspath(folder)}: {error.strerror}") from error
+        os.environ["PWD"] = os.getcwd()
