@@ -96,7 +96,7 @@ link() {
 on_warning() {
   recipe_warned=1
   local signal=$RECIPE_SIGNAL
-  [[ $RECIPE_MODE != rank ]] || signal=WINCH
+  [[ $RECIPE_MODE != rank ]] || signal=$(kill -l WINCH)
   scancel --quiet --signal="$signal" "$recipe_job"
 }
 
