@@ -34,6 +34,7 @@ export const planSchema = z.object({
         "By dotted path; a list of plain values is one key. The launcher's keys are `launcher.KEY`, or `recipe.launcher.KEY` if the config has a `launcher`.",
       ),
     floats: z.array(z.string()).describe("Paths in the config of floats with a whole value, such as `1.0`."),
+    integer_keys: z.array(z.array(z.string())).optional().describe("Paths whose last key is an integer in Python."),
   }),
 });
 

@@ -11,7 +11,7 @@ import { style } from "./terminal.ts";
 
 /** A plan for people: the config as YAML, with what overrides and references set, then how it will run. */
 export function planView(plan: Plan): string {
-  const lines = yamlLines(exactConfig(plan)).map(({ text, path }) => {
+  const lines = yamlLines(exactConfig(plan), new Set(plan.meta.integer_keys?.map(pathText))).map(({ text, path }) => {
     const { from = "", value = "" } = (path && keyMetaOf(plan, pathText(path))?.origins.at(-1)) || {};
     if (plan.overrides.includes(from)) return `${style.cyan(text)}  ${style.dim(`# ${from.replaceAll("\n", " ")}`)}`;
     const reference = /^"(\$\{[^:]*\})"$/.exec(value)?.[1];

@@ -1,6 +1,6 @@
 import { UsageError } from "./errors.ts";
 import { childPath } from "./paths.ts";
-import { type Mapping, type Node, replacing } from "./tree.ts";
+import { type Mapping, type Node, replacing, withIntegerKeys } from "./tree.ts";
 import { MISSING } from "./values.ts";
 
 export interface MergeRules {
@@ -23,5 +23,5 @@ export function merge(base: Node | undefined, over: Node, rules: MergeRules, pat
   const entries = new Map(base.entries);
   for (const [key, child] of over.entries)
     entries.set(key, merge(entries.get(key), child, rules, childPath(path, key)));
-  return { ...base, entries };
+  return withIntegerKeys({ ...base, entries }, over.integerKeys);
 }

@@ -35,6 +35,8 @@ export class Resolver {
   readonly problems: Problem[] = [];
   /** The keys that were left as `???`. */
   readonly missing: string[] = [];
+  /** The keys that are integers in Python, by the resolved mapping that holds them. */
+  readonly integerKeys = new Map<unknown, ReadonlySet<string>>();
   private readonly chain: Slot[] = [];
   private values = 0;
 
@@ -111,6 +113,7 @@ export class Resolver {
           fromLiteral(toTemplates(value), () => written.from),
         );
       this.count(slot.size);
+      if (isDeeperThan(value, MAX_DEPTH - slot.depth)) throw new UsageError(`${TOO_DEEP}.`);
       return value;
     }
     slot.size = 1;
@@ -161,6 +164,7 @@ export class Resolver {
       setKey(value, key, INVALID);
       slot.spoiled = true;
     }
+    if (node.kind === "mapping" && node.integerKeys) this.integerKeys.set(value, node.integerKeys);
     if (!field || slot.spoiled) return value;
     slot.input = input;
 
@@ -211,9 +215,8 @@ export class Resolver {
           key,
           [...childrenOf(slot.node)].map(([name]) => name),
         );
-        const advice = close
-          ? `Did you mean ${[childPath(slot.path, close), ...rest].join(".")}?`
-          : literalAdvice(wanted);
+        const meant = close && `Did you mean ${[childPath(slot.path, close), ...rest].join(".")}?`;
+        const advice = meant && !/^[A-Z][A-Z\d_]*$/.test(wanted) ? meant : literalAdvice(wanted);
         throw new UsageError(`refers to ${wanted}, which does not exist. ${advice}`);
       }
       [slot, keys] = [child, rest];
@@ -228,6 +231,11 @@ export class Resolver {
     if (keys.length === 0 || (typeof value === "object" && !findLate(value))) from.size += slot.size;
     return value;
   }
+}
+
+function isDeeperThan(value: unknown, levels: number): boolean {
+  if (!Array.isArray(value) && !isRecord(value)) return false;
+  return levels < 0 || Object.values(value).some((item) => isDeeperThan(item, levels - 1));
 }
 
 /** Whether a value with no schema can be taken as it is, which most can. */

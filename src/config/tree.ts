@@ -31,11 +31,14 @@ export interface List extends Placed {
 export interface Mapping extends Placed {
   readonly kind: "mapping";
   readonly entries: ReadonlyMap<string, Node>;
+  /** The keys that YAML or an override gave as integers, as in `{0: cat}`. */
+  readonly integerKeys?: ReadonlySet<string> | undefined;
   /** A builder's node brings its schema. */
   readonly schema?: z.ZodType | undefined;
 }
 
 export const DEFAULT = "default";
+export const INTEGER_KEY = /^(0|-?[1-9]\d*)$/;
 
 export function emptyMapping(from: string): Mapping {
   return { kind: "mapping", entries: new Map(), from };
@@ -61,6 +64,11 @@ export function withEntry(mapping: Mapping, key: string, child: Node | undefined
   if (child) entries.set(key, child);
   else entries.delete(key);
   return { ...mapping, entries };
+}
+
+export function withIntegerKeys(mapping: Mapping, keys: Iterable<string> = []): Mapping {
+  const integerKeys = new Set([...(mapping.integerKeys ?? []), ...keys]);
+  return integerKeys.size > 0 ? { ...mapping, integerKeys } : mapping;
 }
 
 /** `node` in the place of `old`, remembering what each of its keys held before. */

@@ -74,8 +74,9 @@ async function buildTogether(requests: BundleRequest[], results: Results): Promi
   for (const [index, request] of requests.entries()) {
     const map = JSON.parse(outputs.get(join(root, `${index}.js.map`))?.text ?? "");
     map.sources = map.sources.map((source: string) => originName(resolve(root, decodeURIComponent(source)), root));
-    const mapUrl = `data:application/json;base64,${Buffer.from(JSON.stringify(map)).toString("base64")}`;
-    const code = `${outputs.get(join(root, `${index}.js`))?.text}//# sourceMappingURL=${mapUrl}\n`;
+    // Not as a sourceMappingURL, with which --enable-source-maps would rewrite the frames that origins come from.
+    const mapComment = `// Source map in base64,${Buffer.from(JSON.stringify(map)).toString("base64")}\n`;
+    const code = outputs.get(join(root, `${index}.js`))?.text + mapComment;
     const inputs = inputsOf(built.metafile.outputs[`${index}.js`]?.entryPoint ?? "", built.metafile.inputs)
       .map((input) => resolve(root, input))
       .concat(join(root, "tsconfig.json"))

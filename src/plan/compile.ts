@@ -63,8 +63,11 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
   // As they will be read back from a stored plan.
   const stored = composed.draft.callbacks.map(({ name, options }) => ({ name, options }));
   const callbacks = parseJson(stringifyJson(stored)) as Plan["callbacks"];
+  const integerKeys = resolution.integerKeyPaths();
+  if (task?.kind === "hydra" && integerKeys) task.integer_keys = integerKeys;
   const hash = planHash(exact, { task, callbacks, launcher });
   const meta = lazyMeta(composed.draft, definition, floats);
+  if (integerKeys) meta.integer_keys = integerKeys;
   const plan: Plan = {
     format: PLAN_FORMAT,
     recipe: name,

@@ -87,9 +87,14 @@ export class Composer {
   /** The layers in order. Groups come as they were declared, so that the order of arguments changes nothing. */
   private stack(choices: GroupOverride[]): WrittenLayer[] {
     const chosen = new Map(choices.map((choice) => [choice.key, choice]));
-    const variations = this.variations.flatMap((variation) => {
-      const [choice] = typeof variation.layer === "string" ? this.sort([variation.layer], []).choices : [];
-      return choice ? (chosen.has(choice.key) ? [] : this.groups.layersOf(choice)) : [variation];
+    const written = this.variations.map(({ layer }) =>
+      typeof layer === "string" ? this.sort([layer], []).choices[0] : undefined,
+    );
+    const variations = this.variations.flatMap((variation, index) => {
+      const choice = written[index];
+      if (!choice) return [variation];
+      const isLast = [...written, ...choices].findLast((other) => other?.key === choice.key) === choice;
+      return isLast ? this.groups.layersOf(choice) : [];
     });
     const last = this.groups.declared.flatMap((name) => chosen.get(name) ?? []);
     return [...variations, ...last.flatMap((choice) => this.groups.layersOf(choice))];
@@ -127,7 +132,13 @@ export class Composer {
     if (hydra && override.path[0] === "hydra") {
       return { draft, hydra: { ...hydra, overrides: [...hydra.overrides, override] } };
     }
-    return { hydra, draft: layers.withOverride(draft, override, () => Object.keys(this.groups.all())) };
+    return {
+      hydra,
+      draft: layers.withOverride(draft, override, () => [
+        ...this.groups.declared,
+        ...(this.tree?.files.subgroups("") ?? []),
+      ]),
+    };
   }
 }
 

@@ -44,7 +44,7 @@ export function planText(plan: Plan, indent = 2): string {
 
 /** The text of `config.yaml`, which OmegaConf reads back with the same values and types. */
 export async function configYaml(plan: Plan): Promise<string> {
-  return yamlText(exactConfig(plan));
+  return yamlText(exactConfig(plan), plan.meta.integer_keys);
 }
 
 /** The config with each whole float, such as `1.0`, as a `Float`. */

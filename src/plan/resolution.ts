@@ -9,7 +9,7 @@ import { Resolver } from "../config/resolve.ts";
 import { fieldOf } from "../config/schema/field.ts";
 import { Slot } from "../config/slot.ts";
 import { nearest } from "../config/suggest.ts";
-import { withoutFloats } from "../config/values.ts";
+import { isRecord, withoutFloats } from "../config/values.ts";
 import type { Composed } from "./composer.ts";
 import { launcherPart, launcherPrefix } from "./layers.ts";
 import type { Definition } from "./recipe.ts";
@@ -51,6 +51,18 @@ export class Resolution {
   settingAt(path: string): Setting | undefined {
     const slot = this.slotAt(splitPath(path));
     return slot && this.resolver.settingOf(slot);
+  }
+
+  /** The paths in the config whose last key is an integer, if there are any. */
+  integerKeyPaths(): string[][] | undefined {
+    const { integerKeys } = this.resolver;
+    const within = (value: unknown, path: string[]): string[][] =>
+      Object.entries(Array.isArray(value) || isRecord(value) ? value : {}).flatMap(([key, item]) => [
+        ...(integerKeys.get(value)?.has(key) ? [[...path, key]] : []),
+        ...within(item, [...path, key]),
+      ]);
+    const paths = integerKeys.size > 0 ? within(this.config.value, []) : [];
+    return paths.length > 0 ? paths.sort() : undefined;
   }
 
   private locate(path: Path): [Slot, Path] {

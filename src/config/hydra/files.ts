@@ -56,7 +56,11 @@ export class ConfigFiles {
     const folders = this.folders.map((folder) => join(folder, group)).filter((path) => kindOf(path) === "folder");
     const entries = folders.flatMap((folder) => readdirSync(folder, { withFileTypes: true }));
     const names = entries.filter((entry) => entry.isDirectory() && !/^[._]|^node_modules$/.test(entry.name));
-    return [...new Set(names.map(({ name }) => (group ? `${group}/${name}` : name)))].sort();
+    const paths = [...new Set(names.map(({ name }) => (group ? `${group}/${name}` : name)))];
+    // A primary file at the top of a project has runs and Python environments beside it.
+    const isOther = (path: string) =>
+      ["plan.json", "pyvenv.cfg"].some((mark) => kindOf(join(this.folders[0] ?? "", path, mark)));
+    return paths.filter((path) => !isOther(path)).sort();
   }
 
   private parse(file: string): ConfigFile {

@@ -17,6 +17,9 @@ export interface Composition {
   setAside: string[];
 }
 
+/** Deeper groups work, but are not looked for: a lone YAML file may lie in any large folder. */
+const DEEPEST_GROUP = 4;
+
 /** A Hydra tree: a primary file, and the groups in the folders around it. */
 export class HydraTree {
   readonly files: ConfigFiles;
@@ -42,6 +45,7 @@ export class HydraTree {
 
   /** Every group that has options, Hydra's own excepted. */
   groups(within = ""): Record<string, string[]> {
+    if (within.split("/").length > DEEPEST_GROUP) return {};
     const groups = this.files.subgroups(within).filter((group) => group !== "hydra");
     const entries = groups.flatMap((group) => [
       [group, this.files.options(group) ?? []],

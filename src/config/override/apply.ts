@@ -8,10 +8,12 @@ import {
   childrenOf,
   DEFAULT,
   emptyMapping,
+  INTEGER_KEY,
   type Mapping,
   type Node,
   showNode,
   withEntry,
+  withIntegerKeys,
   writtenValue,
 } from "../tree.ts";
 import { isNumeric, isRecord, MISSING } from "../values.ts";
@@ -119,7 +121,8 @@ export function applyOverride(section: Section, override: Override): Mapping {
       const inner = [...path, key];
       mapping = edit(mapping, typed, inner, (child, childField) => assign(child, item, childField, inner));
     }
-    return mapping;
+    const integers = [...given.entries.keys()].filter((key) => INTEGER_KEY.test(key) && !childOf(old, key));
+    return withIntegerKeys(mapping as Mapping, integers);
   }
 
   function unknownKey(path: Path, parent: Node, declared: readonly string[], advice: string): UsageError {
@@ -128,7 +131,11 @@ export function applyOverride(section: Section, override: Override): Mapping {
     const siblings = [...new Set([...[...childrenOf(parent)].map(([name]) => name), ...declared])];
     if (above === "") siblings.push(...section.neighbours());
     const close = nearest(key, siblings);
-    const elsewhere = pathsEndingIn(section.root, override.path.at(-1) as string, pathText(section.prefix));
+    const elsewhere = pathsEndingIn(
+      section.root,
+      override.path.slice(path.length).at(-1) ?? key,
+      pathText(section.prefix),
+    );
     const meant = close ? [childPath(above, close), ...override.path.slice(path.length)].join(".") : elsewhere[0];
     const likeliest = elsewhere.length === 1 && path.length === 1 ? elsewhere[0] : meant;
     const help = likeliest ? `Did you mean ${likeliest}?` : offer(key, siblings);

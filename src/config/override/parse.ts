@@ -1,4 +1,5 @@
 import { UsageError } from "../errors.ts";
+import { MAX_DEPTH, TOO_DEEP } from "../limits.ts";
 import { type Path, splitPath } from "../paths.ts";
 import { CLOSE_BRACE, CLOSE_LIST, ESCAPE, Scanner } from "../scanner.ts";
 import { readScalar } from "../values.ts";
@@ -30,6 +31,7 @@ export function parseOverride(text: string): Override {
   const key = scanner.expect(KEY, "a key, as in trainer.max_iter=5,");
   const destination = scanner.take(/@/y) && (scanner.take(KEY) ?? "");
   const override = { text, action, key, path: splitPath(key), package: destination, head: text.slice(0, scanner.at) };
+  if (override.path.length > MAX_DEPTH) throw new UsageError(`${TOO_DEEP}.`);
   if (scanner.done && action === "delete") return { ...override, value: undefined };
   scanner.expect(/=[ \t]*/y, `= and a value, as in ${key}=VALUE,`);
   return { ...override, value: readValue(scanner) };

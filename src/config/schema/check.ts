@@ -72,9 +72,12 @@ function issuesOf(input: unknown, field: Field): z.core.$ZodIssue[] {
 
 /** Checks a list or a mapping whose children are all valid: its length, its refinements, its transforms. */
 export function checkWhole(value: unknown, node: Node, field: Field): { issues: z.core.$ZodIssue[]; output?: unknown } {
-  const plain = mapLeaves(value, (leaf) =>
-    leaf instanceof Late ? String(leaf) : leaf instanceof Float ? leaf.value : leaf,
-  );
+  const originals = new Map<unknown, unknown>();
+  const plain = mapLeaves(value, (leaf) => {
+    const simple = leaf instanceof Late ? String(leaf) : leaf instanceof Float ? leaf.value : leaf;
+    originals.set(simple, leaf);
+    return simple;
+  });
   const isForInstantiate = (issue: z.core.$ZodIssue) =>
     issue.code === "unrecognized_keys" && issue.keys.every((key) => INSTANTIATION_KEYS.includes(key));
   // zod skips refinements after an unknown key, so the keys that only `instantiate` reads are taken out.
@@ -91,10 +94,11 @@ export function checkWhole(value: unknown, node: Node, field: Field): { issues: 
   });
   if (issues.length > 0 || !field.transforms) return { issues };
   const output = field.schema.safeParse(plain).data;
-  const kept = mapLeaves(output, (leaf, path) => {
-    const before = valueAt(value, path);
-    return valueAt(plain, path) === leaf && before !== undefined ? before : leaf;
-  });
+  // Whatever the transform only kept or moved is still a float, or still late.
+  const kept = mapLeaves(
+    output,
+    (leaf, path) => (valueAt(plain, path) === leaf ? valueAt(value, path) : originals.get(leaf)) ?? leaf,
+  );
   if (isRecord(kept) && isRecord(value)) {
     for (const key of INSTANTIATION_KEYS) if (key in value) setKey(kept, key, value[key]);
   }

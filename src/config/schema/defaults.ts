@@ -46,7 +46,8 @@ const ownDefaults = new WeakSet<Node>();
 export function defaultNode(field: Field): Node | undefined {
   const known = defaults.get(field);
   if (known) return known;
-  const isSection = !field.optional && field.takes.size === 1 && field.containers[0]?.type === "object";
+  const isSection =
+    !field.optional && field.takes.size === 1 && field.containers.map(({ type }) => type).join() === "object";
   if (field.fallback?.value === undefined) return isSection ? emptyMapping(DEFAULT) : undefined;
   const node = fromLiteral(field.fallback.value, () => DEFAULT);
   defaults.set(field, node);

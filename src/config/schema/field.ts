@@ -47,7 +47,8 @@ function absorb(field: Field, schema: z.core.$ZodType): void {
   field.description ??= meta?.description;
   field.impact ??= meta?.impact as string | undefined;
   if (meta?.follows !== undefined) field.fallback ??= { value: meta.follows };
-  field.checksWhole ||= Boolean(def.checks?.length) || ["union", "tuple", "record", "pipe"].includes(def.type);
+  field.checksWhole ||=
+    Boolean(def.checks?.length) || ["union", "intersection", "tuple", "record", "pipe"].includes(def.type);
   field.transforms ||= def.type === "pipe";
   field.optional ||= def.type === "optional";
   if (def.type === "default" || def.type === "prefault") field.fallback ??= { value: def.defaultValue };
@@ -58,6 +59,7 @@ function absorb(field: Field, schema: z.core.$ZodType): void {
     if (def.type === "nonoptional") field.optional = false;
   } else if (def.type === "pipe") absorb(field, def.in._zod.def.type === "transform" ? z.unknown() : def.in);
   else if (def.type === "lazy") absorb(field, def.getter());
+  else if (def.type === "intersection") absorb(field, joined(def.left, def.right));
   else if (def.type === "union") for (const option of def.options) absorb(field, option);
   else if (def.type === "literal" || def.type === "enum") field.literals.push(...(schema._zod.values ?? []));
   else if (def.type === "number") field.takes.add(isIntegral(def) ? "integer" : "float");
@@ -71,6 +73,12 @@ function absorb(field: Field, schema: z.core.$ZodType): void {
     field.optional ||= def.type === "any" || def.type === "unknown";
     field.checksWhole ||= def.type !== "any" && def.type !== "unknown";
   }
+}
+
+/** Two objects as one. Of any other intersection, the left side says enough about the type. */
+function joined(left: z.core.$ZodType, right: z.core.$ZodType): z.core.$ZodType {
+  const [a, b] = [left, right].map((side) => fieldOf(side).containers[0]);
+  return a?.type === "object" && b?.type === "object" ? z.object({ ...a.shape, ...b.shape }) : left;
 }
 
 /** `z.int()` has its format itself, and `z.number().int()` in a check. */

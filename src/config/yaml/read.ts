@@ -2,7 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import type * as Yaml from "yaml";
 import { codeOf, messageOf, UsageError } from "../errors.ts";
 import { MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from "../limits.ts";
-import { emptyMapping, type Node, writtenValue } from "../tree.ts";
+import { emptyMapping, INTEGER_KEY, type Mapping, type Node, withIntegerKeys, writtenValue } from "../tree.ts";
 import { isInteger, readNumber, type Scalar, toFloat, withoutFloats } from "../values.ts";
 import { readPlainScalar } from "./scalars.ts";
 
@@ -61,7 +61,7 @@ export function parseYaml(text: string, name: string): Node {
       throw new UsageError(`${from}: the tag ${tag} is not supported. Write the value without it.`);
     }
     let node: Node;
-    if (yaml.isMap(item)) node = { kind: "mapping", entries: readEntries(item, depth), from };
+    if (yaml.isMap(item)) node = readMapping(item, from, depth);
     else if (yaml.isSeq(item)) {
       node = { kind: "list", items: item.items.map((child) => read(child, lineOf(child) ?? from, depth + 1)), from };
     } else node = { kind: "leaf", value: readScalar(item as Yaml.Scalar, tag, from), from };
@@ -69,12 +69,13 @@ export function parseYaml(text: string, name: string): Node {
     return node;
   }
 
-  function readEntries(map: Yaml.YAMLMap, depth: number): Map<string, Node> {
+  function readMapping(map: Yaml.YAMLMap, start: string, depth: number): Mapping {
+    const integerKeys: string[] = [];
     const merged = new Map<string, Node>();
     const own = new Map<string, Node>();
     const lines = new Map<string, string>();
     for (const { key, value } of map.items) {
-      const from = lineOf(key) ?? lineOf(map) ?? name;
+      const from = lineOf(key) ?? start;
       if (!yaml.isScalar(key)) {
         throw new UsageError(`${from}: a key must be plain text. Does a value that starts with { need quotes?`);
       }
@@ -84,14 +85,17 @@ export function parseYaml(text: string, name: string): Node {
         for (const source of node.kind === "list" ? node.items.toReversed() : [node]) {
           if (source.kind !== "mapping") throw new UsageError(`${from}: << merges only mappings.`);
           for (const entry of source.entries) merged.set(...entry);
+          integerKeys.push(...(source.integerKeys ?? []));
         }
         continue;
       }
       if (own.has(text)) throw new UsageError(`${from}: duplicate key ${text}, already given at ${lines.get(text)}.`);
+      if (key.type === "PLAIN" && !key.tag && INTEGER_KEY.test(text)) integerKeys.push(text);
       own.set(text, node);
       lines.set(text, from);
     }
-    return merged.size > 0 ? new Map([...merged, ...own]) : own;
+    const entries = merged.size > 0 ? new Map([...merged, ...own]) : own;
+    return withIntegerKeys({ kind: "mapping", entries, from: start }, integerKeys);
   }
 
   function lineOf(item: unknown): string | undefined {

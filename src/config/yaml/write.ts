@@ -1,13 +1,13 @@
+import { type Path, pathText } from "../paths.ts";
 import { floatText, isInteger, isNumeric, isRecord } from "../values.ts";
 
 /**
  * YAML that PyYAML and OmegaConf read back with the same values and types. Libraries write for YAML 1.2, where
  * `1e-08`, `no` and `12:30:00` mean something else, so text is quoted unless it is plainly a word or a path.
  */
-export function yamlText(value: unknown): string {
-  return `${yamlLines(value)
-    .map((line) => line.text)
-    .join("\n")}\n`;
+export function yamlText(value: unknown, integerKeys: readonly Path[] = []): string {
+  const lines = yamlLines(value, new Set(integerKeys.map(pathText)));
+  return lines.map((line) => `${line.text}\n`).join("");
 }
 
 export interface YamlLine {
@@ -16,14 +16,14 @@ export interface YamlLine {
   path?: string[];
 }
 
-export function yamlLines(value: unknown, path: string[] = []): YamlLine[] {
+export function yamlLines(value: unknown, integerKeys: ReadonlySet<string>, path: string[] = []): YamlLine[] {
   const flow = inline(value);
   if (flow !== undefined) return [{ text: flow, path }];
   const indent = (line: YamlLine, by = "  "): YamlLine => ({ ...line, text: by + line.text });
   return Object.entries(value as object).flatMap(([key, item]) => {
-    const lines = yamlLines(item, [...path, key]);
+    const lines = yamlLines(item, integerKeys, [...path, key]);
     if (Array.isArray(value)) return lines.map((line, index) => indent(line, index === 0 ? "- " : "  "));
-    const label = `${scalarText(key)}:`;
+    const label = `${integerKeys.has(pathText([...path, key])) ? key : scalarText(key)}:`;
     if (inline(item) !== undefined) return lines.map((line) => indent(line, `${label} `));
     return [{ text: label }, ...lines.map((line) => indent(line))];
   });
