@@ -119,7 +119,9 @@ export class Resolver {
     slot.size = 1;
     if (value === null && field?.optional && !field.fallback && !field.schema.safeParse(null).success) return undefined;
     slot.input = value;
-    return checkScalar(value, field, slot.root.key !== "");
+    const checked = checkScalar(value, field, slot.root.key !== "");
+    if (!field?.transforms) slot.input = checked;
+    return checked;
   }
 
   private expand(slot: Slot, node: Node): unknown {

@@ -173,7 +173,7 @@ describe("rules", () => {
       "recipe has 4 problems
 
         d
-          expected = and a value, as in d=VALUE, at the end
+          it needs a value, as in d=VALUE.
 
         c=1
           there is no key c. Did you mean a?

@@ -28,12 +28,14 @@ const QUOTING = `To pass it as text, put it in quotes that the shell keeps: "key
 export function parseOverride(text: string): Override {
   const scanner = new Scanner(text);
   const action = ACTIONS[scanner.take(/\+\+|\+|~|/y) as keyof typeof ACTIONS];
-  const key = scanner.expect(KEY, "a key, as in trainer.max_iter=5,");
+  const key = scanner.take(KEY);
+  if (key === undefined) throw new UsageError("an override starts with a key: key=value, +key=value or ~key.");
   const destination = scanner.take(/@/y) && (scanner.take(KEY) ?? "");
   const override = { text, action, key, path: splitPath(key), package: destination, head: text.slice(0, scanner.at) };
   if (override.path.length > MAX_DEPTH) throw new UsageError(`${TOO_DEEP}.`);
   if (scanner.done && action === "delete") return { ...override, value: undefined };
-  scanner.expect(/=[ \t]*/y, `= and a value, as in ${key}=VALUE,`);
+  if (scanner.done) throw new UsageError(`it needs a value, as in ${text}=VALUE.`);
+  scanner.expect(/=[ \t]*/y, `= after ${key},`);
   return { ...override, value: readValue(scanner) };
 }
 
