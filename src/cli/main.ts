@@ -3,6 +3,14 @@ import { codeOf, isRecipeError, messageOf } from "../config/errors.ts";
 import { buildProgram } from "./program.ts";
 import { printError } from "./terminal.ts";
 
+const ELSEWHERE = "or put runs elsewhere, with --run-dir or runs_dir in recipe.yaml.";
+const ADVICE: Record<string, string> = {
+  ENOSPC: `Free some space (\`recipe clean\` can), ${ELSEWHERE}`,
+  EDQUOT: `Free some of your quota (\`recipe clean\` can), ${ELSEWHERE}`,
+  EROFS: `Make it writable, ${ELSEWHERE}`,
+  EACCES: `Mend its permissions, ${ELSEWHERE}`,
+};
+
 // A closed pipe (`recipe plan ... | head`) or terminal is no failure, and must not cut a run short.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on("error", (error) => {
@@ -22,7 +30,7 @@ function report(error: unknown): number {
     printError(error.message);
     return error.exitCode;
   }
-  const fromSystem = error instanceof Error && "syscall" in error;
-  printError(fromSystem || !(error instanceof Error) ? messageOf(error) : `a bug in recipe: ${error.stack}`);
+  if (error instanceof Error && !("syscall" in error)) printError(`a bug in recipe: ${error.stack}`);
+  else printError([messageOf(error), ADVICE[codeOf(error) ?? ""]].filter(Boolean).join(". "));
   return 3;
 }

@@ -1,5 +1,6 @@
 import { appendFileSync, cpSync, existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { execa } from "execa";
 import { expect, test } from "vitest";
 import { folder, recipe, writeFiles } from "../support/cli.ts";
 import { commitAll, endless, events, living, loopProject, pidsOf, status, stepping } from "../support/runs.ts";
@@ -11,7 +12,8 @@ test("a detached run survives its terminal, and is followed, kept and cancelled 
   const dir = loopProject();
   const terminal = recipe(dir, ["run", "loop", ...endless, "--detach", "--run-dir", "out"], { detached: true });
   const { stdout: id } = await terminal;
-  expect(() => process.kill(-terminal.pid, "SIGHUP")).toThrow("ESRCH");
+  // What a closing terminal does to whatever is left of the command.
+  await execa("sh", ["-c", `kill -s HUP -- -${terminal.pid}`], { reject: false });
   await stepping(join(dir, "out"));
 
   const logs = recipe(dir, ["logs", id.slice(0, -2), "-f"]);

@@ -1,0 +1,144 @@
+// Kills real training runs at random moments, resumes them, and compares them with unbroken ones.
+// Usage: npm run faults -- [--kills 100] [--seed 1]
+import assert from "node:assert/strict";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+import { execa } from "execa";
+import fc from "fast-check";
+import { devPython, setUpDevPython } from "../../scripts/dev-python.mjs";
+import { root } from "../../scripts/shell.mjs";
+
+const STEPS = 40;
+const TRAINING = [
+  ...["tiny_llama", "model.num_layers=1", "data.global_batch_size=4", "trainer.device=cpu"],
+  ...[`trainer.max_iter=${STEPS}`, "trainer.val_check_interval=2", "trainer.limit_val_batches=1"],
+];
+const SETUPS = [
+  { async: false, ranks: 1 },
+  { async: true, ranks: 1 },
+  { async: false, ranks: 2 },
+  { async: true, ranks: 2 },
+];
+
+const blows = fc.record({
+  victim: fc.constantFrom("worker", "launcher"),
+  moment: fc.constantFrom("saving", "saving", "saving", "training", "training", "training", "starting"),
+  steps: fc.integer({ min: 0, max: 4 }),
+  thousandths: fc.integer({ min: 0, max: 999 }),
+});
+
+/** Gives the counts, or throws at the first promise that does not hold. */
+export async function campaign({ kills, killsPerRun = 5, seed, setups = SETUPS, log = () => {} }) {
+  const dir = mkdtempSync(join(tmpdir(), "recipe-faults-"));
+  const env = { RECIPE_PYTHON: process.env.RECIPE_PYTHON ?? devPython, OMP_NUM_THREADS: "1" };
+  const recipe = (...args) =>
+    execa(process.execPath, [join(root, "dist/recipe.js"), ...args], { cwd: dir, env, reject: false, all: true });
+  const begin = (run, { async, ranks }) =>
+    recipe("run", ...TRAINING, `checkpoint.async=${async}`, `launcher.nproc_per_node=${ranks}`, "--run-dir", run);
+  const drawn = fc.sample(fc.noBias(blows), { seed, numRuns: kills * 2 });
+  const counts = { kills: 0, worker: 0, launcher: 0, insideSave: 0, async: 0, twoRanks: 0, runs: 0 };
+  const references = new Map();
+
+  while (counts.kills < kills) {
+    const setup = setups[counts.runs % setups.length];
+    const run = join(dir, `broken-${counts.runs++}`);
+    let saved = 0;
+    for (let attempt = 0; ; attempt++) {
+      const launcher = attempt === 0 ? begin(run, setup) : recipe("resume", run);
+      const blow = attempt < killsPerRun && counts.kills < kills ? drawn.shift() : undefined;
+      const hit = blow && (await strike(blow, launcher, run, attempt));
+      const { exitCode, all } = await launcher;
+      await until(async () => (await workersOf(run)).length === 0, 30, `the workers of ${run} to end`);
+
+      const start = eventsOf(run, attempt).find(({ type }) => type === "train_start");
+      assert.ok(!start || start.step >= saved, `${run} resumed from step ${start?.step}, and had saved step ${saved}`);
+      saved = Math.max(
+        saved,
+        ...eventsOf(run, attempt).flatMap(({ type, step }) => (type === "checkpoint" ? step : [])),
+      );
+      const { state } = JSON.parse((await recipe("status", run, "--json")).stdout);
+      assert.deepEqual([state, exitCode === 0], hit ? ["failed", false] : ["succeeded", true], `${run}:\n${all}`);
+      if (!hit) break;
+      counts.kills++;
+      counts[blow.victim]++;
+      counts.insideSave += hit.insideSave;
+      counts.async += setup.async;
+      counts.twoRanks += setup.ranks === 2;
+    }
+
+    if (!references.has(setup.ranks)) {
+      const unbroken = join(dir, `unbroken-${setup.ranks}`);
+      assert.equal((await begin(unbroken, { ...setup, async: false })).exitCode, 0);
+      references.set(setup.ranks, resultOf(unbroken));
+    }
+    assert.deepEqual(resultOf(run), references.get(setup.ranks), `${run} differs from an unbroken run`);
+    log(`${counts.kills} kills: run ${counts.runs} (${JSON.stringify(setup)}) equals an unbroken one`);
+  }
+  // After a failure the folders stay, as evidence.
+  rmSync(dir, { recursive: true });
+  return counts;
+}
+
+/** Undefined if the run ended before the blow could fall. */
+async function strike({ victim, moment, steps, thousandths }, launcher, run, attempt) {
+  const ended = () => launcher.exitCode !== null || eventsOf(run, attempt).some(({ type }) => type === "train_end");
+  const saving = () =>
+    existsSync(join(run, "checkpoints")) &&
+    readdirSync(join(run, "checkpoints")).some((name) => name.endsWith("-unfinished"));
+  const stepsDone = () => eventsOf(run, attempt).filter(({ type }) => type === "step").length;
+
+  await until(async () => ended() || (await workersOf(run)).length > 0, 300, "a worker", 200);
+  await sleep(200);
+  const workers = await workersOf(run);
+  if (moment !== "starting") await until(() => ended() || stepsDone() > steps, 300, "a step");
+  if (moment === "saving") await until(() => ended() || saving(), 300, "a save", 1);
+  await sleep((thousandths / 1000) * { starting: 2000, training: 100, saving: 15 }[moment]);
+  if (ended()) return undefined;
+  const insideSave = moment !== "starting" && saving();
+  process.kill(victim === "launcher" ? launcher.pid : workers[thousandths % workers.length], "SIGKILL");
+  return { insideSave };
+}
+
+/** Only this campaign's own workers have its run folders among their arguments. */
+async function workersOf(run) {
+  const { stdout } = await execa("ps", ["-Aww", "-o", "pid=,args="]);
+  return stdout
+    .split("\n")
+    .filter((line) => line.includes(`-m recipe_worker ${run}/attempts/`))
+    .map((line) => Number.parseInt(line, 10));
+}
+
+function eventsOf(run, attempt) {
+  const file = join(run, `attempts/${attempt}/events/rank-0.jsonl`);
+  return existsSync(file) ? readFileSync(file, "utf8").split("\n").slice(0, -1).map(JSON.parse) : [];
+}
+
+/** Every step's numbers as last computed, every validation, and the checkpoints that remain. */
+function resultOf(run) {
+  const [steps, validations] = [{}, {}];
+  for (let attempt = 0; existsSync(join(run, `attempts/${attempt}`)); attempt++) {
+    for (const { type, step, loss, lr, grad_norm, metrics } of eventsOf(run, attempt)) {
+      if (type === "step") steps[step] = [loss, lr, grad_norm];
+      if (type === "validation") validations[step] = metrics.val_loss;
+    }
+  }
+  assert.equal(Object.keys(steps).length, STEPS);
+  return { steps, validations, checkpoints: readdirSync(join(run, "checkpoints")).sort() };
+}
+
+async function until(probe, seconds, what, milliseconds = 20) {
+  for (const deadline = Date.now() + seconds * 1000; !(await probe()); await sleep(milliseconds)) {
+    assert.ok(Date.now() < deadline, `gave up waiting for ${what}`);
+  }
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  const options = { kills: { type: "string", default: "100" }, seed: { type: "string", default: "1" } };
+  const { kills, seed } = parseArgs({ options }).values;
+  if (!process.env.RECIPE_PYTHON) setUpDevPython();
+  console.log(await campaign({ kills: Number(kills), seed: Number(seed), log: console.error }));
+}
