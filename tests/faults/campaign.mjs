@@ -1,5 +1,5 @@
 // Kills real training runs at random moments, resumes them, and compares them with unbroken ones.
-// Usage: npm run faults -- [--kills 100] [--seed 1]
+// Usage: npm run faults -- [--kills 100] [--seed 1] [--lanes 1], where lanes is how many runs go at once
 import assert from "node:assert/strict";
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -32,52 +32,58 @@ const blows = fc.record({
 });
 
 /** Gives the counts, or throws at the first promise that does not hold. */
-export async function campaign({ kills, killsPerRun = 5, seed, setups = SETUPS, log = () => {} }) {
+export async function campaign({ kills, killsPerRun = 5, lanes = 1, seed, setups = SETUPS, log = () => {} }) {
   const dir = mkdtempSync(join(tmpdir(), "recipe-faults-"));
   const env = { RECIPE_PYTHON: process.env.RECIPE_PYTHON ?? devPython, OMP_NUM_THREADS: "1" };
   const recipe = (...args) =>
     execa(process.execPath, [join(root, "dist/recipe.js"), ...args], { cwd: dir, env, reject: false, all: true });
   const begin = (run, { async, ranks }) =>
     recipe("run", ...TRAINING, `checkpoint.async=${async}`, `launcher.nproc_per_node=${ranks}`, "--run-dir", run);
-  const drawn = fc.sample(fc.noBias(blows), { seed, numRuns: kills * 2 });
+  const waiting = fc.sample(fc.noBias(blows), { seed, numRuns: kills });
   const counts = { kills: 0, worker: 0, launcher: 0, insideSave: 0, async: 0, twoRanks: 0, runs: 0 };
   const references = new Map();
 
-  while (counts.kills < kills) {
-    const setup = setups[counts.runs % setups.length];
-    const run = join(dir, `broken-${counts.runs++}`);
-    let saved = 0;
-    for (let attempt = 0; ; attempt++) {
+  async function breakUntilFinished(run, setup) {
+    const planned = waiting.splice(0, killsPerRun);
+    for (let attempt = 0, saved = 0; ; attempt++) {
       const launcher = attempt === 0 ? begin(run, setup) : recipe("resume", run);
-      const blow = attempt < killsPerRun && counts.kills < kills ? drawn.shift() : undefined;
-      const hit = blow && (await strike(blow, launcher, run, attempt));
+      const hit = planned[attempt] && (await strike(planned[attempt], launcher, run, attempt));
       const { exitCode, all } = await launcher;
       await until(async () => (await workersOf(run)).length === 0, 30, `the workers of ${run} to end`);
 
-      const start = eventsOf(run, attempt).find(({ type }) => type === "train_start");
+      const events = eventsOf(run, attempt);
+      const start = events.find(({ type }) => type === "train_start");
       assert.ok(!start || start.step >= saved, `${run} resumed from step ${start?.step}, and had saved step ${saved}`);
-      saved = Math.max(
-        saved,
-        ...eventsOf(run, attempt).flatMap(({ type, step }) => (type === "checkpoint" ? step : [])),
-      );
+      saved = Math.max(saved, ...events.flatMap(({ type, step }) => (type === "checkpoint" ? step : [])));
       const { state } = JSON.parse((await recipe("status", run, "--json")).stdout);
       assert.deepEqual([state, exitCode === 0], hit ? ["failed", false] : ["succeeded", true], `${run}:\n${all}`);
-      if (!hit) break;
+      if (!hit) return void waiting.push(...planned.slice(attempt));
       counts.kills++;
-      counts[blow.victim]++;
+      counts[planned[attempt].victim]++;
       counts.insideSave += hit.insideSave;
       counts.async += setup.async;
       counts.twoRanks += setup.ranks === 2;
     }
-
-    if (!references.has(setup.ranks)) {
-      const unbroken = join(dir, `unbroken-${setup.ranks}`);
-      assert.equal((await begin(unbroken, { ...setup, async: false })).exitCode, 0);
-      references.set(setup.ranks, resultOf(unbroken));
-    }
-    assert.deepEqual(resultOf(run), references.get(setup.ranks), `${run} differs from an unbroken run`);
-    log(`${counts.kills} kills: run ${counts.runs} (${JSON.stringify(setup)}) equals an unbroken one`);
   }
+
+  async function unbrokenResult(ranks) {
+    const run = join(dir, `unbroken-${ranks}`);
+    assert.equal((await begin(run, { ranks, async: false })).exitCode, 0);
+    return resultOf(run);
+  }
+
+  async function lane() {
+    while (waiting.length > 0) {
+      const setup = setups[counts.runs % setups.length];
+      const run = join(dir, `broken-${counts.runs++}`);
+      if (!references.has(setup.ranks)) references.set(setup.ranks, unbrokenResult(setup.ranks));
+      await breakUntilFinished(run, setup);
+      assert.deepEqual(resultOf(run), await references.get(setup.ranks), `${run} differs from an unbroken run`);
+      log(`${counts.kills} kills: ${run} (${JSON.stringify(setup)}) equals an unbroken run`);
+    }
+  }
+
+  await Promise.all(Array.from({ length: lanes }, lane));
   // After a failure the folders stay, as evidence.
   rmSync(dir, { recursive: true });
   return counts;
@@ -137,8 +143,9 @@ async function until(probe, seconds, what, milliseconds = 20) {
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  const options = { kills: { type: "string", default: "100" }, seed: { type: "string", default: "1" } };
-  const { kills, seed } = parseArgs({ options }).values;
+  const number = (value) => ({ type: "string", default: value });
+  const { values } = parseArgs({ options: { kills: number("100"), seed: number("1"), lanes: number("1") } });
+  const settings = Object.fromEntries(Object.entries(values).map(([name, text]) => [name, Number(text)]));
   if (!process.env.RECIPE_PYTHON) setUpDevPython();
-  console.log(await campaign({ kills: Number(kills), seed: Number(seed), log: console.error }));
+  console.log(await campaign({ ...settings, log: console.error }));
 }
