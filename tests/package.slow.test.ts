@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { beforeAll, expect, test } from "vitest";
@@ -13,7 +13,7 @@ beforeAll(async () => {
   const staged = folder();
   const manifest = (await import("../package.json")).default;
   const parts = [...manifest.files.filter((part) => !part.startsWith("!")), "README.md"];
-  await execa("tar", ["-c", ...parts], { cwd: root, encoding: "buffer" }).pipe("tar", ["-x"], { cwd: staged });
+  for (const part of parts) cpSync(join(root, part), join(staged, part), { recursive: true });
   writeFileSync(join(staged, "package.json"), JSON.stringify({ ...manifest, scripts: {} }));
   const { stdout } = await execa("npm", ["pack", "--silent"], { cwd: staged });
   await execa("npm", ["install", "--prefix", prefix, "--ignore-scripts", "--prefer-offline", join(staged, stdout)]);

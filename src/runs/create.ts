@@ -5,7 +5,7 @@ import type { Plan } from "../../schemas/plan.ts";
 import { RUN_FORMAT } from "../../schemas/run.ts";
 import { UsageError } from "../config/errors.ts";
 import { configYaml, planText } from "../plan/plan-file.ts";
-import { buildAtomically } from "./atomic-folder.ts";
+import { buildAtomically, checkWritable } from "./atomic-folder.ts";
 import { CALLBACKS_FILE } from "./callback-code.ts";
 import type { Snapshot } from "./code/snapshot.ts";
 import { linkOrCopy, storeSnapshot } from "./code/store.ts";
@@ -60,6 +60,7 @@ export async function createRuns(
   drafts: readonly Launch[],
   { snapshot, callbackCode, runDir }: NewRuns,
 ): Promise<void> {
+  checkWritable(runDir ?? workspace.runsDir);
   if (runDir === undefined && mkdirSync(workspace.runsDir, { recursive: true }) !== undefined) {
     writeFileSync(join(workspace.runsDir, ".gitignore"), "*\n");
   }

@@ -1,5 +1,4 @@
-import { accessSync, constants, existsSync, statfsSync } from "node:fs";
-import { dirname } from "node:path";
+import { statfsSync } from "node:fs";
 import type { Command } from "commander";
 import { execa } from "execa";
 import { visibleGpus } from "../../../launchers/local/gpus.ts";
@@ -7,6 +6,7 @@ import { findPython } from "../../../launchers/local/python.ts";
 import { messageOf } from "../../config/errors.ts";
 import { clusterNamed } from "../../launchers.ts";
 import { findProject } from "../../plan/places.ts";
+import { checkWritable } from "../../runs/atomic-folder.ts";
 import { openWorkspace } from "../../runs/settings.ts";
 import { formatBytes } from "../../runs/units.ts";
 import { table } from "../table.ts";
@@ -61,10 +61,7 @@ async function describeProject(): Promise<string> {
 
 async function describeRunsDir(): Promise<string> {
   const { runsDir } = await openWorkspace().catch(() => ({ runsDir: findProject().dir }));
-  let existing = runsDir;
-  while (!existsSync(existing)) existing = dirname(existing);
-  accessSync(existing, constants.W_OK);
-  const { bavail, bsize } = statfsSync(existing);
+  const { bavail, bsize } = statfsSync(checkWritable(runsDir));
   return `${runsDir}, ${formatBytes(bavail * bsize)} free`;
 }
 

@@ -52,7 +52,12 @@ export async function planResume(
       continue;
     }
     const point = await resumePoint(run, launcher);
-    const plan = nextPlan(run, recipes.get(hash), point, request.overrides);
+    const plan = nextPlan(
+      run,
+      recipes.get(hash),
+      status.reason === "stop_on_step" ? status.step : point.step,
+      request.overrides,
+    );
     const changes = guardResume(run.id, point.plan, plan, request.allowChanges);
     const trainer = trainerOf(plan);
     if (finished && (trainer ? trainer.max_iter === status.step : changes.length === 0)) {
@@ -104,10 +109,10 @@ export async function startResume(
   }
 }
 
-function nextPlan(run: RunFolder, recipe: Recipe | undefined, point: ResumePoint, overrides: readonly string[]): Plan {
+function nextPlan(run: RunFolder, recipe: Recipe | undefined, stepReached: number, overrides: readonly string[]): Plan {
   const last = run.plan();
-  const reached = (plan: Plan): boolean => (trainerOf(plan)?.stop_on_step ?? Number.POSITIVE_INFINITY) <= point.step;
-  const all = [...last.overrides, ...(reached(last) ? ["trainer.stop_on_step=null"] : []), ...overrides];
+  const stopped = (trainerOf(last)?.stop_on_step ?? Number.POSITIVE_INFINITY) <= stepReached;
+  const all = [...last.overrides, ...(stopped ? ["trainer.stop_on_step=null"] : []), ...overrides];
   if (recipe) return compile(recipe, all, { name: last.recipe });
   if (all.length === last.overrides.length) return last;
   throw new UsageError(
