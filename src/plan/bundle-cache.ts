@@ -14,6 +14,8 @@ export interface BundleRequest {
   /** The folder that origins are relative to. */
   root: string;
   modules: Modules;
+  /** Whether the file is in a temporary folder, so that a record of its build would never be used again. */
+  transient?: boolean | undefined;
 }
 
 /** A recipe and its imports as one ES module. */

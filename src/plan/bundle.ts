@@ -73,6 +73,7 @@ async function buildTogether(requests: BundleRequest[], results: Results): Promi
   const outputs = new Map(built.outputFiles.map((output) => [output.path, output]));
   for (const [index, request] of requests.entries()) {
     const map = JSON.parse(outputs.get(join(root, `${index}.js.map`))?.text ?? "");
+    for (const [at, source] of map.sources.entries()) if (source.startsWith("library:")) map.sourcesContent[at] = "";
     map.sources = map.sources.map((source: string) => originName(resolve(root, decodeURIComponent(source)), root));
     // Not as a sourceMappingURL, with which --enable-source-maps would rewrite the frames that origins come from.
     const mapComment = `// Source map in base64,${Buffer.from(JSON.stringify(map)).toString("base64")}\n`;
@@ -84,7 +85,7 @@ async function buildTogether(requests: BundleRequest[], results: Results): Promi
       .map((file) => [file, digests.get(file) ?? digest(readFileSync(file))]);
     const bundle = { file: join(cacheDir(), "recipes", `${digest(code)}.mjs`), inputs: Object.fromEntries(inputs) };
     store(bundle.file, code);
-    store(recordFile(request), JSON.stringify(bundle));
+    if (!request.transient) store(recordFile(request), JSON.stringify(bundle));
     results.set(request, bundle);
   }
 }

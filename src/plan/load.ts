@@ -21,6 +21,8 @@ export interface LoadOptions {
   cwd?: string | undefined;
   /** In place of the project around `cwd`: an unpacked snapshot, or another commit. */
   project?: string | undefined;
+  /** Says that the project is a temporary folder, of which the cache should keep no record. */
+  transient?: boolean | undefined;
 }
 
 /** Loads a recipe by its name, or from a `.ts` or `.yaml` file. Several loads at once share one build. */
@@ -38,7 +40,7 @@ export async function loadRecipe(name: string, options: LoadOptions): Promise<Re
     return recipeFrom({ given: {}, hydra: { config: file }, site: { stack: "" }, layers: [], source, root });
   }
   const library = typeof options.library === "function" ? await options.library() : options.library;
-  const bundle = await bundleOf({ file, root, modules: modulesOf(library) });
+  const bundle = await bundleOf({ file, root, modules: modulesOf(library), transient: options.transient });
   const recipe = await importBundle(bundle.file, library, originName(file, root));
   const inputs = Object.keys(bundle.inputs);
   return recipeFrom({ ...definitionOf(recipe), source: { ...source, inputs, bundle: bundle.file }, root });

@@ -54,9 +54,12 @@ export class ConfigFiles {
   /** The folders directly within a group, or within the tree. */
   subgroups(group: string): string[] {
     const folders = this.folders.map((folder) => join(folder, group)).filter((path) => kindOf(path) === "folder");
-    const entries = folders.flatMap((folder) => readdirSync(folder, { withFileTypes: true }));
-    const names = entries.filter((entry) => entry.isDirectory() && !/^[._]|^node_modules$/.test(entry.name));
-    const paths = [...new Set(names.map(({ name }) => (group ? `${group}/${name}` : name)))];
+    const names = folders.flatMap((folder) =>
+      readdirSync(folder).filter(
+        (name) => !/^[._]|^node_modules$/.test(name) && kindOf(join(folder, name)) === "folder",
+      ),
+    );
+    const paths = [...new Set(names)].map((name) => (group ? `${group}/${name}` : name));
     // A primary file at the top of a project has runs and Python environments beside it.
     const isOther = (path: string) =>
       ["plan.json", "pyvenv.cfg"].some((mark) => kindOf(join(this.folders[0] ?? "", path, mark)));
