@@ -70,11 +70,11 @@ function startWorkers({ srun, container, python }: Resources, cluster: Cluster):
     shellPath(container.image),
   ];
   const lines = [
-    ["srun", ...optionWords(srun)],
+    ["start srun", ...optionWords(srun)],
     pyxis,
-    [`bash -c "$(declare -f run_task wait_for set_environment)"'; run_task "$@"' task`],
+    [`bash -c "$(declare -f run_task start finish set_environment)"'; run_task "$@"' task`],
     apptainer,
-    [shellPath(python), "-u -m recipe_worker &"],
+    [shellPath(python), "-u -m recipe_worker"],
   ];
   return [lines.flatMap((words) => (words ? [words.join(" ")] : [])).join(" \\\n    ")];
 }

@@ -19,11 +19,8 @@ run_task() {
   local here=$RECIPE_RUN_DIR/attempts/$RECIPE_ATTEMPT
   trap : INT TERM USR1 USR2
   trap 'if [[ -e $here/stop.json ]]; then kill -KILL "$pid"; else kill -s "$RECIPE_SIGNAL" "$pid"; fi' WINCH
-  [[ ! $RECIPE_IGNORED_SIGNAL ]] || trap '' "$RECIPE_IGNORED_SIGNAL"
-  "$@" "$here" >>"$here/logs/rank-$rank.log" 2>&1 &
-  pid=$!
-  wait_for "$pid"
-  code=$?
+  start "$@" "$here" 2>>"$here/logs/rank-$rank.log"
+  finish
   # A rank that has saved and stopped must look fine to srun, which would kill those that are still saving.
   case $code in
     0) ;;
@@ -32,10 +29,22 @@ run_task() {
   esac
 }
 
-# A trapped signal interrupts `wait`.
-wait_for() {
-  while kill -0 "$1" 2>/dev/null; do wait "$1"; done
-  wait "$1"
+# `start` sets pid, and `finish` sets code. Between them traps run, which could make `wait` lose the exit code.
+start() {
+  exec 9< <(
+    trap : INT TERM USR1 USR2
+    [[ ! $RECIPE_IGNORED_SIGNAL ]] || trap '' "$RECIPE_IGNORED_SIGNAL"
+    (echo "$BASHPID" && exec "$@" >&2)
+    echo $?
+  )
+  read -r -u 9 pid
+}
+
+finish() {
+  local part text=''
+  until read -r -t 1 -u 9 part || (($? <= 128)); do text+=$part; done
+  code=$text$part
+  code=${code:-137}
 }
 
 begin_job() {
@@ -133,14 +142,13 @@ run_workers() {
   MASTER_PORT=$((20000 + (SLURM_JOB_ID + RECIPE_ATTEMPT * 101) % 10000))
   while grep -qs "$(printf ':%04X ' $MASTER_PORT)" /proc/net/tcp{,6}; do MASTER_PORT=$((20000 + RANDOM % 10000)); done
   TORCHELASTIC_RESTART_COUNT=$(restarts)
+  local pid monitor=''
   start_workers
-  local srun=$! monitor=''
   if has_node; then
     NODE_OPTIONS='' node "$RECIPE_PACKAGE_DIR/dist/job-monitor.mjs" "$RECIPE_RUN_DIR" "$recipe_job" &
     monitor=$!
   fi
-  wait_for "$srun" 2>/dev/null
-  code=$?
+  finish
   if [[ -s $recipe_here/first-failure ]]; then
     read -r code rank <"$recipe_here/first-failure"
   elif ((code == 0)) && [[ -e $recipe_here/stopped || $(train_end "$RECIPE_ATTEMPT" reason) == SIG* ]]; then
@@ -148,7 +156,7 @@ run_workers() {
   fi
   [[ $monitor ]] || return 0
   echo "$code" >"$recipe_here/workers-ended"
-  wait_for "$monitor"
+  while kill -0 "$monitor" 2>/dev/null; do wait "$monitor"; done
   verdict=$(cat "$recipe_here/verdict" || echo unjudged)
 }
 
