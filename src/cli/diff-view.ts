@@ -4,7 +4,7 @@ import { stringifyJson } from "../config/json.ts";
 import { oneLine } from "../diff/describe.ts";
 import { markdownOf } from "../diff/markdown.ts";
 import { checkpointsLoad, type RecipeDiff, type Report } from "../diff/report.ts";
-import { type ChangeRow, type Consequences, type Shared, summarize } from "../diff/summary.ts";
+import { type ChangeRow, type Consequences, consequenceGrid, type Shared, summarize } from "../diff/summary.ts";
 import { nameOf } from "../diff/variants.ts";
 import { table } from "./table.ts";
 import { dialog, print, style } from "./terminal.ts";
@@ -55,7 +55,9 @@ function textOf(report: Report): string {
     ...(added.length > 0 ? [block(style.green("added:"), added)] : []),
     ...(removed.length > 0 ? [block(style.red("removed:"), removed)] : []),
     ...changes.map(({ names, item }) => block("changed:", names, [changeLines(item)])),
-    ...consequences.map(({ names, item }) => block("consequences for", names, consequenceLines(item))),
+    ...(consequences.length > 3
+      ? [consequenceTable(consequences)]
+      : consequences.map(({ names, item }) => block("consequences for", names, consequenceLines(item)))),
     ...(isPair ? [] : [tally]),
   ].join("\n\n");
 }
@@ -95,10 +97,17 @@ function changeLines(rows: ChangeRow[]): string {
     .join("\n");
 }
 
-function consequenceLines({ figures, checkpoints, checkpointsLoad: loads }: Consequences): string[] {
+function consequenceLines({ figures, checkpoints }: Consequences): string[] {
   const rows = figures.map(({ label, before, after, ratio }) => [label, `${before} -> ${after}`, style.dim(ratio)]);
+  const verdict = `  Existing checkpoints ${checkpoints}.`;
   return [
     ...(rows.length > 0 ? [table(rows, "  ")] : []),
-    `  ${loads === false ? style.red(checkpoints) : checkpoints}`,
+    checkpoints === "no longer load" ? style.red(verdict) : verdict,
   ];
+}
+
+function consequenceTable(shared: Shared<Consequences>[]): string {
+  const { labels, rows } = consequenceGrid(shared);
+  const cells = shared.map(({ names }, index) => [...(rows[index] ?? []), style.cyan(names.join(", "))]);
+  return `consequences:\n${table([[...labels, "recipes"].map(style.dim), ...cells], "  ")}`;
 }

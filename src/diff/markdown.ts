@@ -1,6 +1,6 @@
 import { oneLine } from "./describe.ts";
 import type { Report } from "./report.ts";
-import { type ChangeRow, type Consequences, type Shared, summarize } from "./summary.ts";
+import { type ChangeRow, type Consequences, consequenceGrid, type Shared, summarize } from "./summary.ts";
 
 /** GitHub refuses a comment of more than 65,536 characters. */
 const LONGEST = 60_000;
@@ -16,7 +16,7 @@ export function markdownOf(report: Report): string {
     ...(added.length > 0 ? [`**Added:** ${list(added)}`] : []),
     ...(removed.length > 0 ? [`**Removed:** ${list(removed)}`] : []),
     ...changes.map(changeTable),
-    ...(consequences.length > 0 ? ["#### Consequences", ...consequences.map(consequenceTable)] : []),
+    ...(consequences.length > 0 ? [consequenceTable(consequences)] : []),
   ];
   const text = blocks.join("\n\n");
   return text.length <= LONGEST ? text : shortened(text);
@@ -29,14 +29,13 @@ function changeTable({ names, item }: Shared<ChangeRow[]>): string {
     impact === "checkpoint" ? "**checkpoint**" : impact,
     code(origin),
   ]);
-  return `**Changed:** ${list(names)}\n\n${grid(["Key", "Before", "After", "Impact", "Set at"], rows)}`;
+  return `**Changed:** ${list(names)}\n\n${grid(["key", "before", "after", "impact", "set at"], rows)}`;
 }
 
-function consequenceTable({ names, item }: Shared<Consequences>): string {
-  const verdict = item.checkpointsLoad === false ? `**${item.checkpoints}**` : item.checkpoints;
-  const rows = item.figures.map(({ label, before, after, ratio }) => [...[label, before, after].map(plain), ratio]);
-  const table = rows.length > 0 ? `\n\n${grid(["Figure", "Before", "After", "Change"], rows)}` : "";
-  return `${list(names)}: ${verdict}${table}`;
+function consequenceTable(shared: Shared<Consequences>[]): string {
+  const { labels, rows } = consequenceGrid(shared);
+  const cells = shared.map(({ names }, index) => [list(names), ...(rows[index] ?? []).map(plain)]);
+  return `**Consequences**\n\n${grid(["recipes", ...labels.map(plain)], cells)}`;
 }
 
 function grid(titles: string[], rows: string[][]): string {
@@ -50,7 +49,7 @@ function list(names: string[]): string {
 }
 
 function plain(text: string): string {
-  return /^[A-Za-z\d ,()-]*$/.test(text) || /^[\d.]*$/.test(text) ? text : code(text);
+  return /^(?:[A-Za-z\d ,()-]|\.\d|-> )*$/.test(text) ? text.replaceAll("->", "→") : code(text);
 }
 
 function code(text: string): string {

@@ -70,7 +70,8 @@ export function impactsOf({ status, changes, error }: RecipeDiff): Impact[] {
 export function checkpointsLoad(diff: RecipeDiff): boolean | null {
   const found = impactsOf(diff);
   if (found.includes("checkpoint")) return false;
-  return diff.status !== "changed" || found.includes("unknown") ? null : true;
+  const isOtherProgram = diff.changes.some(({ section, impact }) => section === "task" && impact !== "cosmetic");
+  return diff.status !== "changed" || isOtherProgram || found.includes("unknown") ? null : true;
 }
 
 export function exitCodeOf({ recipes }: Report, { exitCode, failOn }: { exitCode?: boolean; failOn?: Impact }): number {

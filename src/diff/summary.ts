@@ -30,9 +30,8 @@ export interface ChangeRow extends Pick<Change, "path" | "impact"> {
 
 export interface Consequences {
   figures: { label: string; before: string; after: string; ratio: string }[];
-  checkpointsLoad: boolean | null;
-  /** The same, as a sentence. */
-  checkpoints: string;
+  /** What becomes of existing checkpoints. */
+  checkpoints: "still load" | "no longer load" | "may or may not load (a change is untagged)";
 }
 
 const LABELS: Record<string, string> = {
@@ -138,8 +137,18 @@ function consequencesOf(diff: RecipeDiff): Consequences {
     return [{ label, before: figureText(figure.before), after: figureText(figure.after), ratio: ratioText(figure) }];
   });
   const loads = checkpointsLoad(diff);
-  const verdict = loads ? "still load" : loads === false ? "no longer load" : "may not load: an untagged key changed";
-  return { figures, checkpointsLoad: loads, checkpoints: `Existing checkpoints ${verdict}.` };
+  if (loads === null) return { figures, checkpoints: "may or may not load (a change is untagged)" };
+  return { figures, checkpoints: loads ? "still load" : "no longer load" };
+}
+
+/** Many recipes' consequences side by side: a row for each group of recipes, and a column for each figure. */
+export function consequenceGrid(shared: Shared<Consequences>[]): { labels: string[]; rows: string[][] } {
+  const labels = [...new Set(shared.flatMap(({ item }) => item.figures.map(({ label }) => label)))];
+  const rows = shared.map(({ item: { figures, checkpoints } }) => {
+    const cells = new Map(figures.map(({ label, before, after }) => [label, `${before} -> ${after}`]));
+    return [...labels.map((label) => cells.get(label) ?? ""), checkpoints];
+  });
+  return { labels: [...labels, "existing checkpoints"], rows };
 }
 
 function figureText(value: unknown): string {
