@@ -68,6 +68,7 @@ function cheapestEdits(a: Item[], b: Item[]): Pair[] {
 
 function distance(x: Item, y: Item): number {
   if (x.text === y.text) return 0;
+  if (x.parts.length === 0) return 1;
   const known = new Set(x.parts);
   const common = y.parts.filter((part) => known.has(part)).length;
   return 1 - common / (Math.max(x.parts.length, y.parts.length) + 1);

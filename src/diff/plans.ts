@@ -29,6 +29,8 @@ export interface PlanDiff {
   derived: Record<string, { before: unknown; after: unknown }>;
 }
 
+const UNTAGGED = { config: "unknown", launcher: "resources", task: "numerics", callbacks: "cosmetic" } as const;
+
 /** How two plans differ in what they run. The order of keys, and where a value was set, make no difference. */
 export function diffPlans(before: Plan, after: Plan): PlanDiff {
   return diffSides(sideOf(before), sideOf(after));
@@ -61,18 +63,12 @@ function changeOf(edit: Edit, section: Section, before: Side, after: Side): Chan
     path: pathText([...prefixOf(section, before, after), ...edit.afterPath]),
     before: withoutFloats(edit.before),
     after: withoutFloats(edit.after),
-    impact: worstOf(tags.filter((impact) => impact !== "unknown")) ?? untaggedImpact(section, edit.afterPath),
+    impact: worstOf(tags.filter((impact) => impact !== "unknown")) ?? UNTAGGED[section],
     section,
     from: origin?.from,
     via: isFollower ? written.slice(1, -1) : undefined,
     exact: { before: edit.before, after: edit.after },
   };
-}
-
-function untaggedImpact(section: Section, [key]: Path): Impact {
-  // A Hydra task lists the names of the chosen options. What they set has an impact of its own.
-  if (section === "task") return key === "choices" ? "cosmetic" : "numerics";
-  return ({ config: "unknown", launcher: "resources", callbacks: "cosmetic" } as const)[section];
 }
 
 /** A config may have a `launcher`, a `task` or `callbacks` of its own. Ours are then under `recipe`. */

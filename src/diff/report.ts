@@ -70,7 +70,7 @@ export function impactsOf({ status, changes, error }: RecipeDiff): Impact[] {
 export function checkpointsLoad(diff: RecipeDiff): boolean | null {
   const found = impactsOf(diff);
   if (found.includes("checkpoint")) return false;
-  const isOtherProgram = diff.changes.some(({ section, impact }) => section === "task" && impact !== "cosmetic");
+  const isOtherProgram = diff.changes.some(({ section }) => section === "task");
   return diff.status !== "changed" || isOtherProgram || found.includes("unknown") ? null : true;
 }
 

@@ -26,7 +26,8 @@ export function sideOf(plan: Plan): Side {
   return {
     config: exactConfig(plan),
     launcher,
-    task,
+    // Which options a Hydra tree was composed from is how its values came about, like an origin.
+    task: task?.kind === "hydra" ? { ...task, choices: undefined } : task,
     callbacks: Object.fromEntries(plan.callbacks.map(({ name, options }) => [name, options])),
     derived: { world_size: worldSize(launcher), gpus, ...derived },
     meta,

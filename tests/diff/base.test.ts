@@ -119,6 +119,23 @@ test("a project in a subfolder sees the base's own siblings, links, workspace pa
   expect(statSync(join(dir, "node_modules/installed/index.js")).isFile()).toBe(true);
 });
 
+test("a recipe is new even in a folder that held only data", async () => {
+  const dir = repository({ "recipes/README.md": "" });
+  writeFiles(dir, { "recipes/first.ts": source("config: {}") });
+  expect(outline(await againstBase(dir))).toEqual({ first: "added" });
+  expect(outline(await againstBase(commit(dir), { ref: "HEAD^" }))).toEqual({ first: "added" });
+});
+
+test("moving keys into a Hydra group is no change", async () => {
+  const dir = repository({
+    "conf/config.yaml": "db:\n  port: 1\n",
+    "recipes/app.ts": `import { hydraRecipe } from "recipe-run";
+export default hydraRecipe({ config: "conf/config.yaml", script: "app.py" });`,
+  });
+  writeFiles(dir, { "conf/config.yaml": "defaults:\n  - db: mysql\n", "conf/db/mysql.yaml": "port: 1\n" });
+  expect(outline(await againstBase(dir))).toEqual({ "app db=mysql": "added" });
+});
+
 test("a submodule is taken at the commit that the base records", async () => {
   const shared = repository({ "width.ts": width(1) });
   const dir = repository({ "recipes/a.ts": widthFrom("../shared/width.ts") });

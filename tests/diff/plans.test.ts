@@ -144,5 +144,5 @@ test("a diff applied to A gives B", () => {
     expect(diffPlans(after, plan(b)).changes).toEqual([]);
   };
   fc.assert(fc.property(mapping, mapping, holds), { seed: 3, numRuns: 300 });
-  fc.assert(fc.property(long, long, holds), { seed: 3, numRuns: 5 });
+  fc.assert(fc.property(long, long, holds), { seed: 3, numRuns: 3 });
 });

@@ -19,7 +19,7 @@ export async function entriesOf(repository: string, commit: string): Promise<Ent
 }
 
 /** Whether recipes reach other files through this one, so that it matters in which tree it lies. */
-export function isSource({ path, kind }: Entry): boolean {
+export function isSource({ path, kind = "file" }: Pick<Entry, "path"> & Partial<Entry>): boolean {
   return kind !== "file" || /\.([cm]?[jt]sx?|ya?ml)$|(^|\/)(package|[jt]sconfig[^/]*)\.json$/.test(path);
 }
 

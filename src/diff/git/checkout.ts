@@ -19,9 +19,10 @@ export async function checkOut(revision: Revision, into: string, notice: (text: 
 }
 
 async function layOut({ repository, commit }: Revision, moved: Mapping, notice: (text: string) => void): Promise<void> {
-  const [entries, changedPaths, ignored] = await Promise.all([
+  const [entries, changedPaths, untracked, ignored] = await Promise.all([
     entriesOf(repository, commit),
     gitRecords(repository, ["diff-index", "--name-only", "--no-renames", "--ignore-submodules", commit, "--"]),
+    gitRecords(repository, ["ls-files", "--others", "--exclude-standard"]),
     gitRecords(repository, ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory"]),
   ]);
   const changed = new Set(changedPaths);
@@ -31,7 +32,14 @@ async function layOut({ repository, commit }: Revision, moved: Mapping, notice: 
     needed.filter(({ kind }) => kind !== "submodule"),
   );
   const here = (path: string): string => resolve(repository, path);
-  const folders = new Set([".", ...needed.flatMap(({ path }) => foldersAbove(path))]);
+  // A link to a folder would also show what has been added to it since.
+  const added = [...changedPaths, ...[...untracked, ...ignored].filter((path) => isSource({ path }))];
+  const opened = new Set([...needed.map(({ path }) => path), ...added].flatMap(foldersAbove));
+  const parents = [...new Set(entries.map(({ path }) => dirname(path)))];
+  const folders = new Set([
+    ".",
+    ...parents.flatMap((path) => [path, ...foldersAbove(path)]).filter((path) => opened.has(path)),
+  ]);
   for (const folder of folders) mkdirSync(moved(here(folder)), { recursive: true });
 
   const links = new Map<string, string>();
