@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 import torch
-from train_faults import share_one_gpu
+from train_faults import share_one_gpu, trace_only
 from train_rig import Run, assert_same_training
 
 # A validation lies between the two steps. The large epsilon keeps Adam from blowing up the rounding of tiny gradients.
@@ -84,6 +84,13 @@ def test_a_layout_trains_as_one_process_does(run, alone, model, ranks, layout):
     for key, value in (setting.split("=") for setting in layout.split()):
         assert {str(config[key]).lower() for config in start["modules"].values()} == {value}
     assert len(list(divided.checkpoint().glob("weights/*.distcp"))) == 2 * ranks
+
+
+@pytest.mark.parametrize(("model", "ranks", "layout"), [("qwen2", 1, ""), ("llama", 2, SPLIT)])
+def test_a_compiled_layout_trains_as_one_uncompiled_process_does(run, alone, model, ranks, layout):
+    recipe, keys = MODELS[model]
+    compiled = run(BASE, keys, parallel(layout), "trainer.compile=true", recipe=recipe)
+    assert_same_training(compiled.attempt(ranks=ranks, fault=trace_only), alone(model), within=1e-5)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -1,5 +1,6 @@
 """What a test does to a rank. Each is called in that rank's process before it starts."""
 
+import functools
 import itertools
 import math
 import os
@@ -86,3 +87,10 @@ def share_one_gpu():
         whole = part.new_empty(size * len(part), *part.shape[1:])
         dist.all_gather_into_tensor(whole, part.contiguous(), dist.distributed_c10d._resolve_process_group(name))
         return whole
+
+
+def trace_only():
+    """Compiling traces the passes as ever, but generates no kernels, which takes a minute on a CPU."""
+    import torch
+
+    torch.compile = functools.partial(torch.compile, backend="aot_eager")

@@ -18,7 +18,13 @@ from unittest import mock
 from recipe_worker.events import parse_json
 
 ROOT = Path(__file__).parents[3]
-PRELOADED = ["train_rig", "recipe_worker.train", "recipe_worker.entry", "torch._dynamo", "torch.distributed.pipelining"]
+PRELOADED = [
+    "train_rig",
+    "recipe_worker.train.loop",
+    "recipe_worker.entry",
+    "torch._dynamo",
+    "torch.distributed.pipelining",
+]
 
 
 def recipe(*arguments, cwd=ROOT):

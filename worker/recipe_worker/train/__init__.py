@@ -1,6 +1,24 @@
-"""The trainer behind `trainingRecipe`: a Llama or Qwen2 decoder, in any parallel layout."""
+"""The trainer behind `trainingRecipe`: a Llama or Qwen2 decoder, in any parallel layout.
 
-from recipe_worker.train.loop import main
-from recipe_worker.train.model import Decoder
+Importing PyTorch takes seconds, in which a stop signal would kill the process. So it waits until `main` listens.
+"""
 
-__all__ = ["Decoder", "main"]
+from typing import Any
+
+from recipe_worker.reporter import Reporter
+
+
+def main(config: dict[str, Any]) -> None:
+    reporter = Reporter()
+    from recipe_worker.train.loop import run_attempt
+
+    run_attempt(config, reporter)
+
+
+def __getattr__(name: str) -> Any:
+    """Plans name the model as `recipe_worker.train.Decoder`."""
+    if name != "Decoder":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from recipe_worker.train.model import Decoder
+
+    return Decoder

@@ -15,11 +15,11 @@ from recipe_worker.train.trainer import Trainer
 from recipe_worker.train.weights import set_first_weights
 
 
-def main(config: Section) -> None:
+def run_attempt(config: Section, reporter: Reporter) -> None:
     job = current_job()
     if job is None:
         raise UserError("the trainer runs only a compiled plan: start it with `recipe run`")
-    reporter, derived = Reporter(), job.plan["derived"]
+    derived = job.plan["derived"]
     ranks = Ranks(config, derived["mesh"])
     data = instantiate(config["data"])
     samples = config["trainer"]["max_iter"] * config["data"]["global_batch_size"]

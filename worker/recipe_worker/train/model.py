@@ -102,7 +102,14 @@ class FeedForward(nn.Module):
 
 
 def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+    if q.is_cuda and (q.dtype == torch.float32 or torch.cuda.get_device_capability(q.device) < (8, 0)):
+        # No fused kernel takes grouped heads here, and the fallback would hold every attention weight.
+        k, v = one_per_query_head(k, q), one_per_query_head(v, q)
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=k.shape != q.shape)
+
+
+def one_per_query_head(groups: Tensor, q: Tensor) -> Tensor:
+    return groups.repeat_interleave(q.shape[1] // groups.shape[1], dim=1)
 
 
 def _rotate(x: Tensor, rotation: Rotation) -> Tensor:

@@ -1,6 +1,7 @@
 """Forward and backward passes in one process, where nothing is divided and a CUDA graph can hold a micro batch."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,9 @@ from torch import Tensor
 from recipe_worker.train.layers import Linear
 from recipe_worker.train.loss import cross_entropy, cross_entropy_and_grad
 from recipe_worker.train.model import Decoder
+
+# Said when a backward pass starts with a matrix product, as ours does. PyTorch then makes the context itself.
+warnings.filterwarnings("ignore", "Attempting to run cuBLAS, but there was no current CUDA context")
 
 
 class SoloPasses:

@@ -59,9 +59,13 @@ def read_common(path: Path) -> Section:
 
 class _Writer(dcp.FileSystemWriter):
     def write_data(self, plan: dcp.SavePlan, planner: dcp.SavePlanner) -> Any:
+        try:
+            written = super().write_data(plan, planner)
+            results = written.wait()
+        except RuntimeError as error:  # torch.save hides a failed write behind an error of its own.
+            raise (error.__context__ or error) from None
         # PyTorch 2.11 loses the errors of all writer threads but one, and would call the checkpoint complete.
-        written = super().write_data(plan, planner)
-        if len(written.wait()) < len(plan.items):
+        if len(results) < len(plan.items):
             raise OSError("a shard could not be written")
         return written
 
@@ -129,6 +133,4 @@ def _durable(path: Path) -> Iterator[Any]:
 
 def _cause(error: dcp.CheckpointException) -> str:
     first: BaseException = next(iter(error.failures.values()))[0]
-    # torch.save hides a failed write behind an error of its own.
-    first = first.__context__ if isinstance(first.__context__, OSError) else first
     return str(first).partition("\n")[0] or type(first).__name__

@@ -6,7 +6,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import Shard
 from torch.nn import functional as F
 
-from recipe_worker.train.model import Decoder
+from recipe_worker.train.model import Decoder, one_per_query_head
 from recipe_worker.train.shards import gather
 
 
@@ -27,7 +27,7 @@ def split_context(model: Decoder, mesh: DeviceMesh, length: int) -> None:
     @torch.compiler.disable  # The compiler cannot trace the mask.
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         k, v = gather(torch.stack([k, v]), mesh, Shard(3))[:, :, :, in_order]
-        k, v = (heads.repeat_interleave(q.shape[1] // heads.shape[1], dim=1) for heads in (k, v))
+        k, v = one_per_query_head(k, q), one_per_query_head(v, q)
         outputs = [
             F.scaled_dot_product_attention(chunk, k[:, :, :end], v[:, :, :end], causal_lower_right(chunk.shape[2], end))
             for chunk, end in zip(q.chunk(2, dim=2), ends, strict=True)
