@@ -94,6 +94,7 @@ export class Resolver {
       const result = value(lazyView(this, config, false), lazyView(this, config, true));
       if (result === undefined && (field?.optional ?? false)) return undefined;
       if (result === undefined) throw new UsageError("is a function that returned nothing.");
+      if (Number.isNaN(result)) throw new UsageError("is a function that gave NaN. Does it read a misspelt key?");
       const node = fromLiteral(result, () => written.from, [slot.path]);
       if (node.kind !== "leaf") return this.expand(slot, node);
       value = node.value;

@@ -137,6 +137,10 @@ describe("references and functions", () => {
     expect(message).toMatch(/2 problems.*a = \(a function\).*threw: Cannot read.*returned nothing/s);
   });
 
+  test("a function that computes with a misspelt key is refused", () => {
+    expect(refused(recipeWith({ steps: 1, half: (c) => c.stpes / 2 }))).toContain("Does it read a misspelt key?");
+  });
+
   test("late values stay in the plan, with the references within them replaced", () => {
     const recipe = recipeWith({
       home: "a,b",

@@ -98,9 +98,7 @@ export function expandDefaults(
   }
 
   function include(entry: Entry, name: string, parent: Parent, isOption: boolean): DefaultsList["parts"] {
-    const written = isOption
-      ? (entry.group as string)
-      : name.slice(0, Math.max(0, name.lastIndexOf("/")) || +(name[0] === "/"));
+    const written = isOption ? (entry.group as string) : posix.dirname(name);
     const group = groupOf(written, parent);
     const option = isOption ? name : posix.basename(name);
     const path = posix.join(group, option);

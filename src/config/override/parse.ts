@@ -58,7 +58,7 @@ function readElement(scanner: Scanner): Written | Sweep {
   if (scanner.take(/\{[ \t]*/y)) return readDict(scanner);
   if (scanner.sees(/['"]/y)) return readQuoted(scanner);
   const name = scanner.take(/[A-Za-z_][\w-]*(?=[ \t]*\()/y);
-  if (name === undefined) return readBare(scanner, /[^\\$,()[\]{}'" \t]+|[\\$]/y);
+  if (name === undefined) return readBare(scanner, /[^\\$,()[\]{}'": \t]+|:[ \t]*|[\\$]/y);
   scanner.take(/[ \t]*\([ \t]*/y);
   const args = scanner.sequence(/[ \t]*\)/y, ")", (): Argument => {
     const keyword = scanner.take(/[A-Za-z_][\w-]*[ \t]*=[ \t]*/y)?.replace(/[ \t=]+$/, "");
