@@ -1,0 +1,55 @@
+import { realpathSync } from "node:fs";
+import { join, relative } from "node:path";
+import type { Command } from "commander";
+import { checkProject } from "../../codegen/check/check.ts";
+import { type Finding, findingsOf } from "../../codegen/check/finding.ts";
+import { isRecipeError } from "../../config/errors.ts";
+import { stringifyJson } from "../../config/json.ts";
+import * as library from "../../index.ts";
+import { findProject } from "../../plan/places.ts";
+import { openWorkspace } from "../../runs/settings.ts";
+import { dialog, print, style } from "../terminal.ts";
+
+export function define(command: Command): void {
+  command
+    .argument("[recipes...]", "names or paths; with none, all of the project's")
+    .option("--allow-missing", "accept ??? and unknown resolvers")
+    .option("--json", "print the recipes and their problems as JSON")
+    .action(check);
+}
+
+async function check(names: string[], { allowMissing = false, json = false }): Promise<void> {
+  const project = realpathSync(findProject().dir);
+  dialog.progress("Checking");
+  const { recipes, problems } = await checkProject({ project, names, library, allowMissing });
+  problems.unshift(...(await settingsProblems()));
+  dialog.progress(undefined);
+  if (problems.length > 0) process.exitCode = 2;
+  if (json) return print(stringifyJson({ recipes, problems }, 2));
+
+  for (const problem of problems) print(`${problemView(problem, project)}\n`);
+  const options = recipes.reduce((sum, recipe) => sum + recipe.options.length, 0);
+  const checked = `${count(recipes.length, "recipe")} and ${count(options, "group option")}`;
+  print(`Checked ${checked}: ${problems.length > 0 ? style.red(count(problems.length, "problem")) : "no problems"}.`);
+}
+
+async function settingsProblems(): Promise<Finding[]> {
+  try {
+    await openWorkspace();
+    return [];
+  } catch (error) {
+    if (!isRecipeError(error)) throw error;
+    return findingsOf(error, { file: "recipe.yaml", line: 1 }, []);
+  }
+}
+
+function problemView({ file, line, message, plans }: Finding, project: string): string {
+  const path = file.startsWith("recipe-run/") ? file : relative(".", file.startsWith("/") ? file : join(project, file));
+  const more = plans.length > 3 ? ` and ${plans.length - 3} more` : "";
+  const where = plans.length > 0 ? [style.dim(`in ${plans.slice(0, 3).join(", ")}${more}`)] : [];
+  return [`${style.cyan(`${path}:${line}`)}: ${message}`, ...where].join("\n").replaceAll("\n", "\n    ");
+}
+
+function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
+}

@@ -1,0 +1,43 @@
+import { join, relative, resolve } from "node:path";
+import type { Command } from "commander";
+import { UsageError } from "../../config/errors.ts";
+import { stringifyJson } from "../../config/json.ts";
+import * as library from "../../index.ts";
+import { loadRecipe } from "../../plan/load.ts";
+import { findProject } from "../../plan/places.ts";
+import { overridesOf, withRecipeArguments } from "../recipe-arguments.ts";
+import { print, style } from "../terminal.ts";
+
+interface Options {
+  to: string;
+  force?: boolean;
+  allowMissing?: boolean;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  withRecipeArguments(command)
+    .requiredOption("--to <file>", "the .ts file to write, or a name for one in recipes/")
+    .option("--force", "replace the file if it exists")
+    .option("--json", "print the file's path, its text and the plan's hash as JSON")
+    .action(async (name: string) => {
+      const { to, force, allowMissing, json } = command.opts<Options>();
+      if (name.endsWith(".json")) throw new UsageError(`${name} is a sealed plan. Give its recipe and its overrides.`);
+      const destination = destinationOf(to);
+      const [recipe, { eject }] = await Promise.all([
+        loadRecipe(name, { library }),
+        import("../../codegen/eject/eject.ts"),
+      ]);
+      const options = { to: destination, library, force, allowMissing };
+      const { text, hash } = await eject(recipe, overridesOf(command), options);
+      const file = relative(".", destination);
+      if (json) return print(stringifyJson({ file, hash, text }, 2));
+      print(`${text}\nWrote ${style.cyan(file)}. Its plan has the same hash, ${hash.slice(0, 12)}.`);
+    });
+}
+
+function destinationOf(to: string): string {
+  if (to.endsWith(".ts")) return resolve(to);
+  if (/^[^./]+$/.test(to)) return join(findProject().dir, "recipes", `${to}.ts`);
+  throw new UsageError(`--to takes a .ts file or a recipe's name, not ${to || "empty text"}.`);
+}

@@ -1,0 +1,30 @@
+import { join, resolve } from "node:path";
+import { type Command, Option } from "commander";
+import type { HydraApp } from "../../codegen/init/hydra.ts";
+import { initProject } from "../../codegen/init/init.ts";
+import { UsageError } from "../../config/errors.ts";
+import { stringifyJson } from "../../config/json.ts";
+import { shellQuote } from "../../runs/shell.ts";
+import { print, style } from "../terminal.ts";
+
+export function define(command: Command): void {
+  command
+    .argument("[folder]", "where the project is, or is to be", ".")
+    .option("--config <path>", "a Hydra tree's primary file, or its folder")
+    .option("--script <file>", "the @hydra.main program that reads the tree")
+    .addOption(new Option("--module <name>", "that program, as for python -m").conflicts("script"))
+    .option("--name <name>", "the name of the Hydra recipe (default: the program's)")
+    .option("--json", "print the files as JSON")
+    .showHelpAfterError()
+    .action((folder: string, { json, ...app }: HydraApp & { json?: boolean }) => {
+      const isHydra = (app.config ?? app.script ?? app.module) !== undefined;
+      if (app.name !== undefined && !isHydra) throw new UsageError("--name needs --config, --script or --module.");
+      const dir = resolve(folder);
+      const { written, kept, next } = initProject(dir, isHydra ? app : undefined);
+      if (json) return print(stringifyJson({ dir, written, kept }, 2));
+      const here = dir === process.cwd() ? "" : folder;
+      for (const file of written) print(`${style.green("wrote")} ${join(here, file)}`);
+      for (const file of kept) print(`${style.dim("kept ")} ${join(here, file)}`);
+      print(`\nNext: ${here && `cd ${shellQuote(here)} && `}recipe ${next}`);
+    });
+}

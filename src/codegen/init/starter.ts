@@ -1,0 +1,50 @@
+export const SETTINGS = `# Marks the project's folder. To run on Slurm with \`recipe run NAME --on lab\`, name a cluster:
+#
+# clusters:
+#   lab:
+#     ssh: { host: login.example.org }
+#     dir: /scratch/me/recipe
+#     python: /opt/venv/bin/python
+#     partition: gpu
+`;
+
+/** One recipe for a loop of the user's own, which needs only Python, and one for the built-in trainer. */
+export const STARTER = {
+  "recipes/hello.ts": `import { defineRecipe, finiteLoss, pythonFunction } from "recipe-run";
+
+/** Runs hello.py, a training loop to replace with your own. */
+export default defineRecipe({
+  task: pythonFunction("hello.main"),
+  config: { lr: 0.1, steps: 10 },
+  callbacks: [finiteLoss()],
+  groups: {
+    experiment: {
+      long: { lr: 0.01, steps: 200 },
+    },
+  },
+});
+`,
+  "hello.py": `"""Gradient descent on a parabola. recipes/hello.ts runs it."""
+
+from recipe_worker import Reporter
+
+
+def main(config):
+    reporter = Reporter()
+    reporter.train_start(max_steps=config["steps"])
+    step, x = 0, 1.0
+    while step < config["steps"] and not reporter.should_stop():
+        x -= config["lr"] * 2 * x
+        step += 1
+        reporter.step(step, loss=x * x)
+    reporter.train_end(step)
+`,
+  "recipes/llama.ts": `import base from "recipe-run/recipes/tiny_llama.ts";
+
+/** A tiny Llama on the built-in trainer, which needs PyTorch. */
+export default base.with({
+  optim: { lr: 1e-3 },
+  trainer: { max_iter: 20 },
+});
+`,
+};

@@ -1,0 +1,66 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { initProject } from "../../src/codegen/init/init.ts";
+import { compile } from "../../src/plan/compile.ts";
+import { folder } from "../support/cli.ts";
+import { load, refusal } from "../support/plans.ts";
+
+const read = (dir, file) => readFileSync(join(dir, file), "utf8");
+const tree = {
+  "configs/train.yaml": "trainer: {num_nodes: 2}\nhalf: ${halve:4} # not ${this:one}\nuser: ${oc.env:USER}",
+  "configs/eval.yaml": "ckpt: ???",
+  "src/train.py": `@hydra.main(\n    version_base="1.3", config_path="../configs", config_name="train.yaml"\n)\ndef main(cfg): ...`,
+  "src/eval.py": `@hydra.main('../configs', 'eval')\ndef main(cfg): ...`,
+  "src/opaque.py": "@hydra.main(**PARAMS)\ndef main(cfg): ...",
+};
+
+test("no file of the user's is changed, and recipes/ gets a tsconfig of its own beside a foreign one", () => {
+  const files = { "recipe.yaml": "runs_dir: out", "tsconfig.json": "{}", "hello.py": "mine" };
+  const dir = folder(files);
+  expect(initProject(dir)).toEqual({
+    written: ["recipes/llama.ts", "recipes/tsconfig.json", ".recipe/tsconfig.json"],
+    kept: ["recipe.yaml"],
+    next: "run llama",
+  });
+  for (const [file, text] of Object.entries(files)) expect(read(dir, file)).toBe(text);
+});
+
+test("a project that has recipes gets only this machine's paths again", () => {
+  const dir = folder();
+  initProject(dir);
+  expect(initProject(dir).written).toEqual([".recipe/tsconfig.json"]);
+  expect(read(dir, "tsconfig.json")).not.toContain('"/');
+});
+
+test("a Hydra program's decorator names its tree, and the trainer's nodes become the launcher's", async () => {
+  const dir = folder(tree);
+  initProject(dir, { script: join(dir, "src/train.py") });
+  initProject(dir, { module: "eval" });
+  expect(compile(await load(dir, "train"))).toMatchObject({
+    task: { kind: "hydra", script: "src/train.py", config_name: "train" },
+    launcher: { nodes: 2 },
+  });
+  expect(compile(await load(dir, "eval")).task).toMatchObject({ module: "eval", config_name: "eval" });
+});
+
+test("a tree without a program can be planned, with its own resolvers named", async () => {
+  const dir = folder(tree);
+  expect(initProject(dir, { config: join(dir, "configs/train.yaml") }).next).toMatch(/^plan train/);
+  expect(read(dir, "recipes/train.ts")).toContain('resolvers: ["halve"]');
+  expect(compile(await load(dir, "train"))).toMatchObject({ task: null, config: { half: "${halve:4}" } });
+});
+
+test.each([
+  [{ script: "src/opaque.py" }, "Name its primary file"],
+  [{ config: "configs" }, "holds eval.yaml, train.yaml"],
+  [{ config: "broken.yaml" }, "broken.yaml:1"],
+  [{ config: "configs/train.yaml", script: "gone.py" }, "there is no file"],
+  [{ config: "configs/train.yaml" }, "another name with --name"],
+])("%j is refused, and nothing is written", (app, message) => {
+  const dir = folder({ ...tree, "broken.yaml": "defaults: [absent]", "recipes/train.ts": "// mine" });
+  const before = readdirSync(dir, { recursive: true });
+  const paths = Object.fromEntries(Object.entries(app).map(([key, path]) => [key, join(dir, path)]));
+  expect(refusal(() => initProject(dir, paths))).toContain(message);
+  expect(readdirSync(dir, { recursive: true })).toEqual(before);
+});
