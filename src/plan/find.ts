@@ -20,7 +20,7 @@ export function listRecipes(project: string): RecipeFile[] {
 
 /** The file that a name or a path stands for. */
 export function findRecipe(name: string, project: string, cwd: string): RecipeFile {
-  if (/\.(m?[jt]s|ya?ml)$/.test(name)) {
+  if (/\.(m?[jt]s|ya?ml)$/i.test(name)) {
     const file = resolve(cwd, name);
     if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new UsageError(`there is no file ${name}`);
     return {

@@ -50,7 +50,7 @@ export function hydraTask(resolution: Resolution): Task | undefined {
     kind: "hydra",
     ...(script === undefined ? { module } : { script }),
     args,
-    config_name: config.replace(/^.*\/|\.ya?ml$/g, ""),
+    config_name: config.replace(/^.*\/|\.ya?ml$/gi, ""),
     choices: hydra.choices,
     ...(chdir !== undefined && chdir !== null && { chdir: chdir as boolean }),
     resume,

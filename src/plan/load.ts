@@ -2,6 +2,7 @@ import { readFileSync, realpathSync } from "node:fs";
 import { dirname, resolve, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { isRecipeError, messageOf, UsageError } from "../config/errors.ts";
+import { YAML_EXTENSION } from "../config/yaml/read.ts";
 import { bundleOf, MODULES_KEY, type Modules } from "./bundle-cache.ts";
 import { excerpt, originName, placeIn, registerBundle } from "./call-site.ts";
 import { composerOf } from "./composer.ts";
@@ -36,7 +37,7 @@ export async function loadRecipe(name: string, options: LoadOptions): Promise<Re
   // Outside a project, origins depend on the file alone, so that the plan is the same from any folder.
   const root = around.marked ? around.dir : looseRoot(file);
   const source: Source = { ...found, file, project, inputs: [file] };
-  if (/\.ya?ml$/.test(file)) {
+  if (YAML_EXTENSION.test(file)) {
     return recipeFrom({ given: {}, hydra: { config: file }, site: { stack: "" }, layers: [], source, root });
   }
   const library = typeof options.library === "function" ? await options.library() : options.library;
@@ -86,6 +87,6 @@ function modulesOf(library: Library): Modules {
 }
 
 function looseRoot(file: string): string {
-  const folder = /\.ya?ml$/.test(file) ? -1 : file.lastIndexOf(`${sep}recipes${sep}`);
+  const folder = YAML_EXTENSION.test(file) ? -1 : file.lastIndexOf(`${sep}recipes${sep}`);
   return folder > 0 ? file.slice(0, folder) : dirname(file);
 }

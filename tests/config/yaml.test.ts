@@ -51,6 +51,16 @@ test.each([
   expect(refusal(() => read(text))).toContain(message);
 });
 
+test("the extension may be in capitals", async () => {
+  expect(compile(await load(folder({ "A.YAML": "a: 1" }), "A.YAML")).config).toEqual({ a: 1 });
+});
+
+test("a file of over a million values is refused before it is parsed", () => {
+  expect(refusal(() => read(`a: [${"1,".repeat(1_100_000)}`))).toMatch(
+    /^a.yaml: the config is over the limit of 1,000,000/,
+  );
+});
+
 test("a file over 16 MiB is refused unread", () => {
   const dir = folder({ "big.yaml": "#".repeat(2 ** 24 + 1) });
   expect(refusal(() => readYamlFile(join(dir, "big.yaml")))).toContain("over the limit of 16 MiB");

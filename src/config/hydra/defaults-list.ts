@@ -4,6 +4,7 @@ import { MAX_DEPTH, MAX_POINTS, TOO_DEEP } from "../limits.ts";
 import { evaluateText } from "../reference/evaluate.ts";
 import { offer } from "../suggest.ts";
 import { MISSING } from "../values.ts";
+import { YAML_EXTENSION } from "../yaml/read.ts";
 import { type Choice, type Entry, SELF } from "./entries.ts";
 import type { ConfigFile, ConfigFiles } from "./files.ts";
 
@@ -128,7 +129,7 @@ export function expandDefaults(
   }
 
   const file = files.load(primary) as ConfigFile;
-  const top = { group: "", package: "", chain: [primary.replace(/\.ya?ml$/, "")] };
+  const top = { group: "", package: "", chain: [primary.replace(YAML_EXTENSION, "")] };
   const parts = expandFile(file, { ...top, package: packageOf(headerOf(file, "", primary), "", top) }, appended);
   for (const [key, { choice, from, typed, used }] of overrides) {
     if (!used && key.startsWith("hydra/")) setAside.set(key, { choice, from });

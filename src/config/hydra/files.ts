@@ -2,7 +2,7 @@ import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { UsageError } from "../errors.ts";
 import { type Mapping, withEntry } from "../tree.ts";
-import { parseYaml, readConfigText } from "../yaml/read.ts";
+import { parseYaml, readConfigText, YAML_EXTENSION } from "../yaml/read.ts";
 import { type Entry, readEntries } from "./entries.ts";
 
 export interface ConfigFile {
@@ -11,8 +11,6 @@ export interface ConfigFile {
   /** From a `# @package` header. */
   header: string | undefined;
 }
-
-const EXTENSION = /\.ya?ml$/;
 
 /** The files of a Hydra tree, each read once, by their paths within it. */
 export class ConfigFiles {
@@ -32,7 +30,7 @@ export class ConfigFiles {
 
   load(path: string): ConfigFile | undefined {
     if (!this.files.has(path)) {
-      const names = EXTENSION.test(path) ? [path] : [`${path}.yaml`, `${path}.yml`];
+      const names = YAML_EXTENSION.test(path) ? [path] : [`${path}.yaml`, `${path}.yml`];
       const candidates = this.folders.flatMap((folder) => names.map((name) => join(folder, name)));
       const file = candidates.find((candidate) => kindOf(candidate) === "file");
       this.files.set(path, file === undefined ? undefined : this.parse(file));
@@ -44,8 +42,8 @@ export class ConfigFiles {
   options(group: string): string[] | undefined {
     if (!this.groups.has(group)) {
       const folders = this.folders.map((folder) => join(folder, group)).filter((path) => kindOf(path) === "folder");
-      const names = folders.flatMap((folder) => readdirSync(folder)).filter((name) => EXTENSION.test(name));
-      const options = [...new Set(names.map((name) => name.replace(EXTENSION, "")))].sort();
+      const names = folders.flatMap((folder) => readdirSync(folder)).filter((name) => YAML_EXTENSION.test(name));
+      const options = [...new Set(names.map((name) => name.replace(YAML_EXTENSION, "")))].sort();
       this.groups.set(group, folders.length > 0 ? options : undefined);
     }
     return this.groups.get(group);

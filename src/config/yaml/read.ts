@@ -6,6 +6,8 @@ import { emptyMapping, INTEGER_KEY, type Mapping, type Node, withIntegerKeys, wr
 import { isInteger, readNumber, type Scalar, toFloat, withoutFloats } from "../values.ts";
 import { readPlainScalar } from "./scalars.ts";
 
+export const YAML_EXTENSION = /\.ya?ml$/i;
+
 /** A YAML file as plain data. An empty file is an empty mapping. */
 export function readYamlFile(file: string): unknown {
   return withoutFloats(writtenValue(parseYaml(readConfigText(file, file), file)));
@@ -31,6 +33,8 @@ export function readConfigText(file: string, name: string): string {
 export function parseYaml(text: string, name: string): Node {
   // Not an import, which would make every command load it; not import(), since compiling is synchronous.
   const yaml: typeof Yaml = require("yaml");
+  if (text.length > 2 * MAX_VALUES && hasTooManyValues(yaml, text))
+    throw new UsageError(`${name}: ${TOO_MANY_VALUES}.`);
   const lineCounter = new yaml.LineCounter();
   const placeOf = (offset = 0): string => `${name}:${Math.max(1, lineCounter.linePos(offset).line)}`;
   const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false, lineCounter } as const;
@@ -106,8 +110,19 @@ export function parseYaml(text: string, name: string): Node {
   return root.kind === "leaf" && root.value === null ? emptyMapping(root.from) : root;
 }
 
+/** Counts the scalars that are not keys, in a small part of the time that parsing so many would take. */
+function hasTooManyValues({ CST, Lexer }: typeof Yaml, text: string): boolean {
+  let values = 0;
+  for (const token of new Lexer().lex(text)) {
+    if (token === ":") values--;
+    else if ((token === CST.SCALAR || token[0] === '"' || token[0] === "'") && ++values > MAX_VALUES + 1) return true;
+  }
+  return false;
+}
+
 const CAUSES: Partial<Record<string, string>> = {
   TAB_AS_INDENT: "a tab is used to indent. YAML allows only spaces",
+  MULTILINE_IMPLICIT_KEY: 'this line is not "key: value". A colon and an ordinary space must follow the key',
   MULTIPLE_DOCS: "a second document starts here, and a config file holds only one",
   RESOURCE_EXHAUSTION: TOO_DEEP,
 };
