@@ -31,12 +31,13 @@ export async function diffBase(ref: string, options: BaseOptions): Promise<Repor
   try {
     const moved = await checkOut(revision, checkout, options.notice);
     const [old, now] = chooseFiles(project, moved, options);
+    const { library, overrides } = options;
     const [before, after] = await Promise.all([
-      compileVariants(old, { ...options, project: moved(project) }),
-      compileVariants(now, { ...options, project }),
+      compileVariants(old, { library, overrides, project: moved(project), transient: true }),
+      compileVariants(now, { library, overrides, project }),
     ]);
     // A mistyped override would break both sides alike, and so pass for no difference.
-    if (options.overrides.length > 0 && after[0] && after.every(({ side }) => !side)) {
+    if (overrides.length > 0 && after[0] && after.every(({ side }) => !side)) {
       throw new UsageError(`${after[0].recipe}: ${after[0].error}`);
     }
     const inPlace = before.map((variant) => relocated(variant, checkout, revision.repository));

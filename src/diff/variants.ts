@@ -1,7 +1,7 @@
 import { isRecipeError, messageOf } from "../config/errors.ts";
 import { compile, groupsOf } from "../plan/compile.ts";
 import { listRecipes, type RecipeFile } from "../plan/find.ts";
-import { type Library, loadRecipe } from "../plan/load.ts";
+import { type LoadOptions, loadRecipe } from "../plan/load.ts";
 import type { Recipe } from "../plan/types.ts";
 import { type Side, sideOf } from "./side.ts";
 
@@ -33,11 +33,11 @@ export function ownRecipes(project: string): RecipeFile[] {
 /** Compiles recipes and each option of their groups. With overrides, it compiles just the one point that they give. */
 export async function compileVariants(
   files: readonly RecipeFile[],
-  { library, project, overrides = [] }: { library: Library; project: string; overrides?: readonly string[] },
+  { overrides = [], ...loading }: LoadOptions & { project: string; overrides?: readonly string[] },
 ): Promise<Variant[]> {
   const variantsOf = async ({ name, file }: RecipeFile): Promise<Variant[]> => {
     try {
-      const recipe = await loadRecipe(file, { library, project });
+      const recipe = await loadRecipe(file, loading);
       const groups = overrides.length > 0 ? [] : Object.entries(groupsOf(recipe));
       const options = groups.flatMap(([group, choices]) => choices.map((choice) => withOption(recipe, group, choice)));
       return [attempt(recipe, overrides), ...options].map((variant) => ({ recipe: name, ...variant }));

@@ -69,8 +69,7 @@ test("added, removed, newly broken and mended recipes are reported, and those br
 
 test("a Hydra tree is compared option by option, with its gaps left open, as a recipe or as a bare file", async () => {
   const dir = repository({
-    ".gitignore": "conf/local/default.yaml\n",
-    "conf/local/.gitkeep": "",
+    ".gitignore": "conf/local/\n",
     "conf/config.yaml": "defaults:\n  - db: mysql\n  - optional local: default\n  - _self_\nkey: ???\nn: ${mine:1}\n",
     "conf/local/default.yaml": "user: me\n",
     "conf/db/mysql.yaml": "port: 1\n",
