@@ -12,8 +12,8 @@ export interface WorkerCommand {
   env: Record<string, string | undefined>;
 }
 
-/** An open file's descriptor, this process's own stream, or a pipe to read from `Workers.started`. */
-export type Output = number | "inherit" | "pipe";
+/** An open file's descriptor, this process's own stream, nowhere, or a pipe to read from `Workers.started`. */
+export type Output = number | "inherit" | "ignore" | "pipe";
 
 export interface WorkerOptions {
   outputs(command: WorkerCommand): { stdout: Output; stderr: Output };
@@ -32,6 +32,8 @@ export interface WorkersExit {
   rank?: number;
   /** Why the program could not be started. */
   message?: string;
+  /** Set if that rank ended in answer to `warn`. */
+  warned?: true;
 }
 
 /** The processes of one attempt on this machine, each in a process group of its own that ends with it. */
@@ -42,6 +44,9 @@ export class Workers {
   readonly #living = new Set<number>();
   #result: WorkersExit = { code: 0 };
   #failed = false;
+  /** Until when the workers are left to act on a signal that all of them got. */
+  #warnedUntil = 0;
+  #terminated = false;
   #deadlines: NodeJS.Timeout[] = [];
 
   constructor(
@@ -58,6 +63,19 @@ export class Workers {
   /** Signals every worker's whole process group, or with `leaders` only the processes that we started. */
   signal(signal: NodeJS.Signals, whom: "groups" | "leaders" = "groups"): void {
     for (const pid of this.#living) send(whom === "groups" ? -pid : pid, signal);
+  }
+
+  /** Signals every worker. For `seconds`, one that ends badly is taken to have obeyed, and the rest get no TERM for it. */
+  warn(signal: NodeJS.Signals, whom: "groups" | "leaders", seconds: number): void {
+    this.#warnedUntil = performance.now() + seconds * 1000;
+    if (signal !== "SIGTERM" || !this.#terminated) this.signal(signal, whom);
+    this.#terminated ||= signal === "SIGTERM";
+  }
+
+  /** Ends the workers because a rank has failed, here or on another node. */
+  abort(): void {
+    if (performance.now() >= this.#warnedUntil) this.warn("SIGTERM", "groups", 0);
+    this.killAfter(this.options.failureGraceSeconds ?? 0.5);
   }
 
   killAfter(seconds: number): void {
@@ -103,11 +121,11 @@ export class Workers {
 
   #ended(exit: WorkersExit): void {
     if (exit.code === 0 || this.#failed) return;
-    const { tolerated, toleratedGraceSeconds = 0, failureGraceSeconds = 0.5 } = this.options;
-    this.#result = exit;
+    const { tolerated, toleratedGraceSeconds = 0 } = this.options;
+    this.#result = performance.now() < this.#warnedUntil ? { ...exit, warned: true } : exit;
     this.#failed = !tolerated?.includes(exit.code);
-    if (this.#failed) this.signal("SIGTERM");
-    this.killAfter(this.#failed ? failureGraceSeconds : toleratedGraceSeconds);
+    if (this.#failed) this.abort();
+    else this.killAfter(toleratedGraceSeconds);
   }
 }
 

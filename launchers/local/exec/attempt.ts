@@ -1,0 +1,46 @@
+import { closeSync } from "node:fs";
+import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Workers } from "../workers.ts";
+import { workerCommands } from "./commands.ts";
+import type { Job, Place } from "./job.ts";
+import type { Logs } from "./logs.ts";
+
+const STRAY_PIPE_MILLISECONDS = 1000;
+
+/** Starts this node's workers. `drained` settles once they have ended and all their output has been shown. */
+export function startAttempt(
+  job: Job,
+  place: Place,
+  attempt: number,
+  logs: Logs,
+): { workers: Workers; drained: Promise<void> } {
+  const commands = workerCommands(job, place, attempt).map((command, localRank) => ({
+    ...command,
+    env: { ...command.env, TORCHELASTIC_ERROR_FILE: logs.errorFile(attempt, localRank) },
+    stdout: logs.open(attempt, localRank, "stdout"),
+    stderr: logs.open(attempt, localRank, "stderr"),
+  }));
+  const workers = new Workers(commands, {
+    outputs: ({ rank }) => commands[rank - place.firstRank] as (typeof commands)[number],
+    stdin: "inherit",
+    failureGraceSeconds: job.graceSeconds,
+  });
+  for (const output of commands.flatMap(({ stdout, stderr }) => [stdout, stderr])) {
+    if (typeof output === "number") closeSync(output);
+  }
+
+  const pipes = workers.started.flatMap((worker) =>
+    (["stdout", "stderr"] as const).flatMap((stream) => {
+      const { rank, [stream]: source } = worker;
+      return source ? [{ source, copied: logs.tee(source, attempt, rank - place.firstRank, rank, stream) }] : [];
+    }),
+  );
+  const drained = workers.exited.then(async () => {
+    // A daemon that a worker left behind may hold a pipe open for ever.
+    const patience = sleep(STRAY_PIPE_MILLISECONDS, undefined, { ref: false });
+    await Promise.race([Promise.all(pipes.map(({ copied }) => copied)), patience]);
+    for (const { source } of pipes) (source as Socket).unref();
+  });
+  return { workers, drained };
+}

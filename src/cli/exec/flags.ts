@@ -1,0 +1,142 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Streams } from "../../../launchers/local/exec/job.ts";
+import { FORWARDED_SIGNALS } from "../../../launchers/local/exec/signals.ts";
+import { toSeconds } from "../../../schemas/duration.ts";
+import { acceptTorchrunSpellings, petVariable } from "./spellings.ts";
+
+export interface ExecFlags {
+  nprocPerNode: number | "gpu" | "cpu" | "auto";
+  nnodes: number;
+  nodeRank?: number;
+  masterAddr?: string;
+  masterPort?: number;
+  standalone?: boolean;
+  rdzvBackend?: "static" | "c10d";
+  rdzvEndpoint?: string;
+  rdzvId?: string;
+  rdzvConf?: Record<string, string>;
+  localAddr?: string;
+  maxRestarts: number;
+  module?: boolean;
+  python: boolean;
+  role?: string;
+  logDir?: string;
+  redirects?: Streams;
+  tee?: Streams;
+  localRanksFilter?: number[];
+  logLinePrefixTemplate?: string;
+  shutdownTimeout?: number;
+  grace?: number;
+  dryRun?: boolean;
+  on?: string;
+  override?: string[];
+  detach?: boolean;
+  json?: boolean;
+}
+
+/** Adds torchrun's flags, each of which also reads its `PET_` variable, and our own. */
+export function withExecFlags(command: Command): Command {
+  const torchrun = (flags: string, description: string, parse?: (text: string) => unknown): Option => {
+    const option = new Option(flags, description).helpGroup("torchrun's flags:");
+    if (option.required) option.env(petVariable(option.long as string));
+    return parse ? option.argParser(parse) : option;
+  };
+  const options = [
+    torchrun("--nproc-per-node <n>", "workers on each node: a number, gpu, cpu or auto", workerCount).default(1),
+    torchrun("--nnodes <n>", "the number of nodes", nodeCount).default(1),
+    torchrun("--node-rank <n>", "this node's rank, under the static backend", integer(0)),
+    torchrun("--master-addr <host>", "node 0's address, under the static backend"),
+    torchrun("--master-port <port>", "a free one for one node, else 29500", integer(0, 65_535)),
+    torchrun("--standalone", "one node, on a free port"),
+    torchrun("--rdzv-backend <name>", "how nodes find each other").choices(["static", "c10d"]),
+    torchrun("--rdzv-endpoint <host:port>", "where they meet"),
+    torchrun("--rdzv-id <id>", "the job's name, the same on every node"),
+    torchrun("--rdzv-conf <pairs>", "join_timeout=SECONDS,is_host=BOOLEAN", rendezvousSettings),
+    torchrun("--local-addr <host>", "under c10d, node 0's address for the workers"),
+    torchrun("--max-restarts <n>", "how often all workers start again after a failure", integer(0)).default(0),
+    torchrun("-m, --module", "run the script as `python -m` does"),
+    torchrun("--no-python", "run the script as a program of its own"),
+    torchrun("--role <name>", "ROLE_NAME, and the start of the prefix of --tee"),
+    torchrun("--log-dir <dir>", "where log files go"),
+    torchrun("-r, --redirects <streams>", "into log files: 1 stdout, 2 stderr, 3 both, or by rank as 0:3,1:2", streams),
+    torchrun("-t, --tee <streams>", "into log files, and with a prefix to the terminal", streams),
+    torchrun("--local-ranks-filter <ranks>", "show only these local ranks' output", ranks),
+    torchrun("--log-line-prefix-template <text>", "may hold ${role_name}, ${local_rank}, ${rank} and ${hostname}"),
+    torchrun("--shutdown-timeout <seconds>", "the same as --grace", seconds).hideHelp(),
+    // These change nothing: a worker's end is seen at once, scripts are never forked, and the signals always pass.
+    torchrun("--monitor-interval <seconds>", "", seconds).hideHelp(),
+    torchrun("--start-method <method>", "").choices(["spawn", "fork", "forkserver"]).hideHelp(),
+    torchrun("--signals-to-handle <signals>", "", forwardedSignals).hideHelp(),
+  ];
+  for (const option of options) command.addOption(option);
+  command
+    .option("--grace <seconds>", "how long workers get between a signal and being killed (default: 30)", seconds)
+    .option("--dry-run", "print what would be run, and start nothing")
+    .option("--on <cluster>", "run on a cluster of recipe.yaml")
+    .option("-o, --override <override>", "with --on, a launcher key, such as launcher.time=4h", collect)
+    .option("--detach", "with --on, return once the job is submitted")
+    .option("--json", "with --on or --dry-run, print the result as JSON");
+  return acceptTorchrunSpellings(command.passThroughOptions());
+}
+
+const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+function refuse(advice: string): never {
+  throw new InvalidArgumentError(advice);
+}
+
+function integer(least: number, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  const range = most === Number.MAX_SAFE_INTEGER ? `${least} or more` : `from ${least} to ${most}`;
+  return (text) =>
+    /^\s*\d+\s*$/.test(text) && Number(text) >= least && Number(text) <= most
+      ? Number(text)
+      : refuse(`Write a whole number, ${range}.`);
+}
+
+function workerCount(text: string): ExecFlags["nprocPerNode"] {
+  if (text === "gpu" || text === "cpu" || text === "auto") return text;
+  return /\d/.test(text) ? integer(1)(text) : refuse("Write a number, gpu, cpu or auto.");
+}
+
+function nodeCount(text: string): number {
+  const [least, ...most] = text.split(":").map(integer(1)) as [number, ...number[]];
+  if (most.every((count) => count === least)) return least;
+  return refuse("Elastic jobs (--nnodes MIN:MAX) are not supported. Give one number.");
+}
+
+/** Timers overflow after 24 days. */
+function seconds(text: string): number {
+  const value = text.trim() === "" ? Number.NaN : toSeconds(text);
+  return value >= 0 ? Math.min(value, 2_000_000) : refuse("Write seconds, or a duration such as 90s or 10m.");
+}
+
+function streams(text: string): Streams {
+  if (/^[0-3]$/.test(text)) return Number(text);
+  if (!/^\d+:[0-3](,\d+:[0-3])*$/.test(text)) refuse("Write 0, 1 (stdout), 2 (stderr), 3 (both), or pairs as 0:3,1:2.");
+  return new Map(text.split(",").map((pair) => pair.split(":").map(Number) as [number, number]));
+}
+
+/** An empty list stands for all ranks. */
+function ranks(text: string): number[] {
+  return text === "" ? [] : text.split(",").map(integer(0));
+}
+
+function forwardedSignals(text: string): string {
+  const other = text.split(",").find((name) => !(FORWARDED_SIGNALS as readonly string[]).includes(name.trim()));
+  return other === undefined ? text : refuse(`${other} is not passed on. These are: ${FORWARDED_SIGNALS.join(", ")}.`);
+}
+
+// All but the first three tune a store and an elastic membership that we do not have.
+const RENDEZVOUS_SETTINGS =
+  /^(timeout|join_timeout|is_host|(read|close|last_call|heartbeat)_timeout|keep_alive_(interval|max_attempt))$/;
+
+function rendezvousSettings(text: string): Record<string, string> {
+  const pairs = text.split(",").filter((pair) => pair.trim() !== "");
+  return Object.fromEntries(
+    pairs.map((pair) => {
+      const [key = "", value = ""] = pair.split("=").map((part) => part.trim());
+      if (!RENDEZVOUS_SETTINGS.test(key)) refuse(`${key} is not supported. Set join_timeout or is_host.`);
+      return [key, key === "is_host" ? value : String(seconds(value))];
+    }),
+  );
+}

@@ -1,0 +1,28 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { onTestFinished } from "vitest";
+import { reservePort } from "../../../../launchers/local/port.ts";
+import { recipe, until } from "../../../support/cli.ts";
+
+/** Starts `recipe exec FLAGS --no-python sh -c SCRIPT`. */
+export function execShell(cwd, flags, script, options = {}) {
+  return exec(cwd, [...flags.split(" ").filter(Boolean), "--no-python", "sh", "-c", script], options);
+}
+
+export function exec(cwd, args, options = {}) {
+  const launcher = recipe(cwd, ["exec", ...args], { stdin: options.input ? "pipe" : "ignore", ...options });
+  onTestFinished(() => launcher.kill("SIGKILL"));
+  return launcher;
+}
+
+export async function freePort() {
+  const { port, release } = await reservePort();
+  onTestFinished(release);
+  return port;
+}
+
+export const sortedLines = (text) => text.split("\n").filter(Boolean).sort();
+
+export const read = (dir, name) => (existsSync(join(dir, name)) ? readFileSync(join(dir, name), "utf8") : "");
+
+export const untilWritten = (dir, ...names) => until(() => names.every((name) => read(dir, name)), names.join(", "));
