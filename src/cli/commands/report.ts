@@ -1,0 +1,57 @@
+import { mkdirSync, statSync, writeFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import type { Command } from "commander";
+import type { Status } from "../../../schemas/run.ts";
+import { isRecipeError, UsageError } from "../../config/errors.ts";
+import { stringifyJson } from "../../config/json.ts";
+import { launcherOf, type Session } from "../../launchers.ts";
+import { findRuns } from "../../runs/find.ts";
+import type { RunFolder } from "../../runs/folder.ts";
+import { isLive, statusOf } from "../../runs/follow.ts";
+import { openSession, withTrustOption } from "../run-arguments.ts";
+import { dialog, print } from "../terminal.ts";
+
+export function define(command: Command): void {
+  withTrustOption(command)
+    .argument("<runs...>", "runs or sweeps: each an id, a unique prefix, a folder, or `latest`")
+    .option("--to <file>", "the file to write (default: report-ID.html)")
+    .option("--json", "print the file's path and the runs' ids as JSON")
+    .action(async (names: string[], flags: { to?: string; json?: boolean; trust?: boolean }) => {
+      const session = await openSession(flags);
+      const found = names.map((name) => findRuns(session.workspace, name));
+      const file = flags.to ?? `report-${(found[0]?.sweep ?? found[0]?.runs[0]?.id)?.replaceAll("/", "_")}.html`;
+      if (file.endsWith("/") || statSync(resolve(file), { throwIfNoEntry: false })?.isDirectory()) {
+        throw new UsageError(`--to ${file} is a folder. Name a file, such as report.html.`);
+      }
+
+      const byFolder = new Map<string, { run: RunFolder; status: Status | undefined }>();
+      for (const { runs } of found) {
+        const statuses = await statusesOf(runs, session);
+        for (const [index, run] of runs.entries()) byFolder.set(run.dir, { run, status: statuses[index] });
+      }
+      const reported = [...byFolder.values()].sort(
+        ({ run: a }, { run: b }) => a.record.created - b.record.created || a.id.localeCompare(b.id, "en", NUMERIC),
+      );
+      const page = (await import("../report/page.ts")).reportPage(reported);
+      mkdirSync(dirname(file), { recursive: true });
+      writeFileSync(file, page);
+      print(flags.json ? stringifyJson({ file: resolve(file), runs: reported.map(({ run }) => run.id) }, 2) : file);
+    });
+}
+
+const NUMERIC = { numeric: true };
+
+/** The events of a cluster's run are mirrored here, so it is still reported when the cluster cannot be asked. */
+async function statusesOf(runs: readonly RunFolder[], session: Session): Promise<(Status | undefined)[]> {
+  try {
+    const launcher = await launcherOf(runs[0] as RunFolder, session);
+    return await statusOf(runs, launcher, session.access).finally(() => launcher.close());
+  } catch (error) {
+    if (!isRecipeError(error)) throw error;
+    dialog.notice(`warning: the report shows what was last known here: ${error.message}`);
+    return runs.map((run) => {
+      const status = run.storedStatus();
+      return status && isLive(status.state) ? { ...status, state: "unknown", message: error.message } : status;
+    });
+  }
+}

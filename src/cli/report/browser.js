@@ -1,0 +1,164 @@
+// Runs in the report's page, after uPlot. The tables are already there; this draws the charts.
+const { labels, charts } = JSON.parse(document.getElementById("data").textContent);
+const figures = [...document.querySelectorAll("figure")];
+const switches = [...document.querySelectorAll("#runs tbody input")];
+const tip = document.getElementById("tip");
+
+const PALETTE = ["#3b82f6", "#f0801a", "#16a56b", "#e5484d", "#9b6cf0", "#12a5bd", "#e05fb0", "#b5960a"];
+const colourOf = (run) => PALETTE[run] ?? `hsl(${(run * 137.5) % 360} 55% 52%)`;
+const MOST_IN_TIP = 8;
+const FEW_POINTS = 40;
+
+const steps = charts.flatMap(({ lines }) => lines.flatMap((line) => [line.steps[0], line.steps.at(-1)]));
+const allSteps = [steps.reduce((a, b) => Math.min(a, b), Infinity), steps.reduce((a, b) => Math.max(a, b), 0)];
+let shownSteps = allSteps;
+let plots = [];
+
+for (const name of document.querySelectorAll("[data-run]")) name.style.setProperty("--run", colourOf(name.dataset.run));
+document.getElementById("all").addEventListener("change", ({ target }) => {
+  for (const box of switches) box.checked = target.checked;
+});
+document.addEventListener("change", drawAll);
+window.addEventListener("resize", drawAll);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+for (const figure of figures) figure.addEventListener("dblclick", () => zoom(allSteps));
+drawAll();
+
+function zoom(range) {
+  shownSteps = range;
+  drawAll();
+}
+
+function drawAll() {
+  for (const plot of plots) plot.destroy();
+  plots = charts.map((chart, index) => draw(chart, figures[index]));
+}
+
+function draw(chart, figure) {
+  const holder = figure.querySelector(".plot");
+  const isLog = figure.querySelector("input").checked;
+  const lines = chart.lines
+    .filter(({ run }) => switches[run].checked)
+    .map((line) => (isLog ? { ...line, values: line.values.map((value) => (value > 0 ? value : null)) } : line));
+  const theme = getComputedStyle(document.body);
+  const grid = { stroke: theme.getPropertyValue("--line"), width: 1 };
+  const axis = { stroke: theme.getPropertyValue("--quiet"), grid, gap: 8, ticks: { show: false } };
+  const [from, to] = shownSteps;
+  const options = {
+    // In this mode each line has steps of its own.
+    mode: 2,
+    pxAlign: false,
+    width: holder.clientWidth,
+    height: holder.clientHeight,
+    padding: [8, 24, 0, 0],
+    legend: { show: false },
+    scales: {
+      x: { time: false, range: from < to ? shownSteps : [from - 1, to + 1] },
+      y: { distr: isLog ? 3 : 1, range: valueRange(lines, isLog) },
+    },
+    axes: [
+      { ...axis, size: 30, space: 70, incrs: [...Array(30).keys()].map((n) => [1, 2, 5][n % 3] * 10 ** ((n / 3) | 0)) },
+      { ...axis, size: 62, values: (_, ticks) => ticks.map((tick) => (tick === null ? "" : format(tick))) },
+    ],
+    series: [{}, ...(lines.length > 0 ? lines.map(seriesOf) : [seriesOf({ run: 0 })])],
+    cursor: { y: false, points: { show: false }, dataIdx: () => null, drag: { x: true, y: false, setScale: false } },
+    hooks: {
+      draw: [(plot) => markPoints(plot, lines)],
+      setCursor: [(plot) => showTip(plot, lines)],
+      setSelect: [select],
+    },
+  };
+  const data = lines.length > 0 ? lines.map(({ steps, values }) => [steps, values]) : [[[], []]];
+  return new uPlot(options, [null, ...data], holder);
+}
+
+function seriesOf({ run }) {
+  const facets = [{ scale: "x" }, { scale: "y" }];
+  return { facets, stroke: colourOf(run), width: labels.length > 20 ? 1 : 1.5, paths: uPlot.paths.linear() };
+}
+
+/** What the values span within the steps shown, with a margin. */
+function valueRange(lines, isLog) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const { steps, values } of lines) {
+    for (const [index, value] of values.entries()) {
+      // A point just outside still sends its line across the edge.
+      const isShown =
+        (steps[index + 1] ?? steps[index]) >= shownSteps[0] && (steps[index - 1] ?? steps[index]) <= shownSteps[1];
+      if (value !== null && isShown) [low, high] = [Math.min(low, value), Math.max(high, value)];
+    }
+  }
+  if (low > high) return [0.1, 1];
+  if (isLog) return uPlot.rangeLog(low, high, 10, false);
+  const margin = (high - low || Math.abs(high) || 1) * 0.06;
+  return [low >= 0 ? Math.max(0, low - margin) : low - margin, high + margin];
+}
+
+/** Dots on short lines and on points that have no neighbour, and a dashed mark where a line stops being finite. */
+function markPoints(plot, lines) {
+  const { ctx, bbox } = plot;
+  const pixel = devicePixelRatio;
+  const xOf = (step) => (step >= shownSteps[0] && step <= shownSteps[1] ? plot.valToPos(step, "x", true) : NaN);
+  ctx.save();
+  for (const { run, steps, values, firstNonFinite } of lines) {
+    ctx.fillStyle = colourOf(run);
+    for (const [index, value] of values.entries()) {
+      const isAlone = (values[index - 1] ?? values[index + 1] ?? null) === null;
+      if (value === null || (values.length > FEW_POINTS && !isAlone)) continue;
+      ctx.beginPath();
+      ctx.arc(xOf(steps[index]), plot.valToPos(value, "y", true), 2.5 * pixel, 0, 2 * Math.PI);
+      ctx.fill();
+    }
+    for (let y = 0; firstNonFinite !== undefined && y < bbox.height; y += 8 * pixel) {
+      ctx.fillRect(xOf(firstNonFinite), bbox.top + y, pixel, 4 * pixel);
+    }
+  }
+  ctx.restore();
+}
+
+function select(plot) {
+  const { left, width } = plot.select;
+  const range = [Math.floor(plot.posToVal(left, "x")), Math.ceil(plot.posToVal(left + width, "x"))];
+  // uPlot is still handling the mouse, so it must outlive this call.
+  if (width > 4) setTimeout(() => zoom(range));
+}
+
+/** The values nearest to the pointer. */
+function showTip(plot, lines) {
+  const { left, top } = plot.cursor;
+  const [step, pointed] = [plot.posToVal(left, "x"), plot.posToVal(top, "y")];
+  const reach = (plot.scales.x.max - plot.scales.x.min) / 20;
+  const near = (left < 0 ? [] : lines)
+    .filter(({ steps }) => step >= steps[0] - reach && step <= steps.at(-1) + reach)
+    .map(({ run, steps, values }) => {
+      const at = steps.reduce(
+        (best, one, index) => (Math.abs(one - step) < Math.abs(steps[best] - step) ? index : best),
+        0,
+      );
+      return { run, step: steps[at], value: values[at] };
+    })
+    .sort((a, b) => Math.abs(a.value - pointed) - Math.abs(b.value - pointed))
+    .slice(0, MOST_IN_TIP)
+    .sort((a, b) => b.value - a.value);
+  tip.hidden = near.length === 0;
+  tip.replaceChildren(
+    ...near.flatMap(({ run, step, value }) => {
+      const cells = [labels[run], value === null ? "-" : format(value), `step ${step.toLocaleString("en")}`];
+      const spans = cells.map((textContent) => Object.assign(document.createElement("span"), { textContent }));
+      spans[0].className = "run";
+      spans[0].style.setProperty("--run", colourOf(run));
+      return spans;
+    }),
+  );
+  const area = plot.over.getBoundingClientRect();
+  const x = area.left + left;
+  tip.style.left = `${Math.max(0, x + tip.offsetWidth + 32 > innerWidth ? x - tip.offsetWidth - 16 : x + 16)}px`;
+  tip.style.top = `${Math.min(area.top + top + 16, innerHeight - tip.offsetHeight - 8)}px`;
+}
+
+function format(value) {
+  const rounded = Number(value.toPrecision(5));
+  const size = Math.abs(rounded);
+  if (size !== 0 && (size < 1e-3 || size >= 1e12)) return rounded.toExponential();
+  return rounded.toLocaleString("en", { notation: size >= 1e4 ? "compact" : "standard", maximumSignificantDigits: 5 });
+}
