@@ -5,6 +5,7 @@ import type { Degrees } from "./ranks.ts";
 const FP32 = 4;
 /** How many logits the worker's uncompiled loss takes at a time. */
 const LOSS_CHUNK = 2 ** 25;
+const CUBLAS_WORKSPACES = 2 ** 26;
 
 /** The most GiB that any rank allocates on its device, less CUDA's own context. `auto` settings count as on a GPU. */
 export function estimateMemory(config: TrainingConfig, degrees: Degrees): number {
@@ -12,7 +13,7 @@ export function estimateMemory(config: TrainingConfig, degrees: Degrees): number
   const width = precision === "fp32" || (precision === "auto" && device === "cpu") ? FP32 : 2;
   // The first stage of a pipeline holds the most micro batches, and the last holds the logits.
   const peaks = [0, degrees.pp - 1].map((stage) => peakBytes({ config, degrees, stage, width }));
-  return Number((Math.max(...peaks) / 2 ** 30).toPrecision(3));
+  return Number(((Math.max(...peaks) + CUBLAS_WORKSPACES) / 2 ** 30).toPrecision(3));
 }
 
 interface Rank {
@@ -33,7 +34,7 @@ function peakBytes(rank: Rank): number {
   const forward = activationBytes(rank) + logitBytes(rank);
 
   // One process computes in half precision on a copy of the weights, and in fp32 adds up a gradient at a time.
-  if (isSolo(rank)) return state + (width === FP32 ? FP32 * table : width * whole) + forward;
+  if (isSolo(rank)) return state + forward + (width === FP32 ? FP32 * table : width * (whole + stacked(config)));
   // A pipeline keeps its stage's weights gathered, and their fp32 gradients unreduced, for a whole step.
   if (degrees.pp > 1) return state + (width + FP32) * whole + forward;
   // FSDP gathers the output layer and two blocks at a time, and reduces the largest gradient in fp32.
@@ -81,6 +82,13 @@ function logitBytes(rank: Rank): number {
   const logits = (tokensOf(config) * config.model.vocab_size) / (config.parallel.loss_parallel ? degrees.tp : 1);
   if (config.trainer.compile && degrees.tp === 1) return 2 * width * logits;
   return (isSolo(rank) ? 1 : 2) * width * logits + 2 * FP32 * Math.min(logits, LOSS_CHUNK);
+}
+
+/** Stacking the query, key and value weights keeps a copy of them, and the unrotated queries and keys. */
+function stacked(config: TrainingConfig): number {
+  const { hidden_size: hidden, num_layers: layers } = config.model;
+  const keys = keyWidth(config.model);
+  return layers * (hidden * (hidden + 2 * keys) + tokensOf(config) * (hidden + keys));
 }
 
 function isSolo({ config, degrees: { dp, cp, tp, pp } }: Rank): boolean {

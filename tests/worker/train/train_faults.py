@@ -1,6 +1,5 @@
 """What a test does to a rank. Each is called in that rank's process before it starts."""
 
-import functools
 import itertools
 import math
 import os
@@ -93,4 +92,5 @@ def trace_only():
     """Compiling traces the passes as ever, but generates no kernels, which takes a minute on a CPU."""
     import torch
 
-    torch.compile = functools.partial(torch.compile, backend="aot_eager")
+    real_compile = torch.compile
+    torch.compile = lambda function, options=None: real_compile(function, backend="aot_eager")

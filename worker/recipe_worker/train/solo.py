@@ -29,8 +29,9 @@ class SoloPasses:
             _accumulate_in_products(model, self._working)
         self._grads: list[Any] = [master.grad for master in self._masters]
         self._loss_scale, self._weight = loss_scale, torch.empty_like(loss_scale)
-        prepare: Any = torch.compile if compiled else lambda function: function
-        self._forward, self._loss_and_grad = prepare(self._working.forward), prepare(cross_entropy_and_grad)
+        self._forward, self._loss_and_grad = self._working.forward, cross_entropy_and_grad
+        if compiled:
+            self._forward, self._loss_and_grad = _compiled(self._forward), _compiled(self._loss_and_grad)
         # Routing reads token counts back from the device, which a graph cannot do.
         self._wants_graph = compiled and loss_scale.is_cuda and not model.config.num_experts
         self._pass: Callable[[Tensor, Tensor], Tensor] | None = None
@@ -77,6 +78,14 @@ def _accumulate_in_products(model: Decoder, working: Decoder) -> None:
             weight.grad = grad
         block.self_attn.q_proj.total_grad = total
         block.self_attn.k_proj.total_grad = block.self_attn.v_proj.total_grad = None
+
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    from torch._inductor import list_options
+
+    # On an H100, these two defaults slow the loss and the norms' backward pass. Later versions may drop the names.
+    slower = {"online_softmax", "triton.mix_order_reduction"} & set(list_options())
+    return torch.compile(function, options=dict.fromkeys(slower, False))
 
 
 def _graphed(function: Callable[..., Tensor], *examples: Tensor) -> Callable[..., Tensor]:
