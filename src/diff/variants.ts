@@ -1,7 +1,8 @@
 import { isRecipeError, messageOf } from "../config/errors.ts";
-import { compile, groupsOf } from "../plan/compile.ts";
+import { compile } from "../plan/compile.ts";
 import { listRecipes, type RecipeFile } from "../plan/find.ts";
 import { type LoadOptions, loadRecipe } from "../plan/load.ts";
+import { optionOverrides } from "../plan/option-overrides.ts";
 import type { Recipe } from "../plan/types.ts";
 import { type Side, sideOf } from "./side.ts";
 
@@ -38,22 +39,15 @@ export async function compileVariants(
   const variantsOf = async ({ name, file }: RecipeFile): Promise<Variant[]> => {
     try {
       const recipe = await loadRecipe(file, loading);
-      const groups = overrides.length > 0 ? [] : Object.entries(groupsOf(recipe));
-      const options = groups.flatMap(([group, choices]) => choices.map((choice) => withOption(recipe, group, choice)));
+      const choices = overrides.length > 0 ? [] : optionOverrides(recipe);
+      // Named without Hydra's +, so that an option stays the same when its group joins the defaults list.
+      const options = choices.map((choice) => ({ option: choice.replace(/^\+/, ""), ...attempt(recipe, [choice]) }));
       return [attempt(recipe, overrides), ...options].map((variant) => ({ recipe: name, ...variant }));
     } catch (error) {
       return [{ recipe: name, error: reasonOf(error), unloaded: true }];
     }
   };
   return (await Promise.all(files.map(variantsOf))).flat();
-}
-
-function withOption(recipe: Recipe, group: string, choice: string): Omit<Variant, "recipe"> {
-  const override = `${group}=${/^[\w.-]+$/.test(choice) && choice !== "null" ? choice : JSON.stringify(choice)}`;
-  const chosen = attempt(recipe, [override]);
-  // Hydra chooses from a group that is in the defaults list, and adds one that is not.
-  const outcome = chosen.error?.includes(`+${group}=`) ? attempt(recipe, [`+${override}`]) : chosen;
-  return { option: override, ...outcome };
 }
 
 function attempt(recipe: Recipe, overrides: readonly string[]): Pick<Variant, "side" | "error"> {

@@ -83,7 +83,7 @@ test("a Hydra tree is compared option by option, with its gaps left open, as a r
     "conf/experiment/a b.yaml": "# @package _global_\nlr: 2\n",
   });
   const report = await againstBase(dir);
-  expect(outline(report)).toEqual({ "app db=postgres": "db.port: 2 -> 3", 'app experiment="a b"': "lr: 1 -> 2" });
+  expect(outline(report)).toEqual({ "app db=postgres": "db.port: 2 -> 3", "app experiment='a b'": "lr: 1 -> 2" });
   expect(report.recipes[0].changes[0].from).toBe("conf/db/postgres.yaml:2");
   const bare = await againstBase(join(dir, "conf"), { names: ["config.yaml"], overrides: ["db=postgres"] });
   expect(outline(bare)).toEqual({ "conf/config.yaml": "db.port: 2 -> 3" });

@@ -2,10 +2,9 @@ import { readFileSync } from "node:fs";
 import { isRecipeError } from "../../config/errors.ts";
 import { originName } from "../../plan/call-site.ts";
 import { compile } from "../../plan/compile.ts";
-import { composerOf } from "../../plan/composer.ts";
 import type { RecipeFile } from "../../plan/find.ts";
 import { type Library, loadRecipe } from "../../plan/load.ts";
-import { definitionOf } from "../../plan/recipe.ts";
+import { optionOverrides } from "../../plan/option-overrides.ts";
 import type { Recipe } from "../../plan/types.ts";
 import { type Finding, findingsOf } from "./finding.ts";
 
@@ -38,24 +37,11 @@ export async function compileAll(
   };
   try {
     const recipe = await loadRecipe(file, { library, project });
-    const options = optionsOf(recipe);
+    const options = optionOverrides(recipe);
     const own = problemsWith(recipe, []);
     const isNew = ({ message, line }: Finding) => !own.some((one) => one.message === message && one.line === line);
     return { options, findings: [...own, ...options.flatMap((one) => problemsWith(recipe, [one]).filter(isNew))] };
   } catch (error) {
     return { options: [], findings: report(error, name) };
   }
-}
-
-/** The override that chooses each option. */
-function optionsOf(recipe: Recipe): string[] {
-  const composer = composerOf(definitionOf(recipe));
-  const inTree = composer.tree?.groups() ?? {};
-  const chosen = composer.tree ? Object.keys(composer.compose([], true, []).hydra?.choices ?? {}) : [];
-  return Object.entries(composer.groups.all()).flatMap(([group, options]) => {
-    // Hydra wants a + before a group that its defaults do not name, and group@package for one that they move.
-    const keys = group in inTree ? chosen.filter((key) => key.split("@")[0] === group) : [group];
-    const names = options.map((option) => (/^[\w.-]+$/.test(option) ? option : `'${option.replaceAll("'", "\\'")}'`));
-    return (keys.length > 0 ? keys : [`+${group}`]).flatMap((key) => names.map((option) => `${key}=${option}`));
-  });
 }

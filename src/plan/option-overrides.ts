@@ -1,0 +1,16 @@
+import { composerOf } from "./composer.ts";
+import { definitionOf } from "./recipe.ts";
+import type { Recipe } from "./types.ts";
+
+/** The override that chooses each option of each group. */
+export function optionOverrides(recipe: Recipe): string[] {
+  const composer = composerOf(definitionOf(recipe));
+  const inTree = composer.tree?.groups() ?? {};
+  const chosen = composer.tree ? Object.keys(composer.compose([], true, []).hydra?.choices ?? {}) : [];
+  return Object.entries(composer.groups.all()).flatMap(([group, options]) => {
+    // Hydra wants a + before a group that its defaults do not name, and group@package for one that they move.
+    const keys = group in inTree ? chosen.filter((key) => key.split("@")[0] === group) : [group];
+    const names = options.map((option) => (/^[\w.-]+$/.test(option) ? option : `'${option.replaceAll("'", "\\'")}'`));
+    return (keys.length > 0 ? keys : [`+${group}`]).flatMap((key) => names.map((option) => `${key}=${option}`));
+  });
+}
