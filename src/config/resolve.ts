@@ -73,7 +73,8 @@ export class Resolver {
     const value = slot.value === INVALID || slot.value === undefined ? slot.input : slot.value;
     const asWritten = showNode(written);
     const shown = value === undefined || (slot.spoiled && written.kind === "list") ? asWritten : showValue(value);
-    const follows = written.kind === "leaf" && typeof written.value === "string" && shown !== asWritten;
+    const follows =
+      written.kind === "leaf" && typeof written.value === "string" && ![asWritten, written.value].includes(shown);
     return { path, value: shown, from: follows ? `${written.from}, as ${written.value}` : written.from };
   }
 

@@ -23,7 +23,7 @@ export function describeKeys(draft: Draft, tags: Record<string, Impact> = {}): R
     const isOneKey =
       node.kind === "mapping"
         ? node.entries.size === 0
-        : [...childrenOf(node)].every(([, { kind }]) => kind === "leaf");
+        : node.kind === "leaf" || node.items.every(({ kind }) => kind === "leaf");
     if (isOneKey && path !== "") {
       const tagged = matchers.find(({ own, below }) => own.test(path) || below.test(path));
       setKey(keys, path, { impact: tagged?.impact ?? impact, origins: historyOf(node, field) });

@@ -39,7 +39,9 @@ function checked(data: unknown): Plan {
 
 /** The text of `plan.json`. With no indent, it is one line. */
 export function planText(plan: Plan, indent = 2): string {
-  return `${stringifyJson({ ...plan, config: exactConfig(plan) }, indent)}\n`;
+  // `meta` is most of a plan and holds no numbers, so the much faster native writer can do it.
+  const rest = stringifyJson({ ...plan, config: exactConfig(plan), meta: undefined }, indent);
+  return `${rest.slice(0, -1).trimEnd()},${JSON.stringify({ meta: plan.meta }, null, indent).slice(1)}\n`;
 }
 
 /** The text of `config.yaml`, which OmegaConf reads back with the same values and types. */
