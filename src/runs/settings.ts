@@ -5,7 +5,9 @@ import * as z from "zod";
 import { type Settings, settingsSchema } from "../../schemas/settings.ts";
 import { UsageError } from "../config/errors.ts";
 import { offer } from "../config/suggest.ts";
-import { isRecord } from "../config/values.ts";
+import { type Node, nodeAt, writtenValue } from "../config/tree.ts";
+import { isRecord, withoutFloats } from "../config/values.ts";
+import { parseYaml, readConfigText } from "../config/yaml/read.ts";
 import { findProject, type Project } from "../plan/places.ts";
 import { expandHome } from "./home.ts";
 
@@ -27,9 +29,8 @@ export function userSettingsFile(): string {
 async function readSettings(projectDir: string): Promise<Settings> {
   const files = [join(projectDir, "recipe.yaml"), userSettingsFile()].filter((file) => existsSync(file));
   if (files.length === 0) return settingsSchema.parse({});
-  const { readYamlFile } = await import("../config/yaml/read.ts");
-  const layers = files.map((file) => ({ file, data: readYamlFile(file) ?? {} }));
-  const parsed = settingsSchema.safeParse(layers.reduce<unknown>((merged, { data }) => merge(merged, data), {}));
+  const layers = files.map((file) => parseYaml(readConfigText(file, file), file));
+  const parsed = settingsSchema.safeParse(layers.map((layer) => withoutFloats(writtenValue(layer))).reduce(merge));
   if (parsed.success) return parsed.data;
 
   const problems = parsed.error.issues.flatMap((issue) =>
@@ -40,10 +41,9 @@ async function readSettings(projectDir: string): Promise<Settings> {
         }))
       : [{ path: issue.path, text: issue.message }],
   );
-  const lines = problems.map(({ path, text }) => {
-    const setter = layers.findLast(({ data }) => valueAt(data, path) !== undefined)?.file ?? files.join(" or ");
-    return `${setter}: ${path.join(".") || "the file"}: ${text}`;
-  });
+  const lines = problems.map(
+    ({ path, text }) => `${originOf(layers, path.map(String))}: ${path.join(".") || "the file"}: ${text}`,
+  );
   throw new UsageError(lines.join("\n"));
 }
 
@@ -53,8 +53,10 @@ function merge(under: unknown, over: unknown): unknown {
   return { ...under, ...Object.fromEntries(merged) };
 }
 
-function valueAt(data: unknown, path: readonly PropertyKey[]): unknown {
-  return path.reduce((node, key) => (node as Record<PropertyKey, unknown> | undefined)?.[key], data);
+/** The line that set a key, or for a missing key the line of its section. */
+function originOf(layers: readonly Node[], path: readonly string[]): string {
+  const node = layers.map((layer) => nodeAt(layer, path)).findLast(Boolean);
+  return node?.from ?? originOf(layers, path.slice(0, -1));
 }
 
 function keysAt(path: readonly PropertyKey[]): string[] {

@@ -26,5 +26,5 @@ test("every mistake is named with its file, its key and the way out", async () =
   const { message } = await opening.catch((error) => error);
   expect(message).toContain("run_dir: no such key. Did you mean runs_dir?");
   expect(message).toContain("clusters.lab.time: is ambiguous: write 4:00:00 for hours");
-  expect(message).toContain("recipe/recipe.yaml: clusters.lab.partion: no such key. Did you mean partition?");
+  expect(message).toContain("recipe/recipe.yaml:2: clusters.lab.partion: no such key. Did you mean partition?");
 });
