@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { writtenValue } from "../../src/config/tree.ts";
 import { showValue } from "../../src/config/values.ts";
-import { parseYaml, readYamlFile } from "../../src/config/yaml/read.ts";
+import { parseYaml, readConfigText } from "../../src/config/yaml/read.ts";
 import { compile } from "../../src/plan/compile.ts";
 import { planText } from "../../src/plan/plan-file.ts";
 import { folder } from "../support/cli.ts";
@@ -63,7 +63,7 @@ test("a file of over a million values is refused before it is parsed", () => {
 
 test("a file over 16 MiB is refused unread", () => {
   const dir = folder({ "big.yaml": "#".repeat(2 ** 24 + 1) });
-  expect(refusal(() => readYamlFile(join(dir, "big.yaml")))).toContain("over the limit of 16 MiB");
+  expect(refusal(() => readConfigText(join(dir, "big.yaml"), "big.yaml"))).toContain("over the limit of 16 MiB");
 });
 
 test("aliases and references that expand past the limits are refused by name", async () => {

@@ -2,16 +2,11 @@ import { readFileSync, statSync } from "node:fs";
 import type * as Yaml from "yaml";
 import { codeOf, messageOf, UsageError } from "../errors.ts";
 import { MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from "../limits.ts";
-import { emptyMapping, INTEGER_KEY, type Mapping, type Node, withIntegerKeys, writtenValue } from "../tree.ts";
-import { isInteger, readNumber, type Scalar, toFloat, withoutFloats } from "../values.ts";
+import { emptyMapping, INTEGER_KEY, type Mapping, type Node, withIntegerKeys } from "../tree.ts";
+import { isInteger, readNumber, type Scalar, toFloat } from "../values.ts";
 import { readPlainScalar } from "./scalars.ts";
 
 export const YAML_EXTENSION = /\.ya?ml$/i;
-
-/** A YAML file as plain data. An empty file is an empty mapping. */
-export function readYamlFile(file: string): unknown {
-  return withoutFloats(writtenValue(parseYaml(readConfigText(file, file), file)));
-}
 
 /** `name` is how messages call the file. */
 export function readConfigText(file: string, name: string): string {
