@@ -25,8 +25,15 @@ const jobSchema = z.object({
 /** A run's latest job, as `run.json` records it under `launcher.job`. */
 export type JobRecord = z.infer<typeof jobSchema>;
 
-export function makeHandle(place: string, cluster: Cluster, recipe: string, id: string): RunRecord["launcher"] {
-  return { kind: "slurm", place, cluster, dir: inCluster(cluster, runPath({ recipe, id })) };
+type RunName = Pick<RunRecord, "recipe" | "id">;
+
+export function makeHandle(
+  place: string,
+  cluster: Cluster,
+  run: RunName,
+  job: JobRecord | undefined,
+): RunRecord["launcher"] {
+  return { kind: "slurm", place, cluster, dir: inCluster(cluster, runPath(run)), ...(job && { job }) };
 }
 
 export function jobOf(run: RunFolder): JobRecord | undefined {
@@ -46,7 +53,7 @@ export function withId(job: JobRecord, printed: string): JobRecord {
 }
 
 /** A run's folder, relative to the cluster's `dir`. It needs no quotes. */
-export function runPath({ recipe, id }: Pick<RunRecord, "recipe" | "id">): string {
+export function runPath({ recipe, id }: RunName): string {
   return `runs/${plainName(recipe)}/${plainName(id)}`;
 }
 

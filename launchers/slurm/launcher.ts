@@ -2,14 +2,14 @@ import type { Cluster } from "../../schemas/cluster.ts";
 import { isRecipeError } from "../../src/config/errors.ts";
 import type { Dialog, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import { remoteHost } from "../ssh/host.ts";
-import { inCluster, jobOf, makeHandle, runPath } from "./handle.ts";
+import { inCluster, type JobRecord, jobOf, makeHandle, runPath } from "./handle.ts";
 import { jobScript } from "./job-script.ts";
 import { poll } from "./poll.ts";
 import { examine, type Facts, type Finding, preflight } from "./preflight.ts";
 import { resourcesOf } from "./resources.ts";
 import { Site } from "./site.ts";
 import { stop } from "./stop.ts";
-import { DEFAULT_ARRAY_SIZE, planSubmission } from "./submission.ts";
+import { DEFAULT_ARRAY_SIZE, jobRecords, planSubmission } from "./submission.ts";
 import { submit } from "./submit.ts";
 import { survey } from "./survey.ts";
 import { unusedSnapshots } from "./upload.ts";
@@ -22,6 +22,7 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
   const host = remoteHost(site.connection);
   const lastStates = new Map<string, JobState>();
   let facts: Facts | undefined;
+  let planned = new Map<string, JobRecord>();
   let firstPoll: number | undefined;
 
   return {
@@ -30,7 +31,7 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
       return Math.min(5000, 500 + (Date.now() - (firstPoll ?? Date.now())) / 60);
     },
 
-    handle: (recipe, id) => makeHandle(name, cluster, recipe, id),
+    handle: (recipe, id) => makeHandle(name, cluster, { recipe, id }, planned.get(id)),
 
     async describe(launches, options) {
       const submission = planSubmission(launches, options, site, DEFAULT_ARRAY_SIZE);
@@ -40,6 +41,9 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
 
     async preflight(launches, options) {
       facts = await preflight(site, launches, options);
+      // New runs are made with their jobs in them, which spares a sweep from writing every run.json twice.
+      const records = jobRecords(planSubmission(launches, options, site, facts.arraySize), facts.hasNode);
+      planned = new Map(records.map(({ launch, job }) => [launch.run.id, job]));
     },
 
     async start(launches, options) {

@@ -12,7 +12,7 @@ import type { Options } from "./options.ts";
 import { type Resources, resourcesOf } from "./resources.ts";
 import type { Site } from "./site.ts";
 import { DEFAULT_ARRAY_SIZE, planSubmission } from "./submission.ts";
-import { foldersNamedBy, type Survey, survey } from "./survey.ts";
+import { foldersNamedBy, type Questions, type Survey, survey } from "./survey.ts";
 
 export interface Finding {
   name: string;
@@ -38,7 +38,11 @@ export async function preflight(site: Site, launches: readonly Launch[], options
   const plans = launches.map(({ plan }) => plan);
   const resources = submission.jobs.map((job) => job.resources);
   const files = requiredFiles(launches, cluster, options.code?.files);
-  const found = await surveyFor(site, resources, files.paths, variablesOf(plans));
+  const found = await surveyFor(site, resources, {
+    paths: files.paths,
+    variables: variablesOf(plans),
+    jobs: launches.length,
+  });
   const findings = findingsOf(site, resources, found, plans.some(isTraining));
   const problems = findings.filter(({ ok }) => !ok);
 
@@ -71,7 +75,7 @@ export async function preflight(site: Site, launches: readonly Launch[], options
 /** The pre-flight of a one-node job with the cluster's own settings. */
 export async function examine(site: Site): Promise<Finding[]> {
   const resources = [resourcesOf(launcherSchema.parse({}), site.cluster)];
-  const found = await surveyFor(site, resources, [], []);
+  const found = await surveyFor(site, resources, { paths: [], variables: [], jobs: 1 });
   const tooMany = jobCountProblem(1, found);
   return [
     ...findingsOf(site, resources, found, false),
@@ -109,8 +113,13 @@ function checkWithoutCluster(
   }
 }
 
-function surveyFor(site: Site, resources: readonly Resources[], paths: string[], variables: string[]): Promise<Survey> {
+function surveyFor(
+  site: Site,
+  resources: readonly Resources[],
+  { paths, variables, jobs }: Omit<Questions, "pythons" | "requests">,
+): Promise<Survey> {
   return survey(site, {
+    jobs,
     pythons: [...new Set(resources.flatMap(({ python, container }) => (container ? [] : [python])))],
     paths: [...new Set([...paths, ...foldersOf(site, resources)])],
     variables: [...variables, "SBATCH_PARTITION"],

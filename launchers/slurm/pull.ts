@@ -20,7 +20,7 @@ export interface PullRequest {
 
 /** The run's records, which polling mirrors and a pull must not overwrite. */
 const RECORDS =
-  /^(run\.json|plan\.json|config\.yaml|status\.json|callbacks\.mjs)$|^attempts\/(\.|\d+\/(events\/|[^/]+$))/;
+  /^(run\.json|plan\.json|config\.yaml|status\.json|callbacks\.mjs)$|^attempts\/(\.|\d+\/(events\/|(plan|exit|stop|owner)\.json$))/;
 const BY_DEFAULT = /^(?!checkpoints\/|work\/|attempts\/\d+\/damaged\/)/;
 
 /** Copies files of a run into its local folder. Returns all that were asked for. */

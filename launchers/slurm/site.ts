@@ -26,7 +26,7 @@ export class Site {
     const script = [
       ssh ? quietly([LOAD_PROFILE]) : "",
       `if ! command -v sbatch >/dev/null; then ${quietly(setup)}; fi`,
-      "set +eu; cd",
+      "set +eux; cd",
       `recipe_dir=${shellPath(dir)}`,
       SEND_PARTS,
       ...lines,

@@ -1,7 +1,7 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/config/errors.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
-import { inCluster, jobOf, plainName, runPath } from "./handle.ts";
+import { inCluster, type JobRecord, jobOf, plainName, runPath } from "./handle.ts";
 import type { Options } from "./options.ts";
 import { type Resources, resourcesOf } from "./resources.ts";
 
@@ -73,6 +73,24 @@ export function planSubmission(
   });
   const inTurn = maxParallel !== undefined && maxParallel < launches.length && jobs.length > 1;
   return { name, jobs, inTurn, after: after.map((run) => String(run.record.launcher.dir)) };
+}
+
+/** What each run records of its job, before Slurm has given it an id. */
+export function jobRecords({ name, jobs }: Submission, monitored: boolean): { launch: Launch; job: JobRecord }[] {
+  return jobs.flatMap(({ launches, options }, part) =>
+    launches.map((launch, index) => {
+      const task = launches.length > 1 ? { task: index } : {};
+      const job = {
+        attempt: launch.attempt,
+        submission: name,
+        part,
+        ...task,
+        name: `${options["job-name"]}`,
+        monitored,
+      };
+      return { launch, job };
+    }),
+  );
 }
 
 function chunks<T>(items: readonly T[], size: number): [T, ...T[]][] {

@@ -4,28 +4,21 @@ import { secretsOf } from "../../src/plan/late.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
 import { shellQuote } from "../../src/runs/shell.ts";
 import { LinkError } from "../ssh/transport.ts";
-import { type JobRecord, recordJob, runPath, withId } from "./handle.ts";
+import { jobOf, recordJob, runPath, withId } from "./handle.ts";
 import { jobScript } from "./job-script.ts";
 import { optionWords } from "./options.ts";
 import { type Site, shellSource } from "./site.ts";
-import type { Submission } from "./submission.ts";
+import { jobRecords, type Submission } from "./submission.ts";
 import { packFiles, uploadCode } from "./upload.ts";
 
 /** Sends the code and the run folders, and calls sbatch once for each job. Returns Slurm's ids. */
 export async function submit(site: Site, submission: Submission, monitored: boolean): Promise<string[]> {
   const { name, jobs } = submission;
-  const entries = jobs.flatMap(({ launches, options }, part) =>
-    launches.map((launch, index) => {
-      const task = launches.length > 1 ? index : undefined;
-      const { attempt } = launch;
-      const job: JobRecord = { attempt, submission: name, part, task, name: `${options["job-name"]}`, monitored };
-      return { launch, job };
-    }),
-  );
+  const entries = jobRecords(submission, monitored);
   await uploadCode(site, new Map(jobs.map(({ codeHash, launches }) => [codeHash, launches[0].run.code().file])));
 
   // Recorded first, so that the job can be found even if this process never hears from sbatch.
-  for (const { launch, job } of entries) recordJob(launch.run, job);
+  for (const { launch, job } of entries) if (jobOf(launch.run)?.submission !== name) recordJob(launch.run, job);
   const archive = await packFiles([
     ...entries.flatMap(({ launch }) => runFiles(launch, name)),
     ...jobs.map(

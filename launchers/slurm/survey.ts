@@ -13,6 +13,8 @@ export interface Questions {
   variables: readonly string[];
   /** Requests for `sbatch --test-only`. */
   requests: readonly Options[];
+  /** The trials ask for an array of this size, or the largest there can be, to meet limits on a user's jobs. */
+  jobs?: number;
 }
 
 export interface Answer {
@@ -58,7 +60,10 @@ const CHECK_DIR = `check_dir() {
 }`;
 
 /** Asks everything in one remote command. */
-export async function survey(site: Site, { pythons, paths, variables, requests }: Questions): Promise<Survey> {
+export async function survey(
+  site: Site,
+  { pythons, paths, variables, requests, jobs = 1 }: Questions,
+): Promise<Survey> {
   const environment = Object.entries(site.cluster.env ?? {}).map(([name, value]) => shellQuote(`${name}=${value}`));
   const parts = await site.ask("run the pre-flight", [
     `recipe_log=$(mktemp) || exit; exec 8>&1 >"$recipe_log" 2>&1 </dev/null`,
@@ -78,14 +83,16 @@ export async function survey(site: Site, { pythons, paths, variables, requests }
     ...pythons.map((python) => `send_result python ${shellPath(python)} -c ${shellQuote(PYTHON_PROBE)}`),
     ...paths.map((path, index) => `[[ -e ${shellPath(path)} ]] || send_text "missing ${index}" ''`),
     ...variables.map((name) => `[[ ! \${${name}+set} ]] || send_text "variable ${name}" "$${name}"`),
+    `most=$(scontrol show config | sed -n 's/^MaxArraySize *= //p; s/.*max_array_tasks=\\([0-9]*\\).*/\\1/p' | sort -n | head -n 1)`,
+    `array=; ((${jobs} < 2 || most < 2)) || array=--array=0-$((${jobs} < most ? ${jobs} - 1 : most - 1))`,
     // At MaxJobCount sbatch does not fail, but sleeps and tries again.
     ...requests.map((options) => {
       const words = optionWords(options).join(" ");
-      return `send_result request timeout 20 sbatch --test-only ${words} --wrap=true`;
+      return `send_result request timeout 20 sbatch --test-only $array ${words} --wrap=true`;
     }),
     "true",
   ]);
-  if (parts.length === 0) throw new EnvironmentError(`a setup line of ${site.name} ends the shell`);
+  if (parts.length === 0) throw new EnvironmentError(`your profile on ${site.name}, or a setup line, ends the shell`);
 
   const all = (kind: string) => parts.filter(({ label }) => label[0] === kind);
   const answers = (kind: string) => all(kind).map(({ label, data }) => ({ ok: label[1] === "0", text: `${data}` }));

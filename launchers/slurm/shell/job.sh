@@ -151,9 +151,11 @@ run_workers() {
   finish
   if [[ -s $recipe_here/first-failure ]]; then
     read -r code rank <"$recipe_here/first-failure"
-  elif ((code == 0)) && [[ -e $recipe_here/stopped || $(train_end "$RECIPE_ATTEMPT" reason) == SIG* ]]; then
+  elif ((code == 0)) && [[ -e $recipe_here/stopped ]]; then
     code=75
   fi
+  # Having reported its stop, a command may exit 0, and Python may die of a second TERM on its way out.
+  [[ $code != 0 && $code != 143 || $(train_end "$RECIPE_ATTEMPT" reason) != SIG* ]] || code=75 rank=null
   [[ $monitor ]] || return 0
   echo "$code" >"$recipe_here/workers-ended"
   while kill -0 "$monitor" 2>/dev/null; do wait "$monitor"; done

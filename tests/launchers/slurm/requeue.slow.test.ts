@@ -28,14 +28,14 @@ const steps = (run, attempt) => events(run, attempt).flatMap(({ type, step }) =>
 describe.concurrent("a job that must stop", () => {
   test("tiny_llama on 2 x 2 ranks streams its progress, is requeued, and has the losses of a local run", async () => {
     const lab = project(cluster, { setup: [withNode] });
-    const overrides = ["trainer.max_iter=20", "trainer.val_check_interval=10", "trainer.device=cpu"];
+    const overrides = ["trainer.max_iter=30", "trainer.val_check_interval=15", "trainer.device=cpu"];
     const following = lab.run("tiny_llama", [...overrides, "launcher.nodes=2", "launcher.nproc_per_node=2"]);
     const run = await until(() => lab.runs().find(({ record }) => record().launcher.job?.id));
     const file = run.remote("attempts/0/events/rank-0.jsonl");
-    await until(() => existsSync(file) && readFileSync(file, "utf8").includes('"type":"step"'));
+    await until(() => existsSync(file) && readFileSync(file, "utf8").includes("train_start"));
     await run.warn();
     await succeeds(lab.cli(["run", "tiny_llama", ...overrides, "launcher.nproc_per_node=4"]));
-    expect((await succeeds(following)).stderr).toMatch(/step \d+\/20.*loss/);
+    expect((await succeeds(following)).stderr).toMatch(/step \d+\/30.*loss/);
 
     const { state, checks } = await run.status();
     expect(state).toBe("succeeded");
@@ -47,10 +47,10 @@ describe.concurrent("a job that must stop", () => {
     const pull = async (which) =>
       JSON.parse((await succeeds(lab.cli(["pull", run.id, "--checkpoint", which, "--json"]))).stdout);
     const { files } = await pull("last");
-    expect(files.filter(({ path }) => /step=19-.*-last\/weights\/.*\.distcp$/.test(path))).toHaveLength(8);
+    expect(files.filter(({ path }) => /step=29-.*-last\/weights\/.*\.distcp$/.test(path))).toHaveLength(8);
     for (const { path } of files)
       expect(readFileSync(join(run.dir, path)).equals(readFileSync(run.remote(path)))).toBe(true);
-    expect((await pull("best")).files[0].path).toMatch(/step=19-consumed_samples=160\/weights/);
+    expect((await pull("best")).files[0].path).toMatch(/step=29-consumed_samples=240\/weights/);
     await succeeds(lab.cli(["verify", run.id]));
   });
 

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test, vi } from "vitest";
+import { beforeAll, describe, expect, test, vi } from "vitest";
 import { until } from "../../support/cli.ts";
 import { useCluster, withNode } from "../../support/cluster.ts";
 import { flakyLink } from "../../support/flaky-link.ts";
@@ -176,7 +176,20 @@ describe("on a cluster that soon forgets its jobs", () => {
 });
 
 describe("on a cluster with accounting", () => {
-  const cluster = useCluster({ accounting: true, slurmConf: ["MinJobAge=2"] });
+  const cluster = useCluster({ accounting: true, slurmConf: ["MinJobAge=2", "AccountingStorageEnforce=limits"] });
+  beforeAll(() => cluster.asRoot("sacctmgr -i modify user tester set MaxSubmitJobs=5 MaxWall=2:00:00"));
+
+  test.concurrent.each([
+    [["-m", "steps=range(6)"], "AssocMaxSubmitJobLimit"],
+    [["launcher.time=3h"], "AssocMaxWallDurationPerJobLimit"],
+  ])("the pre-flight refuses %j for the user's own limits", async (args, reason) => {
+    const lab = project(cluster);
+    expect(await lab.run("job", [...args, "--detach"])).toMatchObject({
+      exitCode: 2,
+      stderr: expect.stringContaining(reason),
+    });
+    expect(lab.runs()).toEqual([]);
+  });
 
   test("sacct speaks for forgotten jobs that left no exit record", async () => {
     const lab = project(cluster);
