@@ -8,6 +8,8 @@ const PALETTE = ["#3b82f6", "#f0801a", "#16a56b", "#e5484d", "#9b6cf0", "#12a5bd
 const colourOf = (run) => PALETTE[run] ?? `hsl(${(run * 137.5) % 360} 55% 52%)`;
 const MOST_IN_TIP = 8;
 const FEW_POINTS = 40;
+// uPlot's own end too soon for a loss that has exploded, and it would draw no axis.
+const TICK_GAPS = Array.from({ length: 320 }, (_, n) => [1, 2, 5].map((digit) => Number(`${digit}e${n - 15}`))).flat();
 
 const steps = charts.flatMap(({ lines }) => lines.flatMap((line) => [line.steps[0], line.steps.at(-1)]));
 const allSteps = [steps.reduce((a, b) => Math.min(a, b), Infinity), steps.reduce((a, b) => Math.max(a, b), 0)];
@@ -50,15 +52,20 @@ function draw(chart, figure) {
     pxAlign: false,
     width: holder.clientWidth,
     height: holder.clientHeight,
-    padding: [8, 24, 0, 0],
+    padding: [8, 36, 0, 0],
     legend: { show: false },
     scales: {
       x: { time: false, range: from < to ? shownSteps : [from - 1, to + 1] },
       y: { distr: isLog ? 3 : 1, range: valueRange(lines, isLog) },
     },
     axes: [
-      { ...axis, size: 30, space: 70, incrs: [...Array(30).keys()].map((n) => [1, 2, 5][n % 3] * 10 ** ((n / 3) | 0)) },
-      { ...axis, size: 62, values: (_, ticks) => ticks.map((tick) => (tick === null ? "" : format(tick))) },
+      { ...axis, size: 30, space: 70, incrs: TICK_GAPS.filter((gap) => gap >= 1) },
+      {
+        ...axis,
+        size: 62,
+        incrs: TICK_GAPS,
+        values: (_, ticks) => ticks.map((tick) => (tick === null ? "" : format(tick))),
+      },
     ],
     series: [{}, ...(lines.length > 0 ? lines.map(seriesOf) : [seriesOf({ run: 0 })])],
     cursor: { y: false, points: { show: false }, dataIdx: () => null, drag: { x: true, y: false, setScale: false } },

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { reservePort } from "../../../../launchers/local/port.ts";
-import { recipe, until } from "../../../support/cli.ts";
+import { folder, recipe, until } from "../../../support/cli.ts";
 
 /** Starts `recipe exec FLAGS --no-python sh -c SCRIPT`. */
 export function execShell(cwd, flags, script, options = {}) {
@@ -10,7 +10,8 @@ export function execShell(cwd, flags, script, options = {}) {
 }
 
 export function exec(cwd, args, options = {}) {
-  const launcher = recipe(cwd, ["exec", ...args], { stdin: options.input ? "pipe" : "ignore", ...options });
+  // A launcher that is killed leaves its temporary folder.
+  const launcher = recipe(cwd, ["exec", ...args], { stdin: "ignore", env: { TMPDIR: folder(), ...options.env } });
   onTestFinished(() => launcher.kill("SIGKILL"));
   return launcher;
 }
