@@ -32,7 +32,7 @@ async function compiler(dir, call) {
 
 describe("a project's own code", () => {
   const dir = folder({ "recipe.yaml": "" });
-  const names = "Net untyped forwards anything_goes unpacks optimizer Training Limits".split(" ");
+  const names = "Net untyped forwards anything_goes unpacks stack nothing optimizer Training Limits".split(" ");
   beforeAll(async () => {
     cpSync(join(root, "tests/fixtures/bind"), dir, { recursive: true });
     const bound = await recipe(dir, ["bind", ...names.map((name) => `shop.models.${name}`)]);
@@ -43,7 +43,7 @@ describe("a project's own code", () => {
     const config = `{
       net: py.Net({ width: 8, depth: 2, dropout: 0, activation: "gelu", sizes: [1, 2], label: "x" }),
       training: py.Training({ schedule: { warmup: 1 } }),
-      limits: py.Limits({ batch: 4 }),
+      limits: py.Limits({ batch: 4, home: "https://example.org/" }),
       optimizer: py.optimizer({ lr: 1 }),
       untyped: py.untyped({ rate: 2, count: 0.5, size: null }),
     }`;
@@ -55,7 +55,7 @@ describe("a project's own code", () => {
       "net (8, 0.0, <Activation.GELU: 'gelu'>, <Level.HIGH: 2>, 'rms', [1.0, 2.0]) ('net', 2, 7) x",
     );
     expect(logs.stdout).toContain(
-      "others Schedule(warmup=1.0) rate=0.5 batch_size=4 ('weights', 1.0) (2.0, 0.5, None)",
+      "others Schedule(warmup=1.0) rate=0.5 batch_size=4 home=HttpUrl('https://example.org/') ('weights', 1.0) (2.0, 0.5, None)",
     );
   });
 
@@ -114,7 +114,10 @@ describe("a project's own code", () => {
   test("an editor shows an argument's docstring, and a red line under a misspelt one", () => {
     writeFiles(dir, { "tsconfig.json": JSON.stringify({ compilerOptions: typeOptions(), files: [] }) });
     const project = new Project({ tsConfigFilePath: join(dir, "tsconfig.json") });
-    const text = recipeOf(`{ a: py.Net({ width: 1, activation: "RELU" }), b: py.Net({ widht: 1 }) }`);
+    const text = recipeOf(`{
+      fine: py.stack({ _args_: [py.Net({ width: 1, activation: "RELU" }), py.nothing({ _partial_: true })] }),
+      wrong: py.Net({ widht: 1 }),
+    }`);
     const file = project.createSourceFile(join(dir, "recipes/editing.ts"), text).getFilePath();
     project.addSourceFileAtPath(join(dir, "recipes/bindings.ts"));
     const service = project.getLanguageService().compilerObject;

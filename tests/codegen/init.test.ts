@@ -35,7 +35,7 @@ test("a project that has recipes gets only this machine's paths again", () => {
 
 test("a Hydra program's decorator names its tree, and the trainer's nodes become the launcher's", async () => {
   const dir = folder(tree);
-  initProject(dir, { script: join(dir, "src/train.py") });
+  initProject(dir, { script: "src/train.py" });
   initProject(dir, { module: "eval" });
   expect(compile(await load(dir, "train"))).toMatchObject({
     task: { kind: "hydra", script: "src/train.py", config_name: "train" },
@@ -46,7 +46,7 @@ test("a Hydra program's decorator names its tree, and the trainer's nodes become
 
 test("a tree without a program can be planned, with its own resolvers named", async () => {
   const dir = folder(tree);
-  expect(initProject(dir, { config: join(dir, "configs/train.yaml") }).next).toMatch(/^plan train/);
+  expect(initProject(dir, { config: "configs/train.yaml" }).next).toMatch(/^plan train/);
   expect(read(dir, "recipes/train.ts")).toContain('resolvers: ["halve"]');
   expect(compile(await load(dir, "train"))).toMatchObject({ task: null, config: { half: "${halve:4}" } });
 });
@@ -60,7 +60,6 @@ test.each([
 ])("%j is refused, and nothing is written", (app, message) => {
   const dir = folder({ ...tree, "broken.yaml": "defaults: [absent]", "recipes/train.ts": "// mine" });
   const before = readdirSync(dir, { recursive: true });
-  const paths = Object.fromEntries(Object.entries(app).map(([key, path]) => [key, join(dir, path)]));
-  expect(refusal(() => initProject(dir, paths))).toContain(message);
+  expect(refusal(() => initProject(dir, app))).toContain(message);
   expect(readdirSync(dir, { recursive: true })).toEqual(before);
 });

@@ -15,7 +15,7 @@ const LIMITS: Record<Limit, string> = {
 };
 
 /** The source of a signature's zod schema. The helpers that it needs are added to `used`. */
-export function schemaText({ parameters, open, partial }: Signature, used: Set<Helper>): string {
+export function schemaText({ parameters, unnamed, open, partial }: Signature, used: Set<Helper>): string {
   const use = (helper: Helper): string => {
     used.add(helper);
     return helper;
@@ -70,6 +70,11 @@ export function schemaText({ parameters, open, partial }: Signature, used: Set<H
   const [first, ...rest] = parameters;
   const given = partial && first ? [{ ...first, required: false }, ...rest] : parameters;
   const fields = given.map(fieldText);
+  if (unnamed.length > 0) {
+    fields.push(`${docComment(`By position: \`${unnamed.join(", ")}\`.`)}_args_: z.array(z.unknown()).optional()`);
+  }
+  // The type of an object with no keys would refuse this one too.
+  if (fields.length === 0) fields.push("_partial_: z.boolean().optional()");
   if (partial) {
     const doc = `Python gets a function that still needs \`${first?.name}\`. Set it to false to pass that to \`instantiate\`.`;
     fields.push(`${docComment(doc)}_partial_: z.boolean().default(true)`);

@@ -9,6 +9,8 @@ export interface Signature {
   target: string;
   doc: string;
   parameters: Parameter[];
+  /** The arguments that can only be passed by position, such as `*layers`. */
+  unnamed: string[];
   /** Whether it may take other names too, through `**kwargs` that could not be followed. */
   open: boolean;
   /** Whether its first argument exists only in the job, as an optimizer's `params` do. */

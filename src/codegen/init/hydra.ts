@@ -7,7 +7,7 @@ import { hydraRecipe } from "../../plan/hydra-recipe.ts";
 import { definitionOf, recipeFrom } from "../../plan/recipe.ts";
 import { bracketed, docComment, scalarText } from "../source-text.ts";
 
-/** An existing Hydra application. Paths are as the user typed them. */
+/** An existing Hydra application. Paths start at the current folder, or else at the project. */
 export interface HydraApp {
   /** The primary file or its folder. Without it, the program's `@hydra.main` says where it is. */
   config?: string;
@@ -19,9 +19,11 @@ export interface HydraApp {
 /** The recipe of a Hydra application in `project`. A tree that cannot be composed is refused. */
 export function hydraRecipeFile(project: string, app: HydraApp): { files: Record<string, string>; next: string } {
   const { module } = app;
-  const script = app.script === undefined ? undefined : within(project, app.script);
+  const found = (path?: string) => (path === undefined || existsSync(path) ? path : resolve(project, path));
+  const scriptFile = found(app.script);
+  const script = scriptFile && within(project, scriptFile);
   const program = script ? join(project, script) : module && moduleFile(project, module);
-  const config = within(project, primaryFile(app.config, program));
+  const config = within(project, primaryFile(found(app.config), program));
   const runs = script ?? module;
   const name = app.name ?? (script ? basename(script, ".py") : (module?.split(".").at(-1) ?? stem(config)));
   if (/^\.|\/|^$/.test(name)) throw new UsageError(`${name} cannot be a recipe's name. Give another with --name.`);

@@ -17,6 +17,13 @@ from recipe_worker.signatures.source import evaluate, keyword_use
 
 UNSET: Any = object()
 
+# From 3.14 an annotation is evaluated when it is read, which fails on a name imported only for type checkers.
+_AS_WRITTEN: dict[str, Any] = {}
+if sys.version_info >= (3, 14):
+    import annotationlib
+
+    _AS_WRITTEN = {"annotation_format": annotationlib.Format.FORWARDREF}
+
 
 @dataclass
 class Argument:
@@ -35,6 +42,8 @@ class Arguments:
     named: dict[str, Argument] = field(default_factory=dict)
     open: bool = False
     """Whether it may take names other than these."""
+    unnamed: list[str] = field(default_factory=list)
+    """Those that can only be passed by position."""
 
 
 def arguments_of(target: Any, seen: tuple[Any, ...] = ()) -> Arguments:
@@ -47,7 +56,7 @@ def arguments_of(target: Any, seen: tuple[Any, ...] = ()) -> Arguments:
         found = _of_typed_dict(target)
     else:
         found = _of_method(target, "__init__", target.__mro__, seen)
-    if not found.named and inspect.isfunction(target.__new__):
+    if not found.named and not found.unnamed and inspect.isfunction(target.__new__):
         found = _of_method(target, "__new__", target.__mro__, seen)
     if dataclasses.is_dataclass(target):
         _add_field_details(target, found)
@@ -82,8 +91,8 @@ def _of_function(
     if function in seen:
         return Arguments()
     try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError, NameError):
+        parameters = list(inspect.signature(function, **_AS_WRITTEN).parameters.values())
+    except (TypeError, ValueError):
         return Arguments(open=True)
     module = getattr(owner or inspect.unwrap(function), "__module__", "")
     found = Arguments()
@@ -101,6 +110,8 @@ def _of_function(
                 UNSET if one is Parameter.empty else one for one in (parameter.annotation, parameter.default)
             )
             found.named[name] = Argument(name, annotation, module, default, default is UNSET, position=place)
+        elif position >= 0 or kind is Parameter.VAR_POSITIONAL:
+            found.unnamed.append(f"*{name}" if kind is Parameter.VAR_POSITIONAL else name)
     _add_docs(found, function)
     return found
 
@@ -185,9 +196,12 @@ def _add_field_details(cls: Any, found: Arguments) -> None:
         argument = found.named.get(declared.name)
         if argument is None:
             continue
-        owner = next((base for base in cls.__mro__ if declared.name in inspect.get_annotations(base)), cls)
+        # A subclass inherits the field's object, so the last class to hold that one declared it.
+        holders = [
+            base for base in cls.__mro__ if getattr(base, "__dataclass_fields__", {}).get(declared.name) is declared
+        ]
         if argument.annotation == declared.type:
-            argument.module = owner.__module__
+            argument.module = holders[-1].__module__
         argument.doc = argument.doc or " ".join(str(declared.metadata.get("help", "")).split())
         if declared.default_factory is not dataclasses.MISSING:
             argument.default = UNSET

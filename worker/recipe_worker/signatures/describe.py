@@ -30,6 +30,8 @@ _SCALARS: dict[Any, list[str]] = {
 }
 _LISTS = (list, tuple, set, frozenset, abc.Iterable, abc.Collection, abc.Sequence, abc.MutableSequence, abc.Set)
 _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
+# The modules whose classes pydantic makes from text or numbers.
+_PARSED = ("pydantic", "pydantic_core", "datetime", "decimal", "uuid", "re", "ipaddress")
 _LIMITS = ("ge", "gt", "le", "lt", "multiple_of", "min_length", "max_length")
 
 
@@ -41,6 +43,7 @@ def describe(name: str, target: Any) -> dict[str, Any]:
         "target": name,
         "doc": summary(target) or (summary(constructor) if inspect.isfunction(constructor) else ""),
         "parameters": [_parameter(argument, (target,)) for argument in found.named.values()],
+        "unnamed": found.unnamed,
         "open": found.open,
         "partial": first is not None and _exists_only_in_the_job(first),
     }
@@ -112,7 +115,9 @@ def _shapes(annotation: Any, module: str, within: tuple[Any, ...]) -> list[Shape
         return [{"kind": "null"}]
     if isinstance(annotation, str):
         return shapes(evaluate(annotation, module))
-    for wrapped in ("__forward_arg__", "__supertype__", "__value__", "__bound__"):
+    if isinstance(annotation, typing.ForwardRef):
+        return shapes(evaluate(annotation.__forward_arg__, module, getattr(annotation, "__extra_names__", None)))
+    for wrapped in ("__supertype__", "__value__", "__bound__"):
         if not inspect.isclass(annotation) and getattr(annotation, wrapped, None) is not None:
             return shapes(getattr(annotation, wrapped))
     if isinstance(annotation, dataclasses.InitVar):
@@ -148,6 +153,8 @@ def _shapes_of_class(cls: Any, within: tuple[Any, ...]) -> list[Shape]:
             parameters = [_parameter(argument, within) for argument in found.named.values()]
             target = f"{cls.__module__}.{cls.__qualname__}" if is_record else None
             return [{"kind": "section", "target": target, "parameters": parameters}]
+    if cls.__module__.partition(".")[0] in _PARSED and any(hasattr(outer, "__pydantic_fields__") for outer in within):
+        return [{"kind": "any"}]
     # PyTorch takes a device's name wherever it takes a device.
     is_text = issubclass(cls, os.PathLike | str) or (cls.__module__, cls.__name__) == ("torch", "device")
     return [{"kind": "text"}, {"kind": "object"}] if is_text else [{"kind": "object"}]

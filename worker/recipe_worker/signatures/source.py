@@ -46,9 +46,9 @@ def keyword_use(function: Any, kwargs: str) -> KeywordUse:
     return use
 
 
-def evaluate(annotation: str, module: str) -> Any:
+def evaluate(annotation: str, module: str, known: dict[str, Any] | None = None) -> Any:
     """An annotation that was left as text. `Any` if it names something that cannot be found."""
-    extra: dict[str, Any] = {}
+    extra = dict(known or {})
     namespace = vars(sys.modules[module]) if module in sys.modules else {}
     while True:
         try:
