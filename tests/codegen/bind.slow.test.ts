@@ -131,7 +131,7 @@ describe("keeping builders in step with Python", () => {
   const source = (args) => `def make(${args}):\n    pass\n`;
 
   test("--check finds its files itself, ignores formatting, writes nothing and names what moved", async () => {
-    const dir = folder({ "recipe.yaml": "", "a.py": source("size: int = 1, old: str = ''"), "b.py": source("") });
+    const dir = folder({ "recipe.yaml": "", "a.py": source("size: str = '1/2', old: str = ''"), "b.py": source("") });
     await recipe(dir, ["bind", "a.make", "--to", "lib/py.ts"]);
     const file = join(dir, "lib/py.ts");
     const renamed = readFileSync(file, "utf8").replace("const make", "const makeA");
@@ -140,7 +140,7 @@ describe("keeping builders in step with Python", () => {
     writeFileSync(file, `\uFEFF${formatted.replaceAll("\n", "\r\n")}`);
     expect(await recipe(dir, ["bind", "--check"])).toMatchObject({ exitCode: 0 });
 
-    writeFiles(dir, { "a.py": source("size: int = 2, new: str = ''") });
+    writeFiles(dir, { "a.py": source("size: str = '1:2', new: str = ''") });
     const stale = await recipe(join(dir, "lib"), ["bind", "--check"]);
     expect(stale.stdout).toContain("a.make: added new; removed old; changed size");
     expect(stale.exitCode).toBe(1);

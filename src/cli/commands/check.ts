@@ -39,7 +39,7 @@ async function settingsProblems(): Promise<Finding[]> {
     return [];
   } catch (error) {
     if (!isRecipeError(error)) throw error;
-    return findingsOf(error, { file: "recipe.yaml", line: 1 }, []);
+    return findingsOf(error, { file: "recipe.yaml", line: 1 }, []).sort((a, b) => a.line - b.line);
   }
 }
 

@@ -52,9 +52,12 @@ function parse(text: string): SourceFile {
   return new Project({ useInMemoryFileSystem: true, skipLoadingLibFiles: true }).createSourceFile("bindings.ts", text);
 }
 
-/** A node's words and comments, without its layout, quotes and punctuation. */
+/** A node's text and comments, without what formatters disagree on: layout, quotes, semicolons and last commas. */
 function essence(node: Node): string {
-  return (node.getFullText().match(/[\p{L}\p{N}_]+(?:\.\d+)?|-(?=\d)/gu) ?? []).join(" ");
+  return node
+    .getFullText()
+    .replace(/[\s"';*\\]/g, "")
+    .replace(/,(?=[)\]}])/g, "");
 }
 
 /** The last part of the dotted name, or as many parts as make it unique. A method keeps its class. */
