@@ -57,7 +57,7 @@ export interface Group {
 }
 
 /** The terminal, which this folder never writes to itself. */
-export interface Console {
+export interface Terminal {
   notice(message: string): void;
   line(stream: "stdout" | "stderr", text: string): void;
 }

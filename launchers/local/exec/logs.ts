@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { messageOf } from "../../../src/config/errors.ts";
 import type { Output } from "../workers.ts";
-import type { Console, Job, Streams } from "./job.ts";
+import type { Job, Streams, Terminal } from "./job.ts";
 
 type Stream = "stdout" | "stderr";
 const BITS = { stdout: 1, stderr: 2 };
@@ -18,14 +18,14 @@ export class Logs {
 
   constructor(
     private readonly job: Job,
-    private readonly console: Console,
+    private readonly terminal: Terminal,
   ) {
     const { dir, redirects, tee } = job.logs;
     const named = dir && dir !== devNull ? resolve(dir) : undefined;
     if (named) mkdirSync(named, { recursive: true });
     this.dir = mkdtempSync(join(named ?? tmpdir(), `${named ? "" : "recipe-exec-"}${job.id.replaceAll("/", "_")}_`));
     this.#scratch = dir === devNull || (!named && !redirects && !tee);
-    if (!named && !this.#scratch) console.notice(`The logs are in ${this.dir}`);
+    if (!named && !this.#scratch) terminal.notice(`The logs are in ${this.dir}`);
   }
 
   /** The file to which PyTorch's `@record` writes a worker's exception. */
@@ -50,12 +50,12 @@ export class Logs {
     const prefix = logs.prefix.replace(/\$\{(\w+)\}|\$(\w+)/g, (text, a, b) => String(macros[a ?? b] ?? text));
     const path = logs.dir === devNull ? devNull : this.#file(attempt, localRank, `${stream}.log`);
     const file = createWriteStream(path).on("error", (error) => {
-      this.console.notice(`warning: ${path} is cut short: ${messageOf(error)}`);
+      this.terminal.notice(`warning: ${path} is cut short: ${messageOf(error)}`);
       source.resume();
     });
     source.pipe(file);
     const lines = createInterface({ input: source, crlfDelay: Number.POSITIVE_INFINITY });
-    lines.on("line", (line) => this.console.line(stream, prefix + line));
+    lines.on("line", (line) => this.terminal.line(stream, prefix + line));
     return new Promise((resolve) => lines.once("close", resolve));
   }
 

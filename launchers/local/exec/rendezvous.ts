@@ -6,15 +6,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, EnvironmentError, messageOf, UsageError } from "../../../src/config/errors.ts";
 import { reservePort } from "../port.ts";
 import { Hub } from "./hub.ts";
-import type { Console, Group, Job, Meeting, Outcome, Place } from "./job.ts";
+import type { Group, Job, Meeting, Outcome, Place, Terminal } from "./job.ts";
 import { Link } from "./link.ts";
 
 const RETRY_MILLISECONDS = 100;
 const NOTICE_MILLISECONDS = 10_000;
 
 /** The group of a job with several nodes. Node 0's launcher listens at the meeting place, and all connect to it. */
-export function meet(job: Job, meeting: Meeting, console: Console): Group {
-  return new Rendezvous(job, meeting, console);
+export function meet(job: Job, meeting: Meeting, terminal: Terminal): Group {
+  return new Rendezvous(job, meeting, terminal);
 }
 
 class Rendezvous implements Group {
@@ -29,7 +29,7 @@ class Rendezvous implements Group {
   constructor(
     private readonly job: Job,
     private readonly meeting: Meeting,
-    private readonly console: Console,
+    private readonly terminal: Terminal,
   ) {
     this.#where = `${meeting.host.includes(":") ? `[${meeting.host}]` : meeting.host}:${meeting.port}`;
   }
@@ -37,7 +37,7 @@ class Rendezvous implements Group {
   async begin(): Promise<Place | undefined> {
     if (this.#begun) return this.#awaitStart();
     const { host, port, timeoutSeconds } = this.meeting;
-    const notice = () => this.console.notice(`Waiting for the other nodes at ${this.#where}: ${this.#progress}.`);
+    const notice = () => this.terminal.notice(`Waiting for the other nodes at ${this.#where}: ${this.#progress}.`);
     const timers = [setTimeout(notice, NOTICE_MILLISECONDS), setTimeout(() => this.leave(), timeoutSeconds * 1000)];
     try {
       for (; !this.#left; await sleep(RETRY_MILLISECONDS)) {

@@ -3,22 +3,22 @@ import { RecipeError } from "../../../src/config/errors.ts";
 import { reservePort } from "../port.ts";
 import type { WorkersExit } from "../workers.ts";
 import { startAttempt } from "./attempt.ts";
-import type { Console, Group, Job, Outcome } from "./job.ts";
+import type { Group, Job, Outcome, Terminal } from "./job.ts";
 import { Logs } from "./logs.ts";
 import { exitCodeOf, SignalRelay } from "./signals.ts";
 
 /** Runs a job's workers on this node, with restarts. Returns the exit code, or throws a failure that carries it. */
-export async function runJob(job: Job, console: Console): Promise<number> {
-  const logs = new Logs(job, console);
-  const signals = new SignalRelay(job, console);
-  const group = job.meeting ? (await import("./rendezvous.ts")).meet(job, job.meeting, console) : await alone(job);
+export async function runJob(job: Job, terminal: Terminal): Promise<number> {
+  const logs = new Logs(job, terminal);
+  const signals = new SignalRelay(job, terminal);
+  const group = job.meeting ? (await import("./rendezvous.ts")).meet(job, job.meeting, terminal) : await alone(job);
   try {
     let failure: RecipeError | undefined;
     for (let attempt = 0; attempt <= job.maxRestarts; attempt++) {
       const place = await Promise.race([signals.stopped, group.begin()]);
       if (signals.stop) return exitCodeOf(signals.stop);
       if (!place) break;
-      if (failure) console.notice(`${failure.message}\nRestart ${attempt} of ${job.maxRestarts}.`);
+      if (failure) terminal.notice(`${failure.message}\nRestart ${attempt} of ${job.maxRestarts}.`);
 
       const { workers, drained } = startAttempt(job, place, attempt, logs);
       signals.workers = workers;

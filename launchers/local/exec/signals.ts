@@ -1,6 +1,6 @@
 import { constants } from "node:os";
 import type { Workers } from "../workers.ts";
-import type { Console, Job } from "./job.ts";
+import type { Job, Terminal } from "./job.ts";
 
 export const FORWARDED_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
 type Signal = (typeof FORWARDED_SIGNALS)[number];
@@ -19,7 +19,7 @@ export class SignalRelay {
 
   constructor(
     private readonly job: Job,
-    private readonly console: Console,
+    private readonly terminal: Terminal,
   ) {
     this.stopped = new Promise((resolve) => {
       this.#onStop = resolve;
@@ -42,7 +42,7 @@ export class SignalRelay {
     workers?.warn(signal, whom, job.graceSeconds);
     if (!ends) return;
     const hint = signal === "SIGINT" ? " Ctrl-C again kills them." : "";
-    if (workers) this.console.notice(`${signal}: the workers have ${job.graceSeconds} s to end.${hint}`);
+    if (workers) this.terminal.notice(`${signal}: the workers have ${job.graceSeconds} s to end.${hint}`);
     workers?.killAfter(job.graceSeconds);
     this.stop ??= signal;
     this.#onStop(undefined);

@@ -16,7 +16,7 @@ const MOST_METRICS = 24;
 /** One chart for each metric that any of the runs reported, and the names of those that found no room. */
 export function chartsOf(runs: readonly Iterable<RunEvent>[]): { charts: Chart[]; omitted: string[] } {
   // A bucket for each pixel of a wide chart, but fewer in a large sweep, whose file must stay quick to open.
-  const buckets = Math.max(32, Math.min(2048, Math.floor(40_000 / runs.length)));
+  const buckets = Math.max(32, Math.min(2048, Math.floor(16_000 / runs.length)));
   const charts = new Map(LEADING.map((title): [string, Chart] => [title, { title, lines: [] }]));
   const omitted = new Set<string>();
   for (const [run, events] of runs.entries()) {
