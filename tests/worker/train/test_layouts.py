@@ -86,11 +86,10 @@ def test_a_layout_trains_as_one_process_does(run, alone, model, ranks, layout):
     assert len(list(divided.checkpoint().glob("weights/*.distcp"))) == 2 * ranks
 
 
-@pytest.mark.parametrize(("model", "ranks", "layout"), [("qwen2", 1, ""), ("llama", 2, SPLIT)])
-def test_a_compiled_layout_trains_as_one_uncompiled_process_does(run, alone, model, ranks, layout):
-    recipe, keys = MODELS[model]
-    compiled = run(BASE, keys, parallel(layout), "trainer.compile=true", recipe=recipe)
-    assert_same_training(compiled.attempt(ranks=ranks, fault=trace_only), alone(model), within=1e-5)
+def test_a_compiled_layout_trains_as_one_uncompiled_process_does(run, alone):
+    recipe, keys = MODELS["moe"]
+    compiled = run(BASE, keys, parallel(SPLIT), "trainer.compile=true", recipe=recipe)
+    assert_same_training(compiled.attempt(ranks=2, fault=trace_only), alone("moe"), within=1e-5)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import pytest
 import torch
-from train_faults import overflow_in_step, share_one_gpu
+from train_faults import overflow_in_step, share_one_gpu, trace_only
 from train_rig import Run, assert_same_training
 
 from recipe_worker.train.optimizer import CosineSchedule
@@ -84,3 +84,12 @@ def test_an_overflow_on_one_rank_skips_the_step_on_all_and_the_scale_is_saved(ru
 def test_compiled_training_stays_close_to_fp32(run, plain, device, keys):
     compiled = run(THREE_CLIPPED_STEPS, keys, "trainer.compile=true", device=device).attempt()
     assert compiled.history() == {key: pytest.approx(row, rel=0.01) for key, row in plain(device).history().items()}
+
+
+def test_the_compiled_half_precision_pass_gives_each_parameter_its_gradient(run):
+    keys = "trainer.max_iter=1 model.num_layers=1 model.tie_embeddings=true"
+    exact = run(keys, recipe="tiny_qwen2").attempt().tensors()
+    half = run(keys, "trainer.precision=fp16 trainer.compile=true", recipe="tiny_qwen2").attempt(fault=trace_only)
+    for key, moment in half.tensors().items():
+        if key.startswith("optimizer.exp_avg."):
+            assert (moment - exact[key]).norm() < 0.01 * exact[key].norm(), key

@@ -77,6 +77,14 @@ class _Accumulating(torch.autograd.Function):
         return grads[0] @ weight, None, None
 
 
-@torch.library.custom_op("recipe::add_product", mutates_args=["total"], device_types="cuda")
+@torch.library.custom_op("recipe::add_product", mutates_args=["total"])
 def _add_product(total: Tensor, grad: Tensor, x: Tensor) -> None:
-    torch.addmm(total, grad.T, x, out_dtype=torch.float32, out=total)
+    if on_recent_gpu(total):
+        torch.addmm(total, grad.T, x, out_dtype=torch.float32, out=total)
+    else:
+        total += grad.T @ x
+
+
+def on_recent_gpu(x: Tensor) -> bool:
+    """Ampere or later, which has kernels for bf16 and for grouped attention heads."""
+    return x.is_cuda and torch.cuda.get_device_capability(x.device) >= (8, 0)

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from recipe_worker.train.config import DTYPES, ModelConfig
 from recipe_worker.train.experts import MixtureOfExperts
-from recipe_worker.train.layers import Embedding, Linear, RMSNorm, project
+from recipe_worker.train.layers import Embedding, Linear, RMSNorm, on_recent_gpu, project
 
 Rotation = tuple[Tensor, Tensor]
 
@@ -102,7 +102,7 @@ class FeedForward(nn.Module):
 
 
 def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    if q.is_cuda and (q.dtype == torch.float32 or torch.cuda.get_device_capability(q.device) < (8, 0)):
+    if q.is_cuda and (q.dtype == torch.float32 or not on_recent_gpu(q)):
         # No fused kernel takes grouped heads here, and the fallback would hold every attention weight.
         k, v = one_per_query_head(k, q), one_per_query_head(v, q)
     return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=k.shape != q.shape)

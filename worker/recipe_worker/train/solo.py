@@ -25,7 +25,7 @@ class SoloPasses:
         self._copies: list[Tensor] = [] if self._working is model else list(self._working.parameters())
         for master in self._masters:
             master.grad = torch.zeros_like(master)
-        if self._copies and loss_scale.is_cuda:
+        if self._copies:
             _accumulate_in_products(model, self._working)
         self._grads: list[Any] = [master.grad for master in self._masters]
         self._loss_scale, self._weight = loss_scale, torch.empty_like(loss_scale)
@@ -67,12 +67,13 @@ class SoloPasses:
 
 
 def _accumulate_in_products(model: Decoder, working: Decoder) -> None:
+    """Points the working copy's layers at the model's gradients. Queries, keys and values share one product."""
     for master, module in zip(model.modules(), working.modules(), strict=True):
         if isinstance(master, Linear) and isinstance(module, Linear):
             module.total_grad = master.weight.grad
     for master_block, block in zip(model.blocks, working.blocks, strict=True):
         attention = master_block.self_attn
-        weights = [layer.weight for layer in (attention.q_proj, attention.k_proj, attention.v_proj)]
+        weights: list[Tensor] = [layer.weight for layer in (attention.q_proj, attention.k_proj, attention.v_proj)]
         total = torch.zeros_like(torch.cat(weights))
         for weight, grad in zip(weights, total.split([len(weight) for weight in weights]), strict=True):
             weight.grad = grad

@@ -53,6 +53,8 @@ class Layout:
 
     def _split_experts(self, mixture: MixtureOfExperts) -> None:
         mixture.group = self._exchange
+        # Compiled by PyTorch 2.11, routing across ranks gives wrong results. Its sizes change with each batch anyway.
+        mixture.forward = torch.compiler.disable(mixture.forward)  # type: ignore[method-assign]
         split = {axis: Shard(dim) for dim, axis in enumerate(("ep", "etp")) if self._experts[axis].size() > 1}
         if split:
             distribute(mixture.experts, self._experts[tuple(split)], list(split.values()))
