@@ -36,6 +36,7 @@ function partitionProblems(options: Options, partition: Record<string, string>, 
   const { PartitionName: name, MaxTime = "", MinNodes, MaxNodes, TotalNodes, State } = partition;
   const qosRow = survey.qos.text.split("\n").find((row) => row.startsWith(`${options.qos}|`));
   const [, flags = "", maxWall = ""] = qosRow?.split("|") ?? [];
+  const enforced = /^AccountingStorageEnforce\s*=.*limits/m.test(survey.config.text);
   const nodes = Number(options.nodes);
   const seconds = slurmSeconds(String(options.time)) ?? 0;
   const timeLimit = (limit: string, of: string): string | false =>
@@ -44,13 +45,21 @@ function partitionProblems(options: Options, partition: Record<string, string>, 
   const most = Math.min(Number(TotalNodes), (!flags.includes("PartitionMaxNodes") && Number(MaxNodes)) || nodes);
   return [
     !flags.includes("PartitionTimeLimit") && timeLimit(MaxTime, `the partition ${name}`),
-    timeLimit(maxWall, `the QOS ${options.qos}`),
+    enforced && timeLimit(maxWall, `the QOS ${options.qos}`),
+    enforced && timeLimit(accountWall(options, survey), "your account"),
     nodes > most && `launcher.nodes is ${nodes}, and the partition ${name} allows at most ${most}.`,
     nodes < Number(MinNodes) &&
       !flags.includes("PartitionMinNodes") &&
       `launcher.nodes is ${nodes}, and the partition ${name} wants at least ${MinNodes}.`,
     (State === "INACTIVE" || State === "DRAIN") && `The partition ${name} takes no jobs: its state is ${State}.`,
   ].filter((problem) => problem !== false);
+}
+
+/** The time limit of the user's account, where that is certain: any QOS with a limit of its own may replace it. */
+function accountWall({ account }: Options, { associations, qos }: Survey): string {
+  const rows = associations.text.split("\n").map((row) => row.split("|"));
+  const walls = new Set(rows.filter(([name]) => account === undefined || name === account).map(([, wall]) => wall));
+  return walls.size === 1 && !/\|[\d:-]+$/m.test(qos.text) ? ([...walls][0] ?? "") : "";
 }
 
 /** Every task of an array counts as a job. */

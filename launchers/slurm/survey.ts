@@ -36,6 +36,8 @@ export interface Survey {
   nodesInService: Answer;
   /** Rows of `NAME|FLAGS|MAXWALL`. */
   qos: Answer;
+  /** Rows of `ACCOUNT|MAXWALL`, for this user. */
+  associations: Answer;
   /** How many jobs count against MaxJobCount. */
   jobCount: number;
   /** The versions of Python and, if it has it, of PyTorch. */
@@ -79,6 +81,7 @@ export async function survey(
     "send_result partitions scontrol --oneliner --all show partition",
     "send_result nodes sinfo --noheader --all --format='%R %A'",
     "send_result qos timeout 10 sacctmgr -nP show qos format=name,flags,maxwall",
+    'send_result associations timeout 10 sacctmgr -nP show associations user="$(id -un)" format=account,maxwall',
     'unset "${!SQUEUE_@}"; send_text jobs "$(squeue --noheader --array --states=all --format=%A | wc -l)"',
     ...pythons.map((python) => `send_result python ${shellPath(python)} -c ${shellQuote(PYTHON_PROBE)}`),
     ...paths.map((path, index) => `[[ -e ${shellPath(path)} ]] || send_text "missing ${index}" ''`),
@@ -105,6 +108,7 @@ export async function survey(
     partitions: answer("partitions"),
     nodesInService: answer("nodes"),
     qos: answer("qos"),
+    associations: answer("associations"),
     jobCount: Number(answer("jobs").text),
     pythons: new Map(answers("python").map((found, index) => [pythons[index] as string, found])),
     missingPaths: new Set(all("missing").map(({ label }) => paths[Number(label[1])] as string)),

@@ -181,7 +181,7 @@ describe("on a cluster with accounting", () => {
 
   test.concurrent.each([
     [["-m", "steps=range(6)"], "AssocMaxSubmitJobLimit"],
-    [["launcher.time=3h"], "AssocMaxWallDurationPerJobLimit"],
+    [["launcher.time=3h"], "your account allows at most 02:00:00"],
   ])("the pre-flight refuses %j for the user's own limits", async (args, reason) => {
     const lab = project(cluster);
     expect(await lab.run("job", [...args, "--detach"])).toMatchObject({
