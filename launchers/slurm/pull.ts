@@ -1,6 +1,5 @@
 import { mkdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import picomatch from "picomatch";
 import { extract } from "tar";
 import { UsageError } from "../../src/config/errors.ts";
@@ -75,12 +74,18 @@ async function download(
 ): Promise<void> {
   const draft = run.path(`.pull-${process.pid}`);
   const total = formatBytes(files.reduce((sum, { size }) => sum + size, 0));
-  async function* withProgress(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  async function unpack(chunks: AsyncIterable<Buffer>): Promise<void> {
+    rmSync(draft, { recursive: true, force: true });
+    mkdirSync(draft);
+    const unpacker = extract({ cwd: draft, sync: true, strict: true, preserveOwner: false });
+    let failure: Error | undefined;
+    unpacker.on("error", (error) => (failure ??= error));
     let received = 0;
     for await (const chunk of chunks) {
+      unpacker.write(chunk);
+      if (failure) throw failure;
       received += chunk.length;
       dialog.progress(`Pulling ${run.id}: ${formatBytes(received)} of ${total}`);
-      yield chunk;
     }
   }
   try {
@@ -88,11 +93,7 @@ async function download(
     const script = `cd ${shellPath(dir)} && { tar -cf - --hard-dereference --null -T - || (($? == 1)); }`;
     await connection.output("read the run's files", script, {
       input: () => [Buffer.from(files.map(({ path }) => `./${path}\0`).join(""))],
-      async output(chunks) {
-        rmSync(draft, { recursive: true, force: true });
-        mkdirSync(draft);
-        await pipeline(withProgress(chunks), extract({ cwd: draft, sync: true, strict: true, preserveOwner: false }));
-      },
+      output: unpack,
     });
     for (const { path } of files) {
       mkdirSync(dirname(run.path(path)), { recursive: true });
