@@ -1,7 +1,7 @@
 // Bundles the command and the library. Start-up time decides the settings: see docs/architecture.md.
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { build } from "esbuild";
 import { root } from "./shell.mjs";
 
@@ -30,10 +30,26 @@ const withoutExternal = {
   },
 };
 
+/** `import text from "./page.ts?bundled"` gives a script for a web page, with all that it imports. */
+const browserScripts = {
+  name: "browser-scripts",
+  setup(bundler) {
+    bundler.onResolve({ filter: /\?bundled$/ }, ({ path, resolveDir }) => ({
+      path: relative(root, join(resolveDir, path.replace("?bundled", ""))),
+      namespace: "browser",
+    }));
+    bundler.onLoad({ filter: /./, namespace: "browser" }, async ({ path }) => {
+      const page = { platform: "browser", target: "es2022", banner: {}, plugins: [], write: false };
+      const [{ text }] = await bundle({ entryPoints: [path], ...page });
+      return { contents: text, loader: "text" };
+    });
+  },
+};
+
 const bundledPackages = new Set();
 
 async function bundle(options) {
-  const { metafile } = await build({
+  const { metafile, outputFiles } = await build({
     absWorkingDir: root,
     bundle: true,
     minify: true,
@@ -42,7 +58,7 @@ async function bundle(options) {
     platform: "node",
     target: "node20",
     external,
-    plugins: [englishOnly],
+    plugins: [englishOnly, browserScripts],
     // Bundled CommonJS dependencies call require() for Node's own modules.
     banner: { js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);' },
     define: { __filename: "import.meta.url" },
@@ -53,6 +69,7 @@ async function bundle(options) {
     const folder = /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0];
     if (folder) bundledPackages.add(folder);
   }
+  return outputFiles;
 }
 
 function licenceOf(folder) {

@@ -1,11 +1,10 @@
-import chartLibrary from "uplot/dist/uPlot.iife.min.js" with { type: "text" };
 import chartStyle from "uplot/dist/uPlot.min.css" with { type: "text" };
 import type { Plan } from "../../../schemas/plan.ts";
 import type { Status } from "../../../schemas/run.ts";
 import type { RunFolder } from "../../runs/folder.ts";
 import { eventsOf } from "../../runs/history.ts";
 import { countStates, formatMetric, formatStep } from "../status-view.ts";
-import script from "./browser.js" with { type: "text" };
+import script from "./browser/draw.ts?bundled";
 import { type Chart, chartsOf } from "./charts.ts";
 import { html, Markup } from "./html.ts";
 import style from "./page.css" with { type: "text" };
@@ -55,7 +54,6 @@ ${chartsSection(charts, omitted, rows)}
 ${rows.length > 1 ? settingsSection(rows) : overridesSection(rows[0] as Row)}
 ${verdictsSection(rows)}
 <script id="data" type="application/json">${new Markup(data)}</script>
-<script>${new Markup(chartLibrary)}</script>
 <script type="module">${new Markup(script)}</script>
 </body>
 </html>

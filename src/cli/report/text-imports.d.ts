@@ -3,11 +3,7 @@ declare module "*.css" {
   const text: string;
   export default text;
 }
-declare module "*.min.js" {
-  const text: string;
-  export default text;
-}
-declare module "*/browser.js" {
+declare module "*?bundled" {
   const text: string;
   export default text;
 }
