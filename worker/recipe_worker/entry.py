@@ -38,8 +38,8 @@ def main(arguments: list[str]) -> int:
         try:
             run_task(job)
         except SystemExit as exit:
-            if isinstance(exit.code, str):
-                raise UserError(exit.code) from None
+            if not isinstance(exit.code, int | None):
+                raise UserError(str(exit.code)) from None
             if exit.code:
                 raise
         # A child that the program forked may come back this way too.

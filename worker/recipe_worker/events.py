@@ -16,6 +16,8 @@ from recipe_worker.errors import UserError
 # The fields that hold the program's own text, into which a secret may have found its way.
 _FREE_FORM = {"message", "traceback", "value", "metrics", "modules"}
 _MAX_DEPTH = 50
+# A function may return its weights, which have no place in an event.
+_MAX_ARRAY_SIZE = 10_000
 
 
 class EventLog:
@@ -69,22 +71,26 @@ def _append(file: int, line: bytes) -> None:
         raise
 
 
-def _plain(value: Any, redact: Callable[[str], str], depth: int = 0) -> Any:
-    """Whatever a program reports, as JSON can hold it."""
+def _plain(value: Any, redact: Callable[[str], str], within: tuple[int, ...] = ()) -> Any:
+    """Whatever a program reports, as JSON can hold it. `within` has the ids of the containers around it."""
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else {"$float": str(float(value))}
     if isinstance(value, str | os.PathLike):
         return redact(os.fsdecode(value))
-    if depth > _MAX_DEPTH:
+    if id(value) in within or len(within) > _MAX_DEPTH:
         return "..."
+    within = (*within, id(value))
     if isinstance(value, Mapping):
-        return {redact(str(key)): _plain(item, redact, depth + 1) for key, item in value.items()}
+        return {redact(str(key)): _plain(item, redact, within) for key, item in value.items()}
     if isinstance(value, list | tuple | set):
-        return [_plain(item, redact, depth + 1) for item in value]
+        return [_plain(item, redact, within) for item in value]
     if hasattr(value, "tolist") and hasattr(value, "shape"):  # A tensor, an array or a NumPy number.
-        return _plain(value.item() if math.prod(value.shape) == 1 else value.tolist(), redact, depth + 1)
+        size = math.prod(value.shape)
+        if size > _MAX_ARRAY_SIZE:
+            return f"<{type(value).__name__} of shape {list(value.shape)}>"
+        return _plain(value.item() if size == 1 else value.tolist(), redact, within)
     if hasattr(value, "__dataclass_fields__") and not isinstance(value, type):
-        return _plain({name: getattr(value, name) for name in value.__dataclass_fields__}, redact, depth + 1)
+        return _plain({name: getattr(value, name) for name in value.__dataclass_fields__}, redact, within)
     return redact(repr(value))

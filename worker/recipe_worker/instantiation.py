@@ -4,6 +4,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from recipe_worker.errors import UserError
@@ -36,7 +37,7 @@ def locate(name: Any, key: str) -> Any:
         try:
             found = _import(name)
         except _NotFound as error:
-            raise UserError(f"{key}: cannot find {name}: {error}") from None
+            raise UserError(f"{key}: cannot find {name}: {error}{_name_clash(name)}") from None
         except Exception as error:
             raise InstantiationError(f"{key}: importing {name} failed: {_worded(error)}") from error
     if not callable(found):
@@ -107,6 +108,15 @@ def _suggestion(wanted: str, owner: Any) -> str:
     submodules = [module.name for module in pkgutil.iter_modules(getattr(owner, "__path__", []))]
     nearest = difflib.get_close_matches(wanted, [*dir(owner), *submodules], n=1)
     return f". Did you mean {nearest[0]}?" if nearest and owner is not None else ""
+
+
+def _name_clash(name: str) -> str:
+    """A folder such as `code/` or `test/` loses to an installed module of its name, unless it has an `__init__.py`."""
+    top = name.partition(".")[0]
+    own, taken = Path(top).absolute(), getattr(sys.modules.get(top), "__file__", None)
+    if not taken or not own.is_dir() or Path(taken).is_relative_to(own):
+        return ""
+    return f"\n{top} is {taken} here, and not the project's folder {top}/. Give that an __init__.py, or another name"
 
 
 def _as_plain(node: Any) -> Any:

@@ -1,6 +1,7 @@
 """How a training loop tells recipe what it is doing, and learns that it should stop."""
 
 import os
+import reprlib
 from pathlib import Path
 from typing import Any
 
@@ -62,11 +63,16 @@ class Reporter:
         **metrics: Any,
     ) -> None:
         """Reports a finished optimizer step, counting from 1. Numbers may be tensors."""
-        if self._job:
-            _Progress.training, _Progress.step = True, step
-            self._job.report(
-                "step", step=step, loss=loss, lr=lr, grad_norm=grad_norm, tokens_per_s=tokens_per_s, metrics=metrics
-            )
+        if not self._job:
+            return
+        _Progress.training, _Progress.step = True, step
+        if self._job.rank != 0:  # Reading a tensor would make this rank wait for its GPU.
+            return
+        if isinstance(lr, list | tuple) and lr:  # As from `scheduler.get_last_lr()`.
+            lr = lr[0]
+        measures = {"loss": loss, "lr": lr, "grad_norm": grad_norm, "tokens_per_s": tokens_per_s}
+        numbers = {name: _as_number(name, value) for name, value in measures.items()}
+        self._job.report("step", step=step, **numbers, metrics=metrics)
 
     def validation(self, step: int, **metrics: Any) -> None:
         if self._job:
@@ -128,3 +134,11 @@ def finish(job: Job) -> bool:
     # The loop may have run in a process that the task started.
     reasons = [event["reason"] for event in read_events(job.attempt_dir / "events/rank-0.jsonl", "train_end")]
     return bool(reasons) and reasons[-1].startswith("SIG")
+
+
+def _as_number(name: str, value: Any) -> float | None:
+    """Fails at the call, whose traceback shows the line to mend, and not later in whoever reads the event."""
+    try:
+        return None if value is None else float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"{name} must be one number, and is {reprlib.repr(value)}") from None

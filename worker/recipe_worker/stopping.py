@@ -1,5 +1,6 @@
 """Requests to stop, which arrive as signals."""
 
+import atexit
 import os
 import signal
 import sys
@@ -72,4 +73,12 @@ def _hand_back_in_child() -> None:
         signal.signal(signal.SIGTERM, _displaced.get(signal.SIGTERM, signal.SIG_DFL))
 
 
+def _ignore_while_exiting() -> None:
+    """Python drops its handlers as it exits, and Slurm's second TERM would then kill a rank that had saved."""
+    for number in signal.valid_signals():
+        if signal.getsignal(number) is _on_signal:
+            signal.signal(number, signal.SIG_IGN)
+
+
 os.register_at_fork(after_in_child=_hand_back_in_child)
+atexit.register(_ignore_while_exiting)

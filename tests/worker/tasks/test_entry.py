@@ -13,6 +13,36 @@ def test_a_function_gets_the_instantiated_config_and_its_result_is_recorded(run)
     assert run.result == [0.5, "1.0", {"$float": "-inf"}]
 
 
+def test_a_result_that_holds_itself_or_a_large_array_is_recorded_in_short(run):
+    source = """
+        import numpy
+        def main(config):
+            shared = [numpy.ones(2)]
+            result = {"weights": numpy.zeros((200, 300)), "twice": [shared, shared]}
+            result.update(parent=result, root=result)
+            return result
+    """
+    assert run.function(source).finish().result == {
+        "weights": "<ndarray of shape [200, 300]>",
+        "twice": [[[1.0, 1.0]], [[1.0, 1.0]]],
+        "parent": "...",
+        "root": "...",
+    }
+
+
+@pytest.mark.parametrize("reason", ["'no data'", "OSError('no data')"])
+def test_an_exit_with_a_reason_is_a_failure_with_that_message(run, reason):
+    assert run.function(f"import sys\ndef main(config): sys.exit({reason})").finish(code=1).error == "no data"
+
+
+def test_a_folder_that_the_standard_library_hides_is_pointed_out(run):
+    run.write("code/train.py", ECHO)
+    run.plan({"kind": "python_function", "target": "code.train.main"}).finish(code=1)
+    assert "code.py here, and not the project's folder code/. Give that an __init__.py" in run.error
+    run.write("code/__init__.py", "")
+    run.finish()
+
+
 def test_without_instantiation_a_part_built_later_is_still_named_by_its_path(run):
     source = "from recipe_worker import instantiate\ndef main(config): instantiate(config['a']['b'])"
     run.function(source, {"a": {"b": {"_target_": "fractions.Fraction", "x": 1}}}, instantiate=False).finish(code=1)

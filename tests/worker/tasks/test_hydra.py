@@ -26,7 +26,7 @@ def launch(run, config, code=0, **task):
     run.write("app.py", APP)
     run.write("conf/train.yaml", "lr: 999\nfresh: true")
     defaults = {"script": "app.py", "args": [], "config_name": "train", "choices": {"model": "big"}, "resume": []}
-    run.plan({"kind": "hydra", **defaults, **task}, config, overrides=["model=big"])
+    run.plan({"kind": "hydra", **defaults, **task}, config, overrides=["model=big", "launcher.time=1h", "+a=1"])
     run.finish(code=code, TOKEN="hunter2", RECIPE_NOW="0", TZ="UTC")
     return json.loads(run.stdout or "null")
 
@@ -39,6 +39,7 @@ def test_an_unchanged_application_runs_on_the_sealed_config(run):
         "token": "${secret:TOKEN}",
         "literal": "\\${lr}",
         "out": "${hydra:runtime.output_dir}",
+        "name": "${hydra:job.name}/${hydra:job.override_dirname}",
         "mixed": "${run:dir}\\\\${join:${lr},'a,b'}",
         "nested": "${join:${run:dir}/x,[${now:%Y}],${run:last_checkpoint},${oc.env:UNSET,${project:dir}}}",
     }
@@ -46,10 +47,11 @@ def test_an_unchanged_application_runs_on_the_sealed_config(run):
         "lr": 1e-8,
         "literal": "${lr}",
         "out": str(run.dir),
+        "name": "app/+a=1,model=big",
         "mixed": f"{run.dir}\\1e-08|a,b",
         "nested": f"{run.dir}/x|['1970']|None|{run.project}",
     }
-    assert launch(run, config) == [values, "big", ["model=big"], "app", str(run.project)]
+    assert launch(run, config) == [values, "big", ["model=big", "+a=1"], "app", str(run.project)]
     assert "hunter2" not in run.written()
 
 

@@ -63,6 +63,31 @@ def test_a_stop_signal_ends_the_loop_with_its_name_and_exit_75(run, name):
     assert (end["type"], end["step"], end["reason"]) == ("train_end", step["step"], name)
 
 
+def test_a_stop_signal_that_comes_while_python_exits_changes_nothing(run):
+    source = """
+        import os
+        from recipe_worker import Reporter
+        class Late:
+            def __del__(self, kill=os.kill, pid=os.getpid()): kill(pid, 15)
+        late = Late()
+        def main(config): Reporter().train_end(1, "SIGTERM")
+    """
+    run.function(source).finish(code=75)
+
+
+def test_a_step_takes_a_schedulers_list_of_rates_and_refuses_at_the_call_what_is_no_number(run):
+    source = """
+        import numpy
+        from recipe_worker import Reporter
+        def main(config):
+            Reporter().step(1, loss=numpy.ones(1), lr=[0.1, 0.2])
+            Reporter().step(2, loss=numpy.ones(2))
+    """
+    run.function(source).finish(code=1)
+    assert [(event["loss"], event["lr"]) for event in run.events("step")] == [(1.0, 0.1)]
+    assert run.error == "TypeError: loss must be one number, and is array([1., 1.])"
+
+
 def test_a_parent_passes_the_request_on_to_the_ranks_that_it_spawned(run):
     parent = """
     if __name__ == "__main__":

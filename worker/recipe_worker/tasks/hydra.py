@@ -1,6 +1,7 @@
 """Runs an unchanged `@hydra.main` program on the sealed config, in place of a fresh composition."""
 
 import os
+import re
 from typing import Any
 
 from recipe_worker import late, template
@@ -27,7 +28,7 @@ def run_hydra(job: Job, task: dict[str, Any]) -> None:
         "output_subdir": None,  # The ranks share the folder, and the plan is the record.
         "job": {"chdir": task.get("chdir")},
         "runtime": {"choices": task["choices"]},
-        "overrides": {"task": [as_template(override) for override in job.sealed["overrides"]]},
+        "overrides": {"task": [as_template(override) for override in _config_overrides(job)]},
     }
     # The name is kept, since a schema in Hydra's ConfigStore is found by it.
     sealed = write_for_rank(job, f"{task['config_name']}.yaml", config_text(config, nan=".nan"))
@@ -40,6 +41,7 @@ def run_hydra(job: Job, task: dict[str, Any]) -> None:
 def _for_hydra(job: Job, node: Any) -> Any:
     """Fills our own late values, and leaves to the program what it can resolve itself."""
     resolvers = {name: job.resolvers[name] for name in _FILLED_HERE}
+    resolvers["hydra"] = lambda key="": _own_setting(job, key)
     resolvers["secret"] = lambda name: Unfilled([Interpolation(f"${{oc.env:{name}}}")], "it is a secret")
 
     def fill(text: str, _path: str) -> Any:
@@ -50,6 +52,19 @@ def _for_hydra(job: Job, node: Any) -> Any:
         return as_template(value) if isinstance(value, str | Unfilled) else value
 
     return late.map_text(node, fill)
+
+
+def _own_setting(job: Job, key: str) -> str:
+    """Hydra makes this name from its command line, which holds no overrides here."""
+    if key != "job.override_dirname":
+        raise Unfillable("the program resolves it")
+    return ",".join(sorted(_config_overrides(job)))
+
+
+def _config_overrides(job: Job) -> list[str]:
+    """The plan's overrides, less those of the launcher and of Hydra itself."""
+    launcher = r"recipe\.launcher" if "launcher" in job.sealed["config"] else r"(recipe\.)?launcher"
+    return [text for text in job.sealed["overrides"] if not re.match(rf"[+~]*(hydra|{launcher})[./=]", text)]
 
 
 def _with_integer_keys(node: Any, paths: set[tuple[str, ...]], path: tuple[str, ...] = ()) -> Any:
