@@ -20,6 +20,9 @@ const PAINT = {
   unknown: style.yellow,
 };
 
+/** `result` is the number that a `pythonFunction` returned. */
+const HEADLINE_METRICS = ["loss", "val_loss", "result"];
+
 export const paint = (word: State | CheckResult["result"]): string => PAINT[word](word);
 
 export function formatMetric(value: unknown): string {
@@ -46,11 +49,12 @@ export function shortPath(path: string): string {
 export function statusText(found: Found, statuses: readonly Status[], checkpoints: readonly Checkpoint[] = []): string {
   if (found.sweep !== undefined) return sweepText(found, statuses);
   const [run, status] = [found.runs[0] as RunFolder, statuses[0] as Status];
-  const { loss, val_loss } = status.metrics;
   const facts = [
     ["step", formatStep(status) + (status.attempt > 0 ? ` (attempt ${status.attempt})` : "")],
-    loss === undefined ? [] : ["loss", `${formatMetric(loss)}  ${sparkline(status.losses)}`],
-    val_loss === undefined ? [] : ["val_loss", formatMetric(val_loss)],
+    ...HEADLINE_METRICS.filter((name) => name in status.metrics).map((name) => [
+      name,
+      `${formatMetric(status.metrics[name])}  ${name === "loss" ? sparkline(status.losses) : ""}`,
+    ]),
     ...checkpoints.map(({ name, bytes, defect }) => ["checkpoint", `${name} (${defect ?? formatBytes(bytes)})`]),
     ["folder", shortPath(run.dir)],
     ...status.warnings.map((warning) => ["warning", warning]),
@@ -59,10 +63,7 @@ export function statusText(found: Found, statuses: readonly Status[], checkpoint
   const headline = `${paint(status.state)}${status.message && `: ${status.message}`}`;
   return [
     `${style.bold(run.record.recipe)} ${run.id} on ${run.record.launcher.place} ${headline}`,
-    table(
-      facts.filter((fact) => fact.length > 0),
-      "  ",
-    ),
+    table(facts, "  "),
     table(checks, "  "),
   ]
     .filter(Boolean)
@@ -95,16 +96,16 @@ function overallState(statuses: readonly Status[]): State {
 }
 
 function sweepText({ runs, sweep }: Found, statuses: readonly Status[]): string {
+  const metrics = HEADLINE_METRICS.filter((name) => statuses.some((status) => name in status.metrics));
   const rows = statuses.map((status, index) => [
     status.id,
     runs[index]?.record.sweep?.varied.join(" ") ?? "",
     paint(status.state),
     formatStep(status),
-    formatMetric(status.metrics.loss),
-    formatMetric(status.metrics.val_loss),
+    ...metrics.map((name) => formatMetric(status.metrics[name])),
     status.state === "succeeded" ? "" : (status.message.split("\n")[0] ?? ""),
   ]);
-  const header = ["run", "overrides", "state", "step", "loss", "val_loss"].map(style.bold);
+  const header = ["run", "overrides", "state", "step", ...metrics].map(style.bold);
   return `${table([header, ...rows])}\nsweep ${sweep}: ${countStates(statuses)}`;
 }
 

@@ -122,11 +122,14 @@ function handleInterrupts(
   leave: AbortController,
 ): { exitCode(): number | undefined; dispose(): void } {
   let exitCode: number | undefined;
+  let killed = false;
   const onSignal = (signal: keyof typeof SIGNAL_EXIT_CODES): void => {
     const again = exitCode !== undefined && signal === "SIGINT";
     if (exitCode !== undefined && !again) return;
     exitCode = SIGNAL_EXIT_CODES[signal];
-    if (launcher.supervising) {
+    // With the workers killed, a third Ctrl-C leaves a callback that hangs.
+    if (launcher.supervising && !killed) {
+      killed = again;
       dialog.notice(again ? "Killing the workers." : "Asking the workers to save and stop. Ctrl-C again kills them.");
       launcher.stop(runs, { reason: "interrupted", message: "", force: again });
     } else if (again) {

@@ -90,7 +90,8 @@ export class Judge {
     };
     try {
       const result = hook();
-      return result instanceof Promise ? result.then(note, (error) => this.#failWith(error, where)) : note(result);
+      if (!(result instanceof Promise)) return note(result);
+      return unlessAbandoned(result, where).then(note, (error) => this.#failWith(error, where));
     } catch (error) {
       return this.#failWith(error, where);
     }
@@ -99,4 +100,14 @@ export class Judge {
   #failWith(error: unknown, where: string): undefined {
     this.failure = error instanceof Failure ? error.message : `threw ${where}: ${messageOf(error)}`;
   }
+}
+
+/** Node would otherwise exit with 0, and no verdict, once nothing is left that could settle a hook's promise. */
+function unlessAbandoned(result: Promise<unknown>, where: string): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    // The immediate revives the event loop, so that the next such hook is caught too.
+    const abandon = () => setImmediate(reject, new Failure(`its promise ${where} never settled`));
+    process.once("beforeExit", abandon);
+    result.then(resolve, reject).finally(() => process.off("beforeExit", abandon));
+  });
 }

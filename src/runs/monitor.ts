@@ -26,7 +26,8 @@ export class Monitor {
   #callbacks: Revived[] | undefined;
   #judges: Judge[] = [];
   #tally = new Tally();
-  #lastNews = Date.now();
+  /** By a clock that stands still while the machine sleeps. */
+  #lastNews = performance.now();
   #failedInAttempt: number | undefined;
 
   constructor(
@@ -56,7 +57,7 @@ export class Monitor {
         if (judge.failure !== undefined) this.#failedInAttempt = attempt;
       }
       if (fresh) listener?.(event, attempt);
-      this.#lastNews = Date.now();
+      this.#lastNews = performance.now();
     }
   }
 
@@ -69,7 +70,8 @@ export class Monitor {
     if (failed) return { reason: "callback", message: `${failed.callback.name}: ${failed.failure}`, force: true };
 
     const limit = this.#plan(attempt).launcher.stall_timeout;
-    if (limit === undefined || !started || Date.now() - this.#lastNews < toSeconds(limit) * 1000) return undefined;
+    if (limit === undefined || !started || performance.now() - this.#lastNews < toSeconds(limit) * 1000)
+      return undefined;
     const message = `stalled: nothing was reported for ${toSeconds(limit)} s after step ${this.#tally.step} (launcher.stall_timeout)`;
     return { reason: "stalled", message, force: true };
   }
@@ -82,8 +84,8 @@ export class Monitor {
   /** Whether a callback or an assertion in the worker has failed, which no restart would mend. */
   get condemned(): boolean {
     const { attempt } = this.#history;
-    const others = eventsOfOtherRanks(this.run, attempt).filter((event) => event.type === "check");
-    return this.#failedInAttempt === attempt || this.#tally.checks(others).some(({ result }) => result === "failed");
+    const assertions = this.#tally.checks(attempt, eventsOfOtherRanks(this.run, attempt));
+    return this.#failedInAttempt === attempt || assertions.some(({ result }) => result === "failed");
   }
 
   /** The judgement so far. `home` is asked only if a callback looks at the run's files. */
@@ -103,7 +105,7 @@ export class Monitor {
     this.error = firstError([...errors, ...others.filter((event) => event.type === "error")], exit);
     const outcome = outcomeOf({ exit, stop: this.run.stopRequest(attempt), trainEnd, error: this.error, step });
 
-    const endedWell = outcome.state === "succeeded" || outcome.state === "stopped";
+    const endedWell = outcome.progress === "complete" || outcome.state === "stopped";
     if (endedWell) {
       let trouble: unknown;
       const view = this.#view(trainEnd?.reason, home, (error) => (trouble ??= error));
@@ -111,8 +113,7 @@ export class Monitor {
       // A lost link is no verdict on the run.
       if (trouble) throw trouble;
     }
-    const progress = outcome.cutShort ? "cut short" : outcome.state === "failed" ? "crashed" : "complete";
-    const checks = this.#checks(progress, others);
+    const checks = this.#checks(outcome.progress, others);
     const failed = checks.find(({ result }) => result === "failed");
     const warnings = readers
       .filter((reader) => reader.torn)
@@ -129,7 +130,7 @@ export class Monitor {
     const damage = this.#history.readers.find((reader) => reader.damage)?.damage;
     return [
       ...this.#judges.map((judge) => judge.verdict(progress)),
-      ...this.#tally.checks(others.filter((event) => event.type === "check")),
+      ...this.#tally.checks(this.#history.attempt, others),
       ...(damage ? [{ name: "events", result: "failed" as const, message: damage }] : []),
     ];
   }

@@ -1,6 +1,8 @@
 import { constants } from "node:os";
 import type { EventOf } from "../../schemas/events.ts";
 import { type ExitRecord, STOPPED_EXIT_CODE, type StopRequest } from "../../schemas/run.ts";
+import { counted } from "../callbacks/wording.ts";
+import type { Progress } from "./judge.ts";
 
 export interface Ending {
   exit: ExitRecord;
@@ -14,31 +16,34 @@ export interface Ending {
 export interface Outcome {
   state: "succeeded" | "stopped" | "failed" | "cancelled";
   message: string;
-  /** Whether the attempt was ended from outside, so that its callbacks could not expect their events. */
-  cutShort: boolean;
+  progress: Progress;
 }
 
 /** What an attempt's end amounts to, before its callbacks have their say. */
 export function outcomeOf({ exit, stop, trainEnd, error, step }: Ending): Outcome {
-  const cut = (state: Outcome["state"], message: string): Outcome => ({ state, message, cutShort: true });
-  if (stop?.reason === "callback" || stop?.reason === "stalled") return cut("failed", stop.message);
+  const cut = (state: Outcome["state"], message: string): Outcome => ({ state, message, progress: "cut short" });
+  const complete = (state: Outcome["state"], message: string): Outcome => ({ state, message, progress: "complete" });
+  const planned = trainEnd?.reason === "finished" || trainEnd?.reason === "stop_on_step";
+  // A kill that came after the workers had ended by themselves must not change what the callbacks are asked.
+  const outran = exit.code === 0 && exit.cause === "exited" && planned;
+  if (stop?.reason === "callback") return (outran ? complete : cut)("failed", stop.message);
+  if (stop?.reason === "stalled" && !outran) return cut("failed", stop.message);
   if (stop?.reason === "cancelled" || exit.cause === "cancelled") {
     return cut("cancelled", exit.message ?? `cancelled at step ${step}`);
   }
   if (exit.cause !== "exited") return cut("failed", exit.message ?? `the job ended: ${exit.cause}`);
 
-  const planned = trainEnd?.reason === "finished" || trainEnd?.reason === "stop_on_step";
   if (exit.code === 0 && trainEnd?.reason === "stop_on_step") {
-    return { state: "stopped", message: `stopped as planned at step ${step}`, cutShort: false };
+    return complete("stopped", `stopped as planned at step ${step}`);
   }
   if (exit.code === 0 && (planned || (!trainEnd && !stop))) {
-    return { state: "succeeded", message: step > 0 ? `finished ${step} steps` : "exited with code 0", cutShort: false };
+    return complete("succeeded", step > 0 ? `finished ${counted(step, "step")}` : "exited with code 0");
   }
   if ((exit.code === 0 || exit.code === STOPPED_EXIT_CODE) && (trainEnd || stop)) {
     return cut("stopped", `stopped at step ${step} on ${stop ? "request" : trainEnd?.reason}`);
   }
   if (stop && (signalOf(exit.code) || !error)) return cut("cancelled", "interrupted before it could stop cleanly");
-  return { state: "failed", message: describeCrash(exit, error), cutShort: false };
+  return { state: "failed", message: describeCrash(exit, error), progress: "crashed" };
 }
 
 /** The name of the signal that an exit code stands for. */

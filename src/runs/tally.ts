@@ -38,6 +38,9 @@ export class Tally {
       case "train_end":
         [this.step, this.#trainEnd] = [event.step, event];
         break;
+      case "result":
+        if (typeof event.value === "number") this.metrics.result = event.value;
+        break;
       case "error":
         this.#errors.push(event);
         break;
@@ -55,8 +58,11 @@ export class Tally {
   }
 
   /** The assertions made inside the workers, with the failed ones of other ranks laid over rank 0's. */
-  checks(otherRanks: readonly EventOf<"check">[]): CheckResult[] {
-    const events = [...[...this.#checks.values()].map(({ event }) => event), ...otherRanks.filter(({ ok }) => !ok)];
+  checks(latest: number, otherRanks: readonly RunEvent[]): CheckResult[] {
+    // A program that has done no step has nothing to carry over, so each of its attempts stands alone.
+    const own = [...this.#checks.values()].filter(({ attempt }) => attempt === latest || this.step > 0);
+    const others = otherRanks.filter((event) => event.type === "check").filter(({ ok }) => !ok);
+    const events = [...own.map(({ event }) => event), ...others];
     const byName = new Map(events.map((event) => [event.name, event]));
     return [...byName.values()].map(({ name, ok, message }) => ({ name, result: ok ? "passed" : "failed", message }));
   }

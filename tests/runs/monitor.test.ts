@@ -114,6 +114,8 @@ test.each([
   ["a program's own exit 75", [], { code: 75 }, undefined, "failed"],
   ["a time-out with exit 0", [end(2)], { cause: "timeout" }, undefined, "failed"],
   ["a cancellation with exit 0", [end(2)], {}, "cancelled", "cancelled"],
+  ["a stall that it outran", [end(2)], {}, "stalled", "succeeded"],
+  ["a stall after its last event", [end(2)], { code: 137 }, "stalled", "failed"],
   ["an interrupt that a silent program obeyed", [], {}, "interrupted", "stopped"],
   ["an interrupt that killed it", [], { code: 143 }, "interrupted", "cancelled"],
   ["an interrupt whose save failed", [error(0, 0, "OSError: full")], { code: 1 }, "interrupted", "failed"],
@@ -122,6 +124,27 @@ test.each([
   await write([...steps(1, 2), ...events]);
   if (reason) run.requestStop(0, { reason });
   expect((await ended(exit)).state).toBe(state);
+});
+
+test("a run that outran the kill for a failed callback is still judged to its end", async () => {
+  for (const [code, result] of [
+    [0, "passed"],
+    [137, "skipped"],
+  ]) {
+    const { run, write, ended } = watched({ onRunEnd: () => "fine" });
+    await write([...steps(1, 2), end(2)]);
+    run.requestStop(0, { reason: "callback", message: "other: no" });
+    expect(await ended({ code })).toMatchObject({ state: "failed", message: "other: no", checks: [{ result }] });
+  }
+});
+
+test("a failed assertion of a program without steps does not outlive its attempt", async () => {
+  const { write, resume, ended } = watched();
+  await write([{ type: "check", name: "input", ok: false }]);
+  expect((await ended()).state).toBe("failed");
+  resume();
+  await write([{ type: "result", value: 0.9 }]);
+  expect(await ended()).toMatchObject({ state: "succeeded", metrics: { result: 0.9 } });
 });
 
 test("the first real exception is blamed, and not the lost connections that follow it", async () => {
