@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
-import { isRecipeError, UsageError } from "../config/errors.ts";
+import { codeOf, isRecipeError, messageOf, UsageError } from "../config/errors.ts";
 import { cacheDir } from "../plan/places.ts";
 import { RunFolder } from "./folder.ts";
 import { unlessMissing } from "./local-host.ts";
@@ -22,12 +22,13 @@ export function elsewhereDir({ dir }: Workspace): string {
 export function findRuns(workspace: Workspace, name: string): Found {
   const inFolder = runsAt(resolve(name));
   if (inFolder) return inFolder;
-  const all = locateRuns(workspace);
-  if (all.length === 0) throw new UsageError(`No run is called ${name}: ${workspace.runsDir} holds no runs.`);
-  if (name === "latest") return latest(all);
+  const all = locateRuns(workspace, () => undefined);
+  const newest = all.findLast(({ dir }) => RunFolder.isAt(dir));
+  if (!newest) throw new UsageError(`No run is called ${name}: ${workspace.runsDir} holds no runs.`);
+  if (name === "latest") return latest(all, newest);
 
-  const exact = all.filter(({ id }) => id === name);
-  const matches = exact.length > 0 ? exact : all.filter(({ id }) => name !== "" && id.startsWith(name));
+  const exact = originals(all.filter(({ id, dir }) => id === name || basename(dir) === name));
+  const matches = exact.length > 0 ? exact : originals(all.filter(({ id }) => name !== "" && id.startsWith(name)));
   const owners = [...new Set(matches.map(({ id }) => sweepOrRunId(id)))];
   if (matches.length === 0) throw new UsageError(`No run is called ${name}. \`recipe runs\` lists them.`);
   const runs = matches.map(({ dir }) => new RunFolder(dir));
@@ -41,16 +42,7 @@ export function findRuns(workspace: Workspace, name: string): Found {
 
 /** Every run of the project, oldest first. `onDamage` hears of those whose record cannot be read. */
 export function listRuns(workspace: Workspace, onDamage: (message: string) => void): RunFolder[] {
-  const runs = locateRuns(workspace).flatMap(({ dir }) => {
-    try {
-      const run = new RunFolder(dir);
-      return run.record ? [run] : [];
-    } catch (error) {
-      if (!isRecipeError(error)) throw error;
-      if (existsSync(join(dir, "run.json"))) onDamage(error.message);
-      return [];
-    }
-  });
+  const runs = locateRuns(workspace, onDamage).flatMap(({ dir }) => readable(dir, onDamage) ?? []);
   return runs.sort((a, b) => a.record.created - b.record.created || (a.id < b.id ? -1 : 1));
 }
 
@@ -73,8 +65,11 @@ const ID = /^(\d{8}-\d{6}-[0-9a-f]+)(-\d+)?$/;
 const sweepOrRunId = (id: string): string => ID.exec(id)?.[1] ?? id;
 
 /** By their names where these are ids, so that finding one run among thousands opens no file. */
-function locateRuns(workspace: Workspace): Located[] {
-  const byRecord = (dir: string): Located[] => (RunFolder.isAt(dir) ? [{ id: new RunFolder(dir).id, dir }] : []);
+function locateRuns(workspace: Workspace, onDamage: (message: string) => void): Located[] {
+  const byRecord = (dir: string): Located[] => {
+    const run = RunFolder.isAt(dir) && readable(dir, onDamage);
+    return run ? [{ id: run.id, dir }] : [];
+  };
   const here = children(workspace.runsDir).flatMap((folder) =>
     RunFolder.isAt(folder)
       ? byRecord(folder)
@@ -82,16 +77,35 @@ function locateRuns(workspace: Workspace): Located[] {
   );
   const known = new Set(here.map(({ id }) => id));
   const elsewhere = children(elsewhereDir(workspace)).flatMap((link) => {
-    const dir = known.has(basename(link)) ? undefined : unlessMissing(() => realpathSync(link));
+    const id = basename(link);
+    const dir = known.has(id) ? undefined : unlessMissing(() => realpathSync(link));
     // The folder may since have been emptied, and used for another run.
-    return dir ? byRecord(dir).filter(({ id }) => id === basename(link)) : [];
+    return dir && (readable(dir, () => undefined)?.id ?? id) === id ? [{ id, dir }] : [];
   });
   return [...here, ...elsewhere].sort((a, b) => (a.id < b.id ? -1 : 1));
 }
 
-function latest(all: readonly Located[]): Found {
-  const second = (all.at(-1) as Located).id.slice(0, "YYYYMMDD-HHMMSS".length);
-  const runs = all.filter(({ id }) => id.startsWith(second)).map(({ dir }) => new RunFolder(dir));
+function readable(dir: string, onDamage: (message: string) => void): RunFolder | undefined {
+  try {
+    const run = new RunFolder(dir);
+    return run.record && run;
+  } catch (error) {
+    if (!isRecipeError(error) && codeOf(error) === undefined) throw error;
+    if (existsSync(join(dir, "run.json"))) onDamage(messageOf(error));
+    return undefined;
+  }
+}
+
+/** Leaves out what only has the name of a run, and the copies of a run that is itself still there. */
+function originals(located: readonly Located[]): Located[] {
+  const runs = located.filter(({ dir }) => RunFolder.isAt(dir));
+  const names = new Set(runs.map(({ dir }) => basename(dir)));
+  return runs.filter(({ id, dir }) => basename(dir) === id || !names.has(id));
+}
+
+function latest(all: readonly Located[], last: Located): Found {
+  const second = last.id.slice(0, "YYYYMMDD-HHMMSS".length);
+  const runs = originals(all.filter(({ id }) => id.startsWith(second))).map(({ dir }) => new RunFolder(dir));
   const newest = runs.reduce((a, b) => (b.record.created > a.record.created ? b : a));
   const sweep = newest.record.sweep?.id;
   return sweep === undefined ? { runs: [newest] } : group(runs.filter(({ record }) => record.sweep?.id === sweep));
@@ -108,9 +122,12 @@ function group(runs: RunFolder[]): Found {
 }
 
 function children(dir: string): string[] {
-  const names = unlessMissing(() => readdirSync(dir)) ?? [];
-  return names
-    .filter((name) => !name.startsWith("."))
-    .sort()
-    .map((name) => join(dir, name));
+  try {
+    const names = unlessMissing(() => readdirSync(dir)) ?? [];
+    return names.flatMap((name) => (name.startsWith(".") ? [] : join(dir, name))).sort();
+  } catch (error) {
+    // A disk of its own has lost+found, and a shared one has other people's folders.
+    if (codeOf(error) === "EACCES") return [];
+    throw error;
+  }
 }

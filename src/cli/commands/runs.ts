@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import type { Command } from "commander";
 import type { Status } from "../../../schemas/run.ts";
 import { UsageError } from "../../config/errors.ts";
@@ -6,7 +7,7 @@ import { offer } from "../../config/suggest.ts";
 import { formatDuration } from "../../runs/units.ts";
 import { openSession, wholeNumber } from "../run-arguments.ts";
 import { type Listed, type RunFilters, surveyRuns, withRunFilters } from "../run-list.ts";
-import { formatMetric, formatStep, paint, runSummary } from "../status-view.ts";
+import { formatMetric, formatStep, paint, runSummary, shortPath } from "../status-view.ts";
 import { table } from "../table.ts";
 import { dialog, print, style } from "../terminal.ts";
 
@@ -56,7 +57,7 @@ function inOrder(runs: readonly Listed[], { sort, reverse }: Flags): Listed[] {
 function runsTable(listed: readonly Listed[], sort: string | undefined): string {
   const metrics = sort === undefined || sort === "step" || sort === "loss" ? ["loss"] : ["loss", sort];
   const ago = (time: number): string => formatDuration(Date.now() / 1000 - time);
-  const rows = listed.map(({ run: { record }, status, asOf }) => [
+  const rows = listed.map(({ run: { record, dir }, status, asOf }) => [
     record.id,
     record.recipe,
     paint(status.state) + (asOf ? ` (${ago(asOf)} ago)` : ""),
@@ -64,7 +65,7 @@ function runsTable(listed: readonly Listed[], sort: string | undefined): string 
     ...metrics.map((name) => formatMetric(status.metrics[name])),
     ago(record.created),
     record.launcher.place,
-    record.sweep?.varied.join(" ") ?? "",
+    [...(record.sweep?.varied ?? []), ...(basename(dir) === record.id ? [] : [`in ${shortPath(dir)}`])].join(" "),
   ]);
   return table([["run", "recipe", "state", "step", ...metrics, "age", "place"].map(style.bold), ...rows]);
 }
