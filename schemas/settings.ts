@@ -1,13 +1,25 @@
 import * as z from "zod";
 import { clusterSchema } from "./cluster.ts";
 
+const globs = z.array(
+  z.string().refine((glob) => !glob.startsWith("!"), { error: "a glob cannot be negated with !: narrow the others" }),
+  { error: 'write a list of globs, such as ["*.ipynb", docs/]' },
+);
+
 /** `recipe.yaml`, with the user's own merged over it. */
 export const settingsSchema = z.strictObject({
-  runs_dir: z.string().default("runs").describe("Where run folders go, relative to the project."),
+  runs_dir: z
+    .string({ error: "write a folder's path" })
+    .refine((path) => !/\$[{\w]/.test(path), {
+      error:
+        "variables are not filled in here: write the path out, in ~/.config/recipe/recipe.yaml if it is yours alone",
+    })
+    .default("runs")
+    .describe("Where run folders go, relative to the project."),
   code: z
     .strictObject({
-      include: z.array(z.string()).default([]).describe("Globs to record although git ignores them."),
-      exclude: z.array(z.string()).default([]).describe("Globs to leave out of the code snapshot."),
+      include: globs.default([]).describe("Globs to record although git ignores them."),
+      exclude: globs.default([]).describe("Globs to leave out of the code snapshot."),
     })
     .prefault({}),
   clusters: z.record(z.string(), clusterSchema).default({}),

@@ -30,7 +30,9 @@ async function readSettings(projectDir: string): Promise<Settings> {
   const files = [join(projectDir, "recipe.yaml"), userSettingsFile()].filter((file) => existsSync(file));
   if (files.length === 0) return settingsSchema.parse({});
   const layers = files.map((file) => parseYaml(readConfigText(file, file), file));
-  const parsed = settingsSchema.safeParse(layers.map((layer) => withoutFloats(writtenValue(layer))).reduce(merge));
+  const parsed = settingsSchema.safeParse(
+    layers.map((layer) => withoutEmpty(withoutFloats(writtenValue(layer)))).reduce(merge),
+  );
   if (parsed.success) return parsed.data;
 
   const problems = parsed.error.issues.flatMap((issue) =>
@@ -45,6 +47,13 @@ async function readSettings(projectDir: string): Promise<Settings> {
     ({ path, text }) => `${originOf(layers, path.map(String))}: ${path.join(".") || "the file"}: ${text}`,
   );
   throw new UsageError(lines.join("\n"));
+}
+
+/** A key whose lines are all commented out is as good as absent. A cluster's own keys are left as written. */
+function withoutEmpty(section: unknown): unknown {
+  if (!isRecord(section)) return section;
+  const entries = Object.entries(section).filter(([, value]) => value !== null);
+  return Object.fromEntries(entries.map(([key, value]) => [key, key === "clusters" ? value : withoutEmpty(value)]));
 }
 
 function merge(under: unknown, over: unknown): unknown {

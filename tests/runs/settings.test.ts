@@ -18,6 +18,17 @@ test("the user's settings are merged over the project's, however the files were 
   expect(settings.clusters.lab).toMatchObject({ dir: "/scratch/me", partition: "gpu", time: "12:30:00" });
 });
 
+test("a section that is commented out is absent, and hides nothing of the other file", async () => {
+  const { settings } = await open("code:\n  exclude:\n  # - docs\nclusters:\n  lab: { dir: /d }\n", "clusters:\n");
+  expect(settings).toMatchObject({ code: { exclude: [] }, clusters: { lab: { dir: "/d" } } });
+});
+
+test.each([
+  ["runs_dir: $SCRATCH/runs", "runs_dir: variables are not filled in here"],
+  ["code: { exclude: ['!data/keep.txt'] }", "code.exclude.0: a glob cannot be negated"],
+  ["code: { exclude: docs }", "code.exclude: write a list of globs"],
+])("%s is refused, and not taken literally", (text, message) => expect(open(text)).rejects.toThrow(message));
+
 test("every mistake is named with its file, its key and the way out", async () => {
   const opening = open(
     "run_dir: x\nclusters:\n  lab: { dir: /d, time: '4:00' }\n",
