@@ -1,5 +1,6 @@
 import { isatty } from "node:tty";
 import picocolors from "picocolors";
+import { UsageError } from "../config/errors.ts";
 import type { Dialog } from "../runs/launcher.ts";
 
 const colourful = (stream: NodeJS.WriteStream): boolean =>
@@ -49,10 +50,12 @@ async function ask(question: string, { hidden = false } = {}): Promise<string> {
   if (hidden) process.stderr.write(question);
   const reader = createInterface({ input: process.stdin, output: hidden ? undefined : process.stderr, terminal: true });
   reader.on("SIGINT", () => process.exit(130));
-  const answer = await new Promise<string>((resolve) => {
-    reader.on("close", () => resolve("")).question(hidden ? "" : question, resolve);
+  const answer = await new Promise<string | undefined>((resolve) => {
+    reader.on("close", () => resolve(undefined)).question(hidden ? "" : question, resolve);
   });
   reader.close();
-  if (hidden) process.stderr.write("\n");
+  if (hidden || answer === undefined) process.stderr.write("\n");
+  // Ctrl-D must not pass for Enter, which may mean yes.
+  if (answer === undefined) throw new UsageError("The question was not answered, so nothing was done.");
   return answer;
 }

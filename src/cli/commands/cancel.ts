@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { EnvironmentError } from "../../config/errors.ts";
 import { follow, isLive, statusOf } from "../../runs/follow.ts";
 import { withRunArgument, withRuns } from "../run-arguments.ts";
 import { statusJson, statusText } from "../status-view.ts";
@@ -13,6 +14,12 @@ export function define(command: Command): void {
         const { runs, launcher, access } = session;
         const before = await statusOf(runs, launcher, access);
         const live = runs.filter((_, index) => isLive(before[index]?.state ?? "unknown"));
+        const doubtful = before.find(({ state }) => state === "unknown");
+        if (live.length === 0 && doubtful) {
+          throw new EnvironmentError(
+            `${doubtful.id} was not cancelled, since its state is unknown: ${doubtful.message}`,
+          );
+        }
         if (live.length === 0) {
           dialog.notice("Nothing was running.");
         } else {
