@@ -6,7 +6,7 @@ const codeShape = {
   commit: z.string().nullable(),
   dirty: z.boolean().describe("Whether the project had uncommitted edits."),
   code_hash: z.string().describe("SHA-256 of the snapshot's tar file."),
-  partial: z.boolean().describe("The project was too large, so the snapshot holds only the recipe and its imports."),
+  partial: z.boolean().describe("The snapshot holds only the recipe and its imports, and the run may need more."),
   source: z
     .object({ name: z.string(), file: z.string() })
     .nullable()

@@ -1,6 +1,7 @@
 import { availableParallelism } from "node:os";
 import { delimiter, join } from "node:path";
 import { ranksPerNode } from "../../schemas/launcher.ts";
+import type { Plan } from "../../schemas/plan.ts";
 import { packageDir } from "../../src/plan/places.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
 import { shellQuote } from "../../src/runs/shell.ts";
@@ -77,4 +78,10 @@ export function showCommand({ rank, program, args, cwd, env }: WorkerCommand): s
   );
   const lines = [`cd ${shellQuote(cwd)} &&`, ...variables, [program, ...args].map(shellQuote).join(" ")];
   return `# rank ${rank}\n${lines.join(" \\\n  ")}`;
+}
+
+/** `launcher.env`, as comments: the worker sets it itself, once it has filled the late values. */
+export function showOwnEnv({ launcher }: Plan): string[] {
+  const variables = Object.entries(launcher.env ?? {});
+  return variables.map(([name, value]) => `# Each worker sets ${name}=${String(value).replaceAll("\n", "\\n")}`);
 }

@@ -21,8 +21,9 @@ export function jobState(run: RunFolder): JobState {
   const alive = owner ? isAlive(owner) : false;
   if (run.exit(attempt)) return { phase: "ended" };
   if (alive === undefined) return { phase: "unknown", detail: `it was started on ${owner?.host}; ask there` };
-  if (!alive) return { phase: "ended", exit: lost("the launcher was killed before the workers ended") };
   const asked = run.stopRequest(attempt) !== undefined;
-  if (existsSync(run.attemptPath(attempt, "logs"))) return { phase: "running" };
-  return asked ? { phase: "ended", exit: cancelledEarly() } : { phase: "pending" };
+  const begun = existsSync(run.attemptPath(attempt, "logs"));
+  if (asked && !begun) return { phase: "ended", exit: cancelledEarly() };
+  if (alive) return { phase: begun ? "running" : "pending" };
+  return { phase: "ended", exit: lost(`the launcher was killed before the workers ${begun ? "ended" : "started"}`) };
 }

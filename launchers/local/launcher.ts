@@ -10,12 +10,12 @@ import type { Host } from "../../src/runs/host.ts";
 import type { Dialog, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import { localHost } from "../../src/runs/local-host.ts";
 import { Monitor } from "../../src/runs/monitor.ts";
-import { showCommand, workerCommands } from "./commands.ts";
+import { showCommand, showOwnEnv, workerCommands } from "./commands.ts";
 import { detach } from "./detach.ts";
 import { visibleGpus } from "./gpus.ts";
 import { jobState } from "./job-state.ts";
 import { checkMachine, checkOneNode, gpusUsed, pythonNeeds } from "./preflight.ts";
-import { findPython, type Python, requirePython } from "./python.ts";
+import { findPython, foreseePython, type Python, requirePython } from "./python.ts";
 import { Slots } from "./slots.ts";
 import { Supervision } from "./supervision.ts";
 
@@ -41,23 +41,23 @@ export class LocalLauncher implements Launcher {
 
   async describe(launches: readonly Launch[], options: LaunchOptions): Promise<string> {
     const [{ plan, run }] = launches as [Launch];
-    const python =
-      (await findPython(pythonNeeds(plan, run.record.project)).catch(() => undefined))?.program ?? "python3";
+    const python = await foreseePython(pythonNeeds(plan, run.record.project));
     const sharers = sharersOf(launches, options);
     const commands = launches.flatMap((launch) => {
       checkOneNode(launch.plan);
       const cwd = options.inPlace ? launch.run.record.project : workDir(launch.run);
       const gpus = launch.plan.launcher.gpus_per_node === 0 ? [] : undefined;
-      return workerCommands(launch, { python, cwd, port: 29500, gpus, sharers, restarts: 0 }).map(showCommand);
+      const workers = workerCommands(launch, { python, cwd, port: 29500, gpus, sharers, restarts: 0 });
+      return [...showOwnEnv(launch.plan), ...workers.map(showCommand)];
     });
     return ["# A free port takes the place of MASTER_PORT when the run starts.", ...commands].join("\n");
   }
 
-  async preflight(launches: readonly Launch[], { after = [] }: LaunchOptions): Promise<void> {
-    const remote = after.find(({ record }) => record.launcher.kind !== "local");
+  async preflight(launches: readonly Launch[], options: LaunchOptions): Promise<void> {
+    const remote = options.after?.find(({ record }) => record.launcher.kind !== "local");
     if (remote)
       throw new UsageError(`${remote.id} runs on ${remote.record.launcher.place}, so --after needs --on that cluster.`);
-    checkMachine(launches, await this.#visibleGpus());
+    checkMachine(launches, await this.#visibleGpus(), options);
     for (const launch of launches) await this.#python(launch);
   }
 

@@ -1,17 +1,18 @@
 import { existsSync } from "node:fs";
-import { resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import { ranksPerNode } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import { EnvironmentError, UsageError } from "../../src/config/errors.ts";
 import { checkLateValues, fillLate } from "../../src/plan/late.ts";
 import { packageDir } from "../../src/plan/places.ts";
+import { snapshotHolds } from "../../src/runs/code/unpack.ts";
 import { expandHome } from "../../src/runs/home.ts";
-import type { Launch } from "../../src/runs/launcher.ts";
+import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { trainerOf } from "../../src/runs/training-plan.ts";
 import type { PythonNeeds } from "./python.ts";
 
 /** Throws for all that would keep these from running on this machine. */
-export function checkMachine(launches: readonly Launch[], gpus: readonly string[]): void {
+export function checkMachine(launches: readonly Launch[], gpus: readonly string[], { code }: LaunchOptions): void {
   const problems = new Set<string>();
   for (const launch of launches) {
     const { plan, run } = launch;
@@ -26,7 +27,10 @@ export function checkMachine(launches: readonly Launch[], gpus: readonly string[
     const script = plan.task && "script" in plan.task && plan.task.script ? [plan.task.script] : [];
     for (const file of [...plan.launcher.requires.files, ...script]) {
       const path = resolve(run.record.project, expandHome(fillLate(file, lateContext(launch))));
-      if (!existsSync(path)) problems.add(`${path} does not exist, and ${plan.recipe} needs it.`);
+      if (existsSync(path)) continue;
+      // The project may have lost what the recorded code still has.
+      if (code?.archive && snapshotHolds(code.archive, relative(run.record.project, path))) continue;
+      problems.add(`${path} does not exist, and ${plan.recipe} needs it.`);
     }
   }
   if (problems.size > 0) throw new EnvironmentError([...problems].join("\n"));

@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { EnvironmentError } from "../../src/config/errors.ts";
 import { cacheDir, packageDir } from "../../src/plan/places.ts";
 import { buildAtomically } from "../../src/runs/atomic-folder.ts";
+import { expandHome } from "../../src/runs/home.ts";
 import type { Dialog } from "../../src/runs/launcher.ts";
 import { isAlive, thisProcess } from "../../src/runs/owner.ts";
 
@@ -34,7 +35,7 @@ print(json.dumps({"version": sys.version.split()[0], "recent": sys.version_info 
 
 /** The Python that workers would get. Undefined if it is the one that `recipe setup` has yet to make. */
 export async function findPython({ configured, torch }: PythonNeeds): Promise<Python | undefined> {
-  const named = process.env.RECIPE_PYTHON || configured;
+  const named = pythonInEnvironment() ?? configured;
   if (named) return namedPython(named, process.env.RECIPE_PYTHON ? "RECIPE_PYTHON" : "launcher.python", torch);
 
   const onPath = await pythonOnPath();
@@ -45,12 +46,17 @@ export async function findPython({ configured, torch }: PythonNeeds): Promise<Py
   return managed ?? (torch ? undefined : onPath);
 }
 
+/** The program that a dry run shows, whether or not it is there yet. */
+export async function foreseePython(needs: PythonNeeds): Promise<string> {
+  return pythonInEnvironment() ?? needs.configured ?? (await findPython(needs))?.program ?? managedPython();
+}
+
 /** Like `findPython`, but offers the set-up where that is the only way on. */
 export async function requirePython(needs: PythonNeeds, dialog: Dialog): Promise<Python> {
   const found = await findPython(needs);
   if (found) return found;
   const offer = `No Python with PyTorch was found. Install it (several GB) in ${environmentDir()}?`;
-  if (dialog.ask && /^n/i.test((await dialog.ask(`${offer} [Y/n] `)).trim())) {
+  if (dialog.ask && !/^(y|$)/i.test((await dialog.ask(`${offer} [Y/n] `)).trim())) {
     throw new EnvironmentError(
       "This needs PyTorch. Run `recipe setup`, or name a Python that has it in RECIPE_PYTHON.",
     );
@@ -75,6 +81,12 @@ export async function setUpPython(dialog: Dialog, { force = false } = {}): Promi
   } finally {
     unlock();
   }
+}
+
+/** Workers start in another folder, so a relative path is made absolute. */
+function pythonInEnvironment(): string | undefined {
+  const named = process.env.RECIPE_PYTHON || undefined;
+  return named?.includes("/") ? resolve(expandHome(named)) : named;
 }
 
 const environmentDir = (): string => join(cacheDir(), "python");

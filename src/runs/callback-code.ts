@@ -1,4 +1,6 @@
-import { existsSync, readFileSync } from "node:fs";
+import { copyFileSync, existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import writeFileAtomic from "write-file-atomic";
 import type { Plan } from "../../schemas/plan.ts";
 import { builtInCallback } from "../callbacks/built-in.ts";
 import { messageOf } from "../config/errors.ts";
@@ -8,10 +10,14 @@ import { importBundle } from "../plan/load.ts";
 import type { Recipe } from "../plan/types.ts";
 import type { RunFolder } from "./folder.ts";
 import type { Revived, Unavailable } from "./judge.ts";
-import { digest, isTrusted } from "./trust.ts";
+import { unlessMissing } from "./local-host.ts";
+import { scratchFolder } from "./scratch.ts";
+import { digest, isTrusted, trustCode } from "./trust.ts";
 
 /** The recipe's bundle, kept in the run folder for the sake of its custom callbacks. */
 export const CALLBACKS_FILE = "callbacks.mjs";
+/** The bundle that a run was launched with, once `resume --current-code` has brought another. */
+const FIRST_CALLBACKS_FILE = "callbacks-first.mjs";
 
 export interface CallbackAccess {
   /** What a bundle gets for its imports of `recipe-run`. */
@@ -24,6 +30,23 @@ export interface CallbackAccess {
 
 export function customCallbackNames(plan: Plan): string[] {
   return plan.callbacks.filter(({ name, options }) => !builtInCallback(name, options)).map(({ name }) => name);
+}
+
+/** The bundle of the latest attempt in a run's folder. */
+export function storedCallbackCode(dir: string): Buffer | undefined {
+  return unlessMissing(() => readFileSync(join(dir, CALLBACKS_FILE)));
+}
+
+/** The bundle that goes with a run folder's own `plan.json`. */
+export function firstCallbackCode(dir: string): Buffer | undefined {
+  return unlessMissing(() => readFileSync(join(dir, FIRST_CALLBACKS_FILE))) ?? storedCallbackCode(dir);
+}
+
+export function replaceCallbackCode(run: RunFolder, bundle: Buffer): void {
+  const [file, first] = [run.path(CALLBACKS_FILE), run.path(FIRST_CALLBACKS_FILE)];
+  if (existsSync(file) && !existsSync(first)) copyFileSync(file, first);
+  trustCode(bundle);
+  writeFileAtomic.sync(file, bundle);
 }
 
 /** The callbacks that a plan names, ready to be called. */
@@ -45,17 +68,26 @@ async function loadCustom(
   plan: Plan,
   { library, trust }: CallbackAccess,
 ): Promise<Callback[] | Unavailable> {
-  const file = run.path(CALLBACKS_FILE);
-  if (!existsSync(file)) return { unavailable: `its code is not in the run folder (${CALLBACKS_FILE})` };
-  const bundle = readFileSync(file);
+  const bundle = storedCallbackCode(run.dir);
+  if (!bundle) return { unavailable: `its code is not in the run folder (${CALLBACKS_FILE})` };
   if (!trust && !isTrusted(bundle)) {
     return { unavailable: "you did not launch this run; pass --trust to run its code", untrusted: true };
   }
   try {
-    const recipe = loaded.get(digest(bundle)) ?? (await importBundle(file, library));
+    const recipe = loaded.get(digest(bundle)) ?? (await importBundle(unimported(run.path(CALLBACKS_FILE)), library));
     loaded.set(digest(bundle), recipe);
     return callbacksOf(recipe, plan.overrides);
   } catch (error) {
     return { unavailable: `its code did not load: ${messageOf(error)}` };
   }
+}
+
+const imported = new Set<string>();
+
+/** Node never reads a module twice, so a bundle that a resume has replaced is imported from a copy. */
+function unimported(file: string): string {
+  const path = imported.has(file) ? join(scratchFolder().dir, CALLBACKS_FILE) : file;
+  if (path !== file) copyFileSync(file, path);
+  imported.add(file);
+  return path;
 }

@@ -1,9 +1,18 @@
 import { randomBytes } from "node:crypto";
-import { mkdirSync, readdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Plan } from "../../schemas/plan.ts";
 import { RUN_FORMAT } from "../../schemas/run.ts";
-import { UsageError } from "../config/errors.ts";
+import { codeOf, UsageError } from "../config/errors.ts";
 import { configYaml, planText } from "../plan/plan-file.ts";
 import { buildAtomically, checkWritable } from "./atomic-folder.ts";
 import { CALLBACKS_FILE } from "./callback-code.ts";
@@ -13,7 +22,7 @@ import { elsewhereDir } from "./find.ts";
 import { RunFolder, writeAttempt } from "./folder.ts";
 import type { Launch, Launcher } from "./launcher.ts";
 import { unlessMissing } from "./local-host.ts";
-import { recordText } from "./records.ts";
+import { writeRecord } from "./records.ts";
 import type { Workspace } from "./settings.ts";
 import { trustCode } from "./trust.ts";
 
@@ -33,6 +42,9 @@ export function draftRuns(workspace: Workspace, launcher: Launcher, request: New
   const { plans, varied, snapshot } = request;
   const given = request.runDir === undefined ? undefined : resolve(request.runDir);
   const runDir = given && (unlessMissing(() => realpathSync(given)) ?? given);
+  if (runDir && unlessMissing(() => statSync(runDir))?.isFile()) {
+    throw new UsageError(`${runDir} is a file. Choose a new or empty folder for --run-dir.`);
+  }
   if (runDir && unlessMissing(() => readdirSync(runDir))?.length) throw taken(runDir);
 
   const now = new Date();
@@ -71,18 +83,40 @@ export async function createRuns(
     // The pre-flight may have taught the launcher more about where the run will be.
     run.record.launcher = launcher.handle(plan.recipe, run.id);
     const [text, yaml] = [planText(plan), await configYaml(plan)];
-    const made = buildAtomically(run.dir, (dir) => {
+    const made = (existsSync(run.dir) ? fillEmptyFolder : buildAtomically)(run.dir, (dir) => {
       writeFileSync(join(dir, "plan.json"), text);
       writeFileSync(join(dir, "config.yaml"), yaml);
-      writeFileSync(join(dir, "run.json"), recordText(run.record));
       if (callbackCode) writeFileSync(join(dir, CALLBACKS_FILE), callbackCode);
       linkOrCopy(code, join(dir, "code.tar"));
       writeAttempt(join(dir, "attempts/0"), text);
+      writeRecord(join(dir, "run.json"), run.record);
     });
     if (run === drafts[0]?.run && run.record.launcher.cluster) trustCode(JSON.stringify(run.record.launcher.cluster));
     if (!made) throw taken(run.dir);
     code = run.path("code.tar");
     if (runDir !== undefined) rememberElsewhere(workspace, run);
+  }
+}
+
+/**
+ * A folder that exists is not replaced, since it may be a mount point or someone's working folder.
+ * Making `attempts` claims it, and it is a run only once `run.json` is there, which comes last.
+ */
+function fillEmptyFolder(dir: string, fill: (dir: string) => void): boolean {
+  try {
+    mkdirSync(join(dir, "attempts"));
+  } catch (error) {
+    if (codeOf(error) === "EEXIST") return false;
+    throw error;
+  }
+  try {
+    fill(dir);
+    return true;
+  } catch (error) {
+    for (const name of ["plan.json", "config.yaml", CALLBACKS_FILE, "code.tar", "attempts"]) {
+      rmSync(join(dir, name), { recursive: true, force: true });
+    }
+    throw error;
   }
 }
 

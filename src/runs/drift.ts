@@ -5,6 +5,7 @@ import { diffPlans } from "../diff/plans.ts";
 import { compile } from "../plan/compile.ts";
 import type { CallbackAccess } from "./callback-code.ts";
 import { gitState } from "./code/git.ts";
+import { PARTIAL_CODE } from "./code/snapshot.ts";
 import { EventReader } from "./event-reader.ts";
 import type { RunFolder } from "./folder.ts";
 import { type LaunchContext, snapshotFor } from "./launch.ts";
@@ -39,6 +40,8 @@ export async function driftSince(
     const counts = `uncommitted edits: ${edits(then.dirty)} then, ${edits(now.dirty)} now, and `;
     drift.push(`${now.commit === null ? "code: " : counts}the files differ from the recorded ones`);
   }
+
+  if (then.partial) drift.push(`code: ${PARTIAL_CODE}`);
 
   const [before, after] = [recordedTorch(run), await context.launcher.torchVersion(plan)];
   if (before && after && before !== after) drift.push(`PyTorch: ${before} then, ${after} now`);

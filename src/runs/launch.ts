@@ -73,7 +73,7 @@ async function withDrafts<T>(
   const snapshot = request.snapshot ?? (await snapshotFor(context, plan, inPlace ?? false));
   try {
     const runs = { ...request, snapshot, callbackCode };
-    const code = { hash: snapshot.record.code_hash, files: snapshot.files };
+    const code = { hash: snapshot.record.code_hash, archive: snapshot.file, files: snapshot.files };
     const drafts = draftRuns(context.workspace, context.launcher, runs);
     return await use(drafts, runs, { maxParallel, detach, inPlace, after, code });
   } finally {

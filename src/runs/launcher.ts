@@ -19,7 +19,7 @@ export interface LaunchOptions {
   /** Run the project as it is now, where the launcher can, and not its snapshot. */
   inPlace?: boolean;
   /** The snapshot that will run. `files` is given for a new one. */
-  code?: { hash: string; files?: readonly string[] };
+  code?: { hash: string; archive?: string; files?: readonly string[] };
   /** Start only once these runs, which have not ended yet, have succeeded. */
   after?: readonly RunFolder[];
 }

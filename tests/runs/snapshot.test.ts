@@ -65,6 +65,22 @@ test("code.include and code.exclude adjust it", async () => {
   expect((await snapshot(dir)).files).toEqual([".gitignore", "build/fast.so", "recipe.yaml"]);
 });
 
+test("the project's own files in the folder for runs are recorded, and the stored snapshots never", async () => {
+  const dir = folder({ "recipe.yaml": "runs_dir: experiments", "experiments/train.py": "" });
+  await commitAll(dir);
+  writeFiles(dir, { "experiments/board/events.1": "", "experiments/.code/a.tar": "" });
+  expect((await snapshot(dir)).files).toEqual(["experiments/train.py", "recipe.yaml"]);
+  expect((await snapshot(folder({ "recipe.yaml": "runs_dir: .", ".code/a.tar": "" }))).files).toEqual(["recipe.yaml"]);
+});
+
+test("a relative link out of the project still leads there from the run's copy", async () => {
+  const top = folder({ "project/recipe.yaml": "", "shared/words.txt": "words" });
+  symlinkSync("../shared", join(top, "project/data"));
+  const { unpacked, read } = await snapshot(join(top, "project"));
+  unpackCode("", unpacked, join(top, "project"));
+  expect(read("data/words.txt")).toBe("words");
+});
+
 test("links, modes and long names survive, and the hash follows the content alone", async () => {
   const long = `${"deep/".repeat(40)}${"n".repeat(120)}.py`;
   const make = (text) => {
@@ -92,6 +108,7 @@ test("a folder that is no project gives only the recipe and its imports, whereve
   const file = join(dir, "here/mine.ts");
   const alone = await snapshot(join(dir, "here"), { recipe: { name: "mine.ts", file, inputs: [file] } });
   expect(alone.files).toEqual(["mine.ts"]);
+  expect(alone.record.partial).toBe(true);
 
   const inputs = [file, join(dir, "shared/base.ts")];
   const { record, read } = await snapshot(join(dir, "here"), { recipe: { name: "mine.ts", file, inputs } });

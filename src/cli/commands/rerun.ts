@@ -1,7 +1,7 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import { UsageError } from "../../config/errors.ts";
-import { CALLBACKS_FILE } from "../../runs/callback-code.ts";
+import { firstCallbackCode } from "../../runs/callback-code.ts";
 import { driftSince } from "../../runs/drift.ts";
 import { findRuns } from "../../runs/find.ts";
 import type { RunFolder } from "../../runs/folder.ts";
@@ -17,12 +17,11 @@ export function define(command: Command): void {
     const { file, ...record } = first.firstCode();
     if (!existsSync(file))
       throw new UsageError(`The recorded code, ${file}, is gone. Launch the recipe with \`recipe run\`.`);
-    const callbacks = first.path(CALLBACKS_FILE);
     const request = {
       plans: runs.map((run) => run.plan(0)),
       varied: sweep === undefined ? undefined : runs.map((run) => run.record.sweep?.varied ?? []),
       snapshot: { file, record },
-      callbackCode: existsSync(callbacks) ? readFileSync(callbacks) : undefined,
+      callbackCode: firstCallbackCode(first.dir),
     };
     await launchWithFlags(
       session,
@@ -30,7 +29,6 @@ export function define(command: Command): void {
       { ...flags, on: flags.on ?? first.record.launcher.place },
       async (launcher) => {
         const drift = await driftSince(first, { ...session, launcher }, session.access.library);
-        if (record.partial) drift.push("code: only the recipe was recorded, so all other files are today's");
         dialog.notice(
           drift.length > 0
             ? [`Since ${first.id} was launched:`, ...drift].join("\n  ")

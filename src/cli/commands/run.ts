@@ -1,7 +1,7 @@
-import { existsSync, readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import type { Command } from "commander";
-import { CALLBACKS_FILE } from "../../runs/callback-code.ts";
+import { recipeOf } from "../../plan/compile.ts";
+import { firstCallbackCode } from "../../runs/callback-code.ts";
 import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../launching.ts";
 import { compileArguments, withRecipeArguments, withSweepOptions } from "../recipe-arguments.ts";
 import { openSession } from "../run-arguments.ts";
@@ -12,13 +12,12 @@ export function define(command: Command): void {
     const { plans, varied } = await compileArguments(command);
     const notices = plans.flatMap(({ derived }) => (derived.notices as string[] | undefined) ?? []);
     for (const notice of new Set(notices)) dialog.notice(`note: ${notice}`);
-    const request = { plans, varied, callbackCode: callbacksBeside(name) };
+    const request = { plans, varied, callbackCode: plans.some(recipeOf) ? undefined : callbacksBeside(name) };
     await launchWithFlags(await openSession(), request, command.opts<LaunchFlags>());
   });
 }
 
 /** A stored plan has no recipe, but the run folder that it lies in keeps its callbacks. */
 function callbacksBeside(name: string): Buffer | undefined {
-  const file = join(dirname(name), CALLBACKS_FILE);
-  return name.endsWith(".json") && existsSync(file) ? readFileSync(file) : undefined;
+  return firstCallbackCode(name.endsWith(".json") ? dirname(name) : name);
 }

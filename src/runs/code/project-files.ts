@@ -5,6 +5,7 @@ import { RunFolder } from "../folder.ts";
 import { unlessMissing } from "../local-host.ts";
 import type { Workspace } from "../settings.ts";
 import { askGit } from "./git.ts";
+import { storeDir } from "./store.ts";
 
 /** The files that make up a project's code, relative to it. */
 export async function projectFiles({ dir, settings, runsDir }: Workspace): Promise<string[]> {
@@ -13,11 +14,15 @@ export async function projectFiles({ dir, settings, runsDir }: Workspace): Promi
   const included = include.flatMap((glob) =>
     walk(dir, picomatch.scan(glob).base, (folder) => folder === runsDir).filter(matcher([glob])),
   );
-  const files = [...new Set([...own, ...included])];
+  const runs = relative(dir, runsDir);
+  // The folder for runs may be one in which the project keeps files of its own.
+  const tracked = new Set((await askGit(dir, ["--literal-pathspecs", "ls-files", "-z", "--", runsDir]))?.split("\0"));
+  const kept = own.filter((file) => !file.startsWith(`${runs}/`) || tracked.has(file));
+  const files = [...new Set([...kept, ...included])];
   const runFolders = files
     .filter((file) => basename(file) === "run.json" && RunFolder.isAt(join(dir, dirname(file))))
     .map(dirname);
-  const prefixes = [relative(dir, runsDir), ...runFolders].map((folder) => `${folder}/`);
+  const prefixes = [storeDir(runs), ...runFolders].map((folder) => `${folder}/`);
   const excluded = matcher(exclude);
   return files.filter((file) => !excluded(file) && !prefixes.some((prefix) => file.startsWith(prefix)));
 }

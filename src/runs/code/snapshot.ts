@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
-import { createReadStream, existsSync, lstatSync, mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { createReadStream, existsSync, lstatSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { create } from "tar";
@@ -8,7 +7,9 @@ import type { Plan } from "../../../schemas/plan.ts";
 import type { CodeRecord } from "../../../schemas/run.ts";
 import { UsageError } from "../../config/errors.ts";
 import type { Dialog } from "../launcher.ts";
+import { scratchFolder } from "../scratch.ts";
 import type { Workspace } from "../settings.ts";
+import { trainerOf } from "../training-plan.ts";
 import { formatBytes } from "../units.ts";
 import { gitState } from "./git.ts";
 import { projectFiles } from "./project-files.ts";
@@ -16,6 +17,8 @@ import { projectFiles } from "./project-files.ts";
 const LIMIT_BYTES = 2 ** 30;
 /** Where a snapshot keeps a recipe that is not wholly inside its project. */
 const OUTSIDE = ".recipe/sources";
+
+export const PARTIAL_CODE = "only the recipe and its imports were recorded, so all other files are today's";
 
 export interface RecipeFiles {
   /** What finds the recipe again in the project. */
@@ -56,18 +59,20 @@ export async function takeSnapshot(workspace: Workspace, options: SnapshotOption
     stored.set(relative(workspace.dir, resolve(workspace.dir, file)), resolve(workspace.dir, file));
   }
 
-  const scratch = mkdtempSync(join(tmpdir(), "recipe-code-"));
-  const file = join(scratch, "code.tar");
+  const scratch = scratchFolder();
+  const file = join(scratch.dir, "code.tar");
   const files = [...stored.keys()].sort();
-  pack(file, scratch, new Map(files.map((name) => [name, stored.get(name) as string])));
+  pack(file, scratch.dir, new Map(files.map((name) => [name, stored.get(name) as string])));
   const hash = createHash("sha256");
   await pipeline(createReadStream(file), hash);
+  // Our trainer needs nothing of the folder, but the user's own program may import anything in it.
+  const partial = excess !== undefined || (!workspace.marked && !trainerOf(plan));
   const source = recipe ? { name: recipe.name, file: nameOf(recipe.file) } : null;
   return {
-    record: { ...git, code_hash: hash.digest("hex"), partial: excess !== undefined, source },
+    record: { ...git, code_hash: hash.digest("hex"), partial, source },
     file,
     files,
-    discard: () => rmSync(scratch, { recursive: true, force: true }),
+    discard: scratch.discard,
   };
 }
 

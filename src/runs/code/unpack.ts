@@ -1,6 +1,6 @@
-import { existsSync, lstatSync, readdirSync, symlinkSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { extract } from "tar";
+import { extract, list } from "tar";
 import { UsageError } from "../../config/errors.ts";
 import { buildAtomically } from "../atomic-folder.ts";
 import type { RunFolder } from "../folder.ts";
@@ -26,12 +26,22 @@ export function unpackCode(file: string, dir: string, project: string): void {
   linkMissing(project, dir);
 }
 
+/** Whether a snapshot holds this file or folder, given relative to the project. */
+export function snapshotHolds(file: string, path: string): boolean {
+  const names: string[] = [];
+  if (existsSync(file)) list({ file, sync: true, onReadEntry: (entry) => names.push(entry.path) });
+  return names.some((name) => `${name}/`.startsWith(`${path}/`));
+}
+
 function linkMissing(from: string, to: string): void {
   for (const entry of unlessMissing(() => readdirSync(from, { withFileTypes: true })) ?? []) {
     if (entry.name === ".git" || entry.name === "__pycache__") continue;
     const [original, copy] = [join(from, entry.name), join(to, entry.name)];
     const present = lstatSync(copy, { throwIfNoEntry: false });
-    if (!present) symlinkSync(original, copy);
-    else if (present.isDirectory() && entry.isDirectory()) linkMissing(original, copy);
+    if (present?.isDirectory() && entry.isDirectory()) linkMissing(original, copy);
+    // A relative link out of the project leads nowhere from here, and nor do ours once the project has moved.
+    const broken = present?.isSymbolicLink() && !existsSync(copy) && existsSync(original);
+    if (broken) rmSync(copy);
+    if (broken || !present) symlinkSync(original, copy);
   }
 }

@@ -1,21 +1,22 @@
+import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import writeFileAtomic from "write-file-atomic";
-import type { Plan } from "../../../schemas/plan.ts";
 import type { Status } from "../../../schemas/run.ts";
 import { UsageError } from "../../config/errors.ts";
-import { compile } from "../../plan/compile.ts";
 import type { Recipe } from "../../plan/types.ts";
-import { CALLBACKS_FILE, type CallbackAccess } from "../callback-code.ts";
+import { type CallbackAccess, replaceCallbackCode, storedCallbackCode } from "../callback-code.ts";
+import { PARTIAL_CODE } from "../code/snapshot.ts";
 import { placeSnapshot } from "../code/store.ts";
 import { RunFolder } from "../folder.ts";
 import { isLive } from "../follow.ts";
 import { callbackCodeOf, type LaunchContext, snapshotFor } from "../launch.ts";
 import type { Launch, LaunchOptions } from "../launcher.ts";
 import { isAlive } from "../owner.ts";
+import type { Workspace } from "../settings.ts";
 import { trainerOf } from "../training-plan.ts";
 import { trustCode } from "../trust.ts";
 import { guardResume } from "./guard.ts";
-import { type ResumePoint, resumePoint } from "./point.ts";
+import { checkLength, nextPlan } from "./next-plan.ts";
+import { resumePoint } from "./point.ts";
 import { currentRecipe, recordedRecipe } from "./recipes.ts";
 
 export interface ResumeRequest extends Pick<LaunchOptions, "maxParallel" | "detach"> {
@@ -40,11 +41,11 @@ export async function planResume(
     await awaitReaper(run, status.attempt);
     const hash = run.code().code_hash;
     if (!recipes.has(hash)) {
-      const { currentCode, library } = request;
-      recipes.set(
-        hash,
-        await (currentCode ? currentRecipe(run, workspace.dir, library) : recordedRecipe(run, library)),
-      );
+      const loading = request.currentCode
+        ? currentRecipe(run, workspace.dir, request.library)
+        : recordedRecipe(run, projectOf(run, workspace), request.library);
+      recipes.set(hash, await loading);
+      if (run.code().partial && !request.currentCode) dialog.notice(`warning: ${PARTIAL_CODE}`);
     }
     const finished = status.state === "succeeded";
     if (finished && request.overrides.length === 0 && !request.currentCode) {
@@ -64,7 +65,7 @@ export async function planResume(
       dialog.notice(nothingLeft(run));
       continue;
     }
-    checkLength(run, plan, point);
+    checkLength(run, plan, point.step);
     const origin = point.checkpoint ? `step ${point.step}` : "the start, since it has no checkpoint";
     dialog.notice([`${run.id} resumes from ${origin}`, ...changes].join("\n  "));
     launches.push({ run, attempt: status.attempt + 1, plan });
@@ -84,9 +85,12 @@ export async function startResume(
   const inPlace = currentCode && !detach && first.record.launcher.kind === "local";
   const snapshot = currentCode ? await snapshotFor(context, plan, inPlace) : undefined;
   try {
-    const code = { hash: snapshot?.record.code_hash ?? first.code().code_hash, files: snapshot?.files };
+    const { code_hash, file } = snapshot ? { ...snapshot.record, file: snapshot.file } : first.code();
+    const code = { hash: code_hash, archive: file, files: snapshot?.files };
     const options = { maxParallel, detach, inPlace, code };
-    const changed = snapshot && { later_code: snapshot.record, project: workspace.dir };
+    const changed = snapshot
+      ? { later_code: snapshot.record, project: workspace.dir }
+      : { project: projectOf(first, workspace) };
     const drafts = launches.map((launch) => ({
       ...launch,
       run: new RunFolder(launch.run.dir, { ...launch.run.record, ...changed }),
@@ -95,12 +99,14 @@ export async function startResume(
     await launcher.preflight(drafts, options);
 
     const callbackCode = callbackCodeOf(launches.map((launch) => launch.plan));
-    if (callbackCode) trustCode(callbackCode);
     for (const { run, attempt, plan } of launches) {
       run.addAttempt(attempt, plan, { allowChanges });
       if (snapshot) placeSnapshot(snapshot.file, run.laterCodeFile(snapshot.record.code_hash));
       run.update({ ...changed, cleaned: undefined });
-      if (callbackCode) writeFileAtomic.sync(run.path(CALLBACKS_FILE), callbackCode);
+      // The stored bundle is of the recorded code too, and unlike ours was not built in a temporary folder.
+      const stored = currentCode ? undefined : storedCallbackCode(run.dir);
+      if (stored) trustCode(stored);
+      else if (callbackCode) replaceCallbackCode(run, callbackCode);
     }
     await launcher.start(launches, options);
     return undefined;
@@ -109,25 +115,9 @@ export async function startResume(
   }
 }
 
-function nextPlan(run: RunFolder, recipe: Recipe | undefined, stepReached: number, overrides: readonly string[]): Plan {
-  const last = run.plan();
-  const stopped = (trainerOf(last)?.stop_on_step ?? Number.POSITIVE_INFINITY) <= stepReached;
-  const all = [...last.overrides, ...(stopped ? ["trainer.stop_on_step=null"] : []), ...overrides];
-  if (recipe) return compile(recipe, all, { name: last.recipe });
-  if (all.length === last.overrides.length) return last;
-  throw new UsageError(
-    `${run.id} was launched from a sealed plan and has no recipe, so nothing in it can change, not even ` +
-      "trainer.stop_on_step. Start a new run with checkpoint.load_from set to this one.",
-  );
-}
-
-function checkLength(run: RunFolder, plan: Plan, { step }: ResumePoint): void {
-  const { max_iter = step, stop_on_step } = trainerOf(plan) ?? {};
-  if (max_iter < step)
-    throw new UsageError(`trainer.max_iter is ${max_iter}, and ${run.id} has done ${step} steps already.`);
-  if (stop_on_step != null && stop_on_step <= step) {
-    throw new UsageError(`trainer.stop_on_step is ${stop_on_step}, and ${run.id} has done ${step} steps already.`);
-  }
+/** Where a run finds what its snapshot lacks: in the project that launched it, unless that has been moved. */
+function projectOf({ record }: RunFolder, workspace: Workspace): string {
+  return existsSync(record.project) || !workspace.marked ? record.project : workspace.dir;
 }
 
 function nothingLeft(run: RunFolder): string {
