@@ -18,7 +18,8 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
-buildProgram((name) => name === process.argv[2])
+const [first, second] = process.argv.slice(2);
+buildProgram((name) => name === (first === "help" ? second : first))
   .then((program) => program.parseAsync())
   .catch((error) => {
     process.exitCode = report(error);

@@ -8,7 +8,8 @@ export async function buildProgram(wanted: (name: string) => boolean): Promise<C
     .description("Compile typed training recipes into sealed plans, run them, and judge the result.")
     .version(manifest.version)
     .enablePositionalOptions()
-    .helpCommand(false)
+    .commandsGroup("Help:")
+    .helpCommand("help [command]", "show a command's arguments and flags")
     .exitOverride();
   for (const [task, commands] of Object.entries(catalog)) {
     for (const [name, { summary, example }] of Object.entries(commands)) {
@@ -16,8 +17,8 @@ export async function buildProgram(wanted: (name: string) => boolean): Promise<C
         .command(name)
         .helpGroup(`${task}:`)
         .description(summary)
-        .summary(`${summary}\n  recipe ${example}`)
-        .addHelpText("after", `\nExample:\n  recipe ${example}`);
+        .summary(`${summary}\n$ recipe ${example}`)
+        .addHelpText("after", `\nExample:\n  $ recipe ${example}`);
       if (wanted(name)) (await loadCommand(name)).define(command);
     }
   }

@@ -44,7 +44,11 @@ test.each(pages.filter((page) => textOf(page).includes("```console")))(
 
 test("every link leads to a file", () => {
   const links = pages.flatMap((page) =>
-    [...textOf(page).matchAll(/\]\((?!https?:|#)([^)#]+)/g)].map(([, to]) => join(dirname(page), to)),
+    [
+      ...textOf(page)
+        .replace(/^```[\s\S]*?^```$|`[^`\n]*`/gm, "")
+        .matchAll(/\]\((?!https?:|#)([^)#]+)/g),
+    ].map(([, to]) => join(dirname(page), to)),
   );
   expect(links).toContain("docs/runs.md");
   expect(links.filter((link) => !existsSync(join(root, link)))).toEqual([]);
