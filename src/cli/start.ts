@@ -3,7 +3,6 @@
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, extname, join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { Script } from "node:vm";
 import { cacheDir } from "../plan/places.ts";
 
@@ -16,7 +15,8 @@ const kind = `${process.argv[2]}${extname(process.argv[3] ?? "")}`.replace(/\W/g
 const cache = join(cacheDir(), "compiled", `${BUILD_ID}-${process.version}-${process.arch}-${kind}`);
 
 const cachedData = unlessUnusable(() => readFileSync(cache));
-const script = new Script(readFileSync(bundle, "utf8"), { filename: fileURLToPath(bundle), cachedData });
+// Not its path: the cache keeps the name, and two installations of one build share a cache.
+const script = new Script(readFileSync(bundle, "utf8"), { filename: "recipe-run:cli.cjs", cachedData });
 if (!cachedData || script.cachedDataRejected) process.on("exit", (code) => code === 0 && unlessUnusable(save));
 script.runInThisContext()(createRequire(bundle), bundle.href, (url: string) => import(url));
 
