@@ -19,7 +19,7 @@ export function jobScript(job: Job, submission: Submission, cluster: Cluster): s
     ([name, value]) => `export ${name}=${shellQuote(`${value}`)}`,
   );
   const links = Object.entries(cluster.links).map(
-    ([name, to]) => `link ${shellQuote(name)} ${shellPath(to)} || return`,
+    ([name, to]) => `make_link ${shellQuote(name)} ${shellPath(to)} || return`,
   );
   const sections = [
     ["#!/bin/bash", ...directives(job.options)],

@@ -54,9 +54,9 @@ export function requiredFiles(
     const filled = fillLate(text, { env, projectDir: ".", packageDir: shipped, clusterVars: cluster.vars });
     if (/\$\{(run|now|secret|hydra):/.test(filled) || (text.startsWith("${package:") && existsSync(filled))) continue;
     const path = normalize(filled).replace(/(?<=.)\/$/, "");
-    const link = Object.entries(cluster.links).find(([name]) => `${path}/`.startsWith(`${normalize(name)}/`));
+    const linked = throughLinks(cluster, path);
     if (isAbsolute(path) || path.startsWith("~/")) required.paths.push(path);
-    else if (link) required.paths.push(join(link[1], path.slice(normalize(link[0]).length)));
+    else if (linked) required.paths.push(linked);
     else if (
       path !== "." &&
       snapshot &&
@@ -71,4 +71,11 @@ export function requiredFiles(
     }
   }
   return required;
+}
+
+/** Where a path in the job's working folder really is, if it lies under one of the cluster's links. */
+export function throughLinks({ links }: Cluster, relative: string): string | undefined {
+  const path = normalize(relative);
+  const link = Object.entries(links).find(([name]) => `${path}/`.startsWith(`${normalize(name)}/`));
+  return link && join(link[1], path.slice(normalize(link[0]).length));
 }

@@ -3,6 +3,7 @@ import { toSeconds } from "../../schemas/duration.ts";
 import { DEFAULT_GRACE_SECONDS, type LauncherSettings, ranksPerNode } from "../../schemas/launcher.ts";
 import { UsageError } from "../../src/config/errors.ts";
 import { fillLate } from "../../src/plan/late.ts";
+import { throughLinks } from "./needs.ts";
 import { type Options, passedThrough, slurmSeconds, slurmTime } from "./options.ts";
 
 const DEFAULT_MAX_REQUEUES = 100;
@@ -60,13 +61,23 @@ export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resour
       ...passedThrough("srun", cluster.srun),
       ...passedThrough("srun", own.srun),
     },
-    python: chosen("python") ?? "python3",
+    python: pythonOn(cluster, chosen("python") ?? "python3"),
     container: chosen("container"),
     signal,
     signalIsDefault: chosen("signal") === undefined,
     maxRequeues: chosen("max_requeues") ?? DEFAULT_MAX_REQUEUES,
     maxRestarts: own.max_restarts,
   };
+}
+
+/** The pre-flight has no working folder to look in, so a relative path is taken through the links. */
+function pythonOn(cluster: Cluster, python: string): string {
+  if (!python.includes("/") || /^~?\//.test(python)) return python;
+  const linked = throughLinks(cluster, python);
+  if (linked) return linked;
+  throw new UsageError(
+    `On a cluster, python must be a name on PATH, an absolute path or under a link, and it is ${python}.`,
+  );
 }
 
 function sbatchOptions(from: Omit<Cluster, "ssh" | "dir" | "setup" | "vars" | "links">): Options {

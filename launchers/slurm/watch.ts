@@ -12,13 +12,9 @@ const POLL_MILLISECONDS = 200;
 
 /**
  * Judges the current attempt from inside its job, until the job's script says that the workers have ended.
- * A callback that fails on an event ends the workers. Returns the callbacks' verdict on workers that ended well.
+ * A callback that fails on an event ends the workers. Returns the verdict, as `run_workers` in `shell/job.sh` reads it.
  */
-export async function watchJob(
-  run: RunFolder,
-  jobId: string,
-  library: CallbackAccess["library"],
-): Promise<"passed" | "failed" | "unjudged"> {
+export async function watchJob(run: RunFolder, jobId: string, library: CallbackAccess["library"]): Promise<string> {
   const attempt = run.latestAttempt();
   const monitor = new Monitor(run, { library, trust: true });
   const record = (request: StopRequest): void => {
@@ -32,9 +28,9 @@ export async function watchJob(
       const exit = { code: Number(ended), time: Date.now() / 1000, cause: "exited" as const };
       const status = await monitor.status({ phase: "ended", exit }, async () => ({ host: localHost, dir: run.dir }));
       if (request?.reason === "callback") record(request);
-      if (!monitor.complete) return "unjudged";
       const endedWell = exit.code === 0 || (exit.code === STOPPED_EXIT_CODE && status.reason !== null);
-      return endedWell && status.state === "failed" ? "failed" : "passed";
+      if (endedWell && status.state === "failed") return JSON.stringify(status.message);
+      return monitor.complete ? "passed" : "unjudged";
     }
     if (request) {
       record(request);

@@ -52,6 +52,7 @@ begin_job() {
   recipe_job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
   recipe_job=${recipe_job:-$SLURM_JOB_ID}
   recipe_warned='' recipe_terminated=''
+  local rank=null succeeded=false failure=''
   trap on_warning USR1 USR2
   trap on_term TERM
 
@@ -97,7 +98,7 @@ unpack_code() {
   make_links
 }
 
-link() {
+make_link() {
   local path=$RECIPE_PROJECT_DIR/$1
   mkdir -p "${path%/*}" && rm -rf "$path" && ln -s "$2" "$path"
 }
@@ -123,7 +124,7 @@ run_attempts() {
   export MASTER_ADDR MASTER_PORT TORCHELASTIC_RESTART_COUNT TORCHELASTIC_MAX_RESTARTS=$recipe_max_restarts
   MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
   while :; do
-    local code=143 rank=null cause=exited message='' next='' succeeded=false verdict=passed slurm=''
+    local code=143 rank=null cause=exited message='' next='' succeeded=false verdict=passed failure='' slurm=''
     [[ $recipe_terminated || -e $recipe_here/stop.json ]] || run_workers
     decide
     write_exit "$code" "$cause" "$message" "$next"
@@ -159,7 +160,9 @@ run_workers() {
   [[ $monitor ]] || return 0
   echo "$code" >"$recipe_here/workers-ended"
   while kill -0 "$monitor" 2>/dev/null; do wait "$monitor"; done
+  # `passed`, `unjudged`, or a callback's failure as a JSON string.
   verdict=$(cat "$recipe_here/verdict" || echo unjudged)
+  [[ $verdict != '"'* ]] || failure=$verdict
 }
 
 # Sets cause, message, next and succeeded.
@@ -185,7 +188,7 @@ decide() {
   if [[ $cause == preempted || ($cause == timeout && $code == 75) ]]; then
     if ((${SLURM_RESTART_COUNT:-0} >= recipe_max_requeues)); then
       message+=", and was not requeued: launcher.max_requeues is $recipe_max_requeues"
-    elif [[ $verdict == failed ]] || check_failed; then
+    elif [[ $failure ]] || check_failed; then
       message+=", and was not requeued: a callback failed"
     elif ! made_progress; then
       message+=", and was not requeued: this attempt made no progress"
@@ -227,12 +230,13 @@ requeue() {
 
 # write_exit CODE CAUSE MESSAGE [NEXT]
 write_exit() {
-  printf '{"code":%d,"time":%d,"rank":%s,"cause":"%s","job":"%s","succeeded":%s%s%s}\n' "$1" "$(date +%s)" "${rank:-null}" \
-    "$2" "$recipe_job" "${succeeded:-false}" "${3:+,\"message\":\"$3\"}" "${4:+,\"next\":\"$4\"}" >"$recipe_here/.exit" &&
+  local more=${3:+,\"message\":\"$3\"}${4:+,\"next\":\"$4\"}${failure:+,\"failed_in_job\":$failure}
+  printf '{"code":%d,"time":%d,"rank":%s,"cause":"%s","job":"%s","succeeded":%s%s}\n' \
+    "$1" "$(date +%s)" "${rank:-null}" "$2" "$recipe_job" "${succeeded:-false}" "$more" >"$recipe_here/.exit" &&
     mv "$recipe_here/.exit" "$recipe_here/exit.json"
 }
 
 give_up() {
-  rank=null succeeded=false write_exit 1 exited "$1"
+  rank=null succeeded=false failure='' write_exit 1 exited "$1"
   exit 1
 }

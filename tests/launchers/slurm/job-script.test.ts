@@ -61,6 +61,7 @@ test.each([
   [{ sbatch: { "comment=x --nodes": 9 } }, [], "is not the long name of an option"],
   [{ sbatch: { nodes: 9 } }, [], "set launcher.nodes"],
   [{}, ["launcher.account=${secret:TOKEN}"], "launcher.account cannot be a secret"],
+  [{}, ["launcher.python=.venv/bin/python"], "python must be a name on PATH"],
   [{ dir: "$SCRATCH/recipe" }, [], "must start with / or ~/"],
   [{ links: { "../up": "/data" } }, [], "links"],
 ])("%j with %j is refused", async (settings, overrides, message) => {

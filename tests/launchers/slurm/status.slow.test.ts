@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
-import { until } from "../../support/cli.ts";
+import { folder, until } from "../../support/cli.ts";
 import { useCluster, withNode } from "../../support/cluster.ts";
 import { flakyLink } from "../../support/flaky-link.ts";
 import { project, slowly, succeeds } from "./project.ts";
@@ -116,6 +116,14 @@ describe("on a cluster that soon forgets its jobs", () => {
     await run.forgotten();
     expect(await run.status()).toMatchObject({ state: "failed", message: "lossBelow: the loss is 99", attempt: 0 });
     expect(existsSync(run.remote("saved-0"))).toBe(false);
+  });
+
+  test.concurrent("a callback that failed at the job's end stays failed for a client that may not run it", async () => {
+    const lab = project(cluster, { setup: [withNode] });
+    const run = await lab.submit("job", ["extra=result"]);
+    await run.left();
+    const { stdout } = await lab.cli(["status", run.id, "--json"], { env: { RECIPE_CACHE: folder() } });
+    expect(JSON.parse(stdout)).toMatchObject({ state: "failed", message: "leavesFile: there is no result.txt" });
   });
 
   test.concurrent("without Node, the callback runs on the client, which ends the job", async () => {
