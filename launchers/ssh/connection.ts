@@ -29,6 +29,8 @@ export class Connection {
   run(script: string, options: ScriptOptions = {}): Promise<ScriptResult> {
     return this.limit(async () => {
       for (let waited = 0; ; ) {
+        // Work left over from an interrupted command must not open a link that nobody would close.
+        this.closing.signal.throwIfAborted();
         this.transport ??= this.open();
         const transport = this.transport;
         try {

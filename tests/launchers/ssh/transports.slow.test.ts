@@ -197,6 +197,13 @@ describe.each(["ssh2", "openssh"])("%s", (transport) => {
     expect(notices).toEqual(["Lost the link to lab. Reconnecting.", "Connected to lab again."]);
   });
 
+  test("a connection that was closed stays closed", async () => {
+    const { connection, whoami } = open(transport);
+    await whoami();
+    await connection.close();
+    await expect(whoami()).rejects.toThrow("aborted");
+  });
+
   test("keep-alive notices a link that has gone silent", async () => {
     const link = await flakyLink(cluster.port());
     onTestFinished(link.close);
