@@ -1,9 +1,9 @@
-import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { EnvironmentError } from "../../src/config/errors.ts";
+import { digest } from "../../src/plan/bundle-cache.ts";
 import { cacheDir, packageDir } from "../../src/plan/places.ts";
 import { buildAtomically } from "../../src/runs/atomic-folder.ts";
 import { expandHome } from "../../src/runs/home.ts";
@@ -27,7 +27,9 @@ export interface PythonNeeds {
 
 // Importing torch would take seconds, and so would importlib.metadata in a large environment.
 const PROBE = `
-import importlib.util, json, os, runpy, sys
+import sys
+sys.path = [folder for folder in sys.path if folder]  # The project may have a json.py of its own.
+import importlib.util, json, os, runpy
 spec = importlib.util.find_spec("torch")
 torch = spec and spec.origin and runpy.run_path(os.path.join(os.path.dirname(spec.origin), "version.py"))["__version__"]
 print(json.dumps({"version": sys.version.split()[0], "recent": sys.version_info >= (3, 10), "torch": torch}))
@@ -96,7 +98,7 @@ const isSetUp = (): boolean => existsSync(stampFile());
 
 /** Written last, so that an interrupted install is never taken for a whole one. */
 function stampFile(): string {
-  const requirements = createHash("sha256").update(readFileSync(requirementsFile())).digest("hex");
+  const requirements = digest(readFileSync(requirementsFile()));
   return join(environmentDir(), `installed-${requirements.slice(0, 12)}`);
 }
 

@@ -79,7 +79,7 @@ function withoutAsking(run: RunFolder, connect: boolean): Listed | undefined {
   if (connect) return undefined;
   return status
     ? { run, status, asOf: statSync(run.path("status.json")).mtimeMs / 1000 }
-    : { run, status: unknown(run, "its cluster has not been asked yet"), asOf: run.record.created };
+    : { run, status: bareStatus(run, "pending", "its cluster has not been asked yet"), asOf: run.record.created };
 }
 
 async function ask(runs: readonly RunFolder[], session: Session): Promise<Status[]> {
@@ -89,13 +89,13 @@ async function ask(runs: readonly RunFolder[], session: Session): Promise<Status
   } catch (error) {
     if (!isRecipeError(error)) throw error;
     session.dialog.notice(`warning: ${error.message}`);
-    return runs.map((run) => unknown(run, error.message));
+    return runs.map((run) => bareStatus(run, "unknown", error.message));
   }
 }
 
-function unknown({ id }: RunFolder, message: string): Status {
+function bareStatus({ id }: RunFolder, state: State, message: string): Status {
   const nothing = { step: 0, attempt: 0, max_steps: null, reason: null, events_bytes: 0 };
-  return { id, state: "unknown", message, ...nothing, checks: [], warnings: [], losses: [], metrics: {} };
+  return { id, state, message, ...nothing, checks: [], warnings: [], losses: [], metrics: {} };
 }
 
 function parseStates(text: string): State[] {

@@ -50,7 +50,7 @@ export function statusText(found: Found, statuses: readonly Status[], checkpoint
   if (found.sweep !== undefined) return sweepText(found, statuses);
   const [run, status] = [found.runs[0] as RunFolder, statuses[0] as Status];
   const facts = [
-    ["step", formatStep(status) + (status.attempt > 0 ? ` (attempt ${status.attempt})` : "")],
+    ...progressRows(status),
     ...HEADLINE_METRICS.filter((name) => name in status.metrics).map((name) => [
       name,
       `${formatMetric(status.metrics[name])}  ${name === "loss" ? sparkline(status.losses) : ""}`,
@@ -68,6 +68,13 @@ export function statusText(found: Found, statuses: readonly Status[], checkpoint
   ]
     .filter(Boolean)
     .join("\n");
+}
+
+/** A program that reports no steps is not at step 0. */
+function progressRows(status: Status): string[][] {
+  const { step, max_steps, attempt } = status;
+  if (step === 0 && max_steps === null) return attempt > 0 ? [["attempt", String(attempt)]] : [];
+  return [["step", formatStep(status) + (attempt > 0 ? ` (attempt ${attempt})` : "")]];
 }
 
 export function statusJson(found: Found, statuses: readonly Status[], more: object = {}): string {

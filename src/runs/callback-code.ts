@@ -4,6 +4,7 @@ import writeFileAtomic from "write-file-atomic";
 import type { Plan } from "../../schemas/plan.ts";
 import { builtInCallback } from "../callbacks/built-in.ts";
 import { messageOf } from "../config/errors.ts";
+import { digest } from "../plan/bundle-cache.ts";
 import type { Callback } from "../plan/callback.ts";
 import { callbacksOf } from "../plan/compile.ts";
 import { importBundle } from "../plan/load.ts";
@@ -12,7 +13,7 @@ import type { RunFolder } from "./folder.ts";
 import type { Revived, Unavailable } from "./judge.ts";
 import { unlessMissing } from "./local-host.ts";
 import { scratchFolder } from "./scratch.ts";
-import { digest, isTrusted, trustCode } from "./trust.ts";
+import { isTrusted, trustCode } from "./trust.ts";
 
 /** The recipe's bundle, kept in the run folder for the sake of its custom callbacks. */
 export const CALLBACKS_FILE = "callbacks.mjs";

@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { codeOf, isRecipeError, messageOf, UsageError } from "../config/errors.ts";
+import { digest } from "../plan/bundle-cache.ts";
 import { cacheDir } from "../plan/places.ts";
 import { RunFolder } from "./folder.ts";
 import { unlessMissing } from "./local-host.ts";
 import type { Workspace } from "./settings.ts";
-import { digest } from "./trust.ts";
 
 /** One run, or all the points of a sweep. */
 export interface Found {

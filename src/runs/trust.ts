@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { digest } from "../plan/bundle-cache.ts";
 import { cacheDir } from "../plan/places.ts";
 
 /**
@@ -14,10 +14,6 @@ export function trustCode(code: Buffer | string): void {
 
 export function isTrusted(code: Buffer | string): boolean {
   return existsSync(marker(code));
-}
-
-export function digest(content: Buffer | string): string {
-  return createHash("sha256").update(content).digest("hex");
 }
 
 const marker = (code: Buffer | string): string => join(cacheDir(), "trusted", digest(code));

@@ -29,6 +29,23 @@ test("a callback whose promise never settles fails the run", async () => {
   expect(exitCode).toBe(1);
 });
 
+test("Ctrl-C gets the better of a callback that hangs", async () => {
+  const hangs = `{ onStep: () => new Promise(() => setInterval(() => console.error("hanging"), 50)) }`;
+  const running = recipe(loopProject({ "recipes/judged.ts": judged(hangs) }), ["run", "judged"]);
+  for await (const line of running.iterable({ from: "stderr" })) if (line === "hanging") running.kill("SIGINT");
+  expect((await running).exitCode).toBe(130);
+});
+
+test("cancel does not claim to have ended a run on another machine", async () => {
+  const dir = loopProject();
+  await recipe(dir, ["run", "loop", "--run-dir", "out"]);
+  for (const file of ["status.json", "attempts/0/exit.json"]) rmSync(join(dir, "out", file));
+  writeFiles(dir, { "out/attempts/0/owner.json": JSON.stringify({ host: "elsewhere", pid: 1, started: "" }) });
+  const { exitCode, stderr } = await recipe(dir, ["cancel", "out"]);
+  expect(stderr).toContain("was not cancelled, since its state is unknown: it was started on elsewhere");
+  expect(exitCode).toBe(3);
+});
+
 test("each plan of a run keeps its own callbacks, also where the recipe reads a file as it loads", async () => {
   const reading = `import { readFileSync } from "node:fs"; readFileSync(new URL("../loop.py", import.meta.url));`;
   const dir = loopProject({ "recipes/judged.ts": judged(`{ onRunEnd: () => "first" }`, reading) });

@@ -35,6 +35,7 @@ export async function planResume(
   const { launcher, dialog, workspace } = context;
   const recipes = new Map<string, Recipe | undefined>();
   const launches: Launch[] = [];
+  const done: RunFolder[] = [];
   for (const { run, status } of ended) {
     if (isLive(status.state))
       throw new UsageError(`${run.id} is ${status.state}. Wait for it, or: recipe cancel ${run.id}`);
@@ -49,7 +50,7 @@ export async function planResume(
     }
     const finished = status.state === "succeeded";
     if (finished && request.overrides.length === 0 && !request.currentCode) {
-      dialog.notice(nothingLeft(run));
+      done.push(run);
       continue;
     }
     const point = await resumePoint(run, launcher);
@@ -62,7 +63,7 @@ export async function planResume(
     const changes = guardResume(run.id, point.plan, plan, request.allowChanges);
     const trainer = trainerOf(plan);
     if (finished && (trainer ? trainer.max_iter === status.step : changes.length === 0)) {
-      dialog.notice(nothingLeft(run));
+      done.push(run);
       continue;
     }
     checkLength(run, plan, point.step);
@@ -70,6 +71,7 @@ export async function planResume(
     dialog.notice([`${run.id} resumes from ${origin}`, ...changes].join("\n  "));
     launches.push({ run, attempt: status.attempt + 1, plan });
   }
+  if (done.length > 0) dialog.notice(nothingLeft(done));
   return launches;
 }
 
@@ -120,9 +122,11 @@ function projectOf({ record }: RunFolder, workspace: Workspace): string {
   return existsSync(record.project) || !workspace.marked ? record.project : workspace.dir;
 }
 
-function nothingLeft(run: RunFolder): string {
+function nothingLeft(done: readonly RunFolder[]): string {
+  const run = done[0] as RunFolder;
+  const subject = done.length === 1 ? `${run.id} has` : `${done.length} points of the sweep have`;
   const advice = trainerOf(run.plan()) ? " To train on, raise trainer.max_iter and add --allow-changes." : "";
-  return `${run.id} has finished, so there is nothing to resume.${advice}`;
+  return `${subject} finished, so there is nothing to resume${done.length === 1 ? "" : " in those"}.${advice}`;
 }
 
 /** The workers of a launcher that was killed a moment ago may still be saving. */

@@ -160,7 +160,8 @@ test.each([
 
 test("a dry run prints each rank's command and environment, and makes nothing", async () => {
   const dir = loopProject();
-  const { stdout } = await recipe(dir, ["run", "loop", "launcher.nproc_per_node=2", "--dry-run"]);
+  const { stdout } = await recipe(dir, ["run", "loop", "launcher.nproc_per_node=2", "+launcher.env.A=b", "--dry-run"]);
+  expect(stdout).toContain("# Each worker sets A=b\n");
   expect(stdout).toMatch(
     /# rank 1\ncd .*\n {2}RANK=1 \\\n[\s\S]*WORLD_SIZE=2[\s\S]*python -u -m recipe_worker .*attempts\/0$/,
   );

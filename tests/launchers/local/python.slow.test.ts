@@ -20,6 +20,13 @@ test("the Python on PATH is taken if it has PyTorch", async () => {
   expect(exitCode).toBe(0);
 });
 
+test("a project's own json.py does not make its Python look broken", async () => {
+  const env = await bareMachine();
+  const named = { ...env, RECIPE_PYTHON: "python3" };
+  const { stderr } = await recipe(folder({ "json.py": "" }), ["run", "tiny_llama"], { env: named });
+  expect(stderr).toContain("RECIPE_PYTHON names python3, which has no PyTorch");
+});
+
 test("doctor names the way out when no Python has PyTorch", async () => {
   const { stdout, exitCode } = await recipe(folder(), ["doctor"], { env: await bareMachine() });
   expect(stdout).toContain("none with PyTorch was found. Run `recipe setup`");
