@@ -19,7 +19,7 @@ export function fromLiteral(value: unknown, origin: (path: Path) => string, path
   if (depth > MAX_DEPTH) throw new UsageError(`${from}: ${TOO_DEEP}. Does an object contain itself?`);
   if (Array.isArray(value)) {
     const items = Array.from(value, (item, index) => fromLiteral(item, origin, [...path, String(index)], depth + 1));
-    return { kind: "list", items, from };
+    return { kind: "list", items, from, isLiteral: true };
   }
   if (isRecord(value)) {
     const mark = Reflect.get(value, builderMark) as BuilderMark | undefined;
@@ -28,7 +28,7 @@ export function fromLiteral(value: unknown, origin: (path: Path) => string, path
       if (item === undefined) continue;
       entries.set(key, fromLiteral(item, mark?.origin ?? origin, mark ? [key] : [...path, key], depth + 1));
     }
-    return { kind: "mapping", entries, from, schema: mark?.schema };
+    return { kind: "mapping", entries, from, schema: mark?.schema, isLiteral: true };
   }
   const keeps = kindOf(value);
   if (keeps === undefined && value !== null && typeof value !== "function" && typeof value !== "string") {

@@ -5,10 +5,19 @@ export function nearest(name: string, known: Iterable<string>): string | undefin
   let best: string | undefined;
   let bestDistance = Math.max(2, Math.floor(name.length / 3)) + 1;
   for (const candidate of known) {
-    const apart = distance(name.toLowerCase(), candidate.toLowerCase());
-    if (apart < bestDistance) [best, bestDistance] = [candidate, apart];
+    const apart = slipsBetween(name.toLowerCase(), candidate.toLowerCase());
+    // Any two short names are only an edit or two apart.
+    const isAlike = 2 * apart <= Math.max(name.length, candidate.length);
+    if (isAlike && apart < bestDistance) [best, bestDistance] = [candidate, apart];
   }
   return best;
+}
+
+/** The edit distance, in which two neighbouring letters that have changed places are one slip. */
+export function slipsBetween(a: string, b: string): number {
+  const at = a.split("").findIndex((letter, index) => letter !== b[index]);
+  const swapped = a.slice(0, at) + a.charAt(at + 1) + a.charAt(at) + a.slice(at + 2);
+  return at >= 0 && swapped === b ? 1 : distance(a, b);
 }
 
 /** A sentence that offers the nearest known name, or else lists them. */

@@ -10,6 +10,8 @@ interface Placed {
   readonly from: string;
   /** What stood here before. */
   readonly previous?: Node | undefined;
+  /** Whether it was written in TypeScript, so that an override cannot turn a list or a mapping into one value. */
+  readonly isLiteral?: boolean;
 }
 
 export type Computed = (config: unknown, templates: unknown) => unknown;

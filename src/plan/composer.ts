@@ -36,6 +36,7 @@ export class Composer {
   /** The arguments of `.with()`, less the groups that they declare. */
   private readonly variations: WrittenLayer[];
   private readonly bases = new Map<string, Composed>();
+  private readonly overrides = new Map<string, GroupOverride | Override>();
 
   constructor(
     private readonly definition: Definition,
@@ -60,8 +61,10 @@ export class Composer {
     const key = [allowMissing, ...choices.map(({ from }) => from)].join("\n");
     let composed = this.bases.get(key) ?? this.composeBase(choices, allowMissing);
     this.bases.set(key, composed);
-    for (const override of values)
+    problems.push(...composed.draft.slips);
+    for (const override of values) {
       composed = attempt(override.text, problems, () => this.withValue(composed, override)) ?? composed;
+    }
     return composed;
   }
 
@@ -75,13 +78,18 @@ export class Composer {
     const choices: GroupOverride[] = [];
     const values: Override[] = [];
     for (const text of texts) {
-      attempt(text, problems, () => {
-        const override = parseOverride(text);
-        const choice = this.groups.asChoice(override);
-        return choice ? choices.push(choice) : values.push(override);
-      });
+      const read = this.overrides.get(text) ?? attempt(text, problems, () => this.read(text));
+      if (read && "choice" in read) choices.push(read);
+      else if (read) values.push(read);
     }
     return { choices, values };
+  }
+
+  private read(text: string): GroupOverride | Override {
+    const override = parseOverride(text);
+    const read = this.groups.asChoice(override) ?? override;
+    this.overrides.set(text, read);
+    return read;
   }
 
   /** The layers in order. Groups come as they were declared, so that the order of arguments changes nothing. */

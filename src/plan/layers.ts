@@ -5,8 +5,10 @@ import { type MergeRules, merge } from "../config/merge.ts";
 import { applyOverride } from "../config/override/apply.ts";
 import type { Override } from "../config/override/parse.ts";
 import type { Path } from "../config/paths.ts";
+import type { Problem } from "../config/problems.ts";
 import { withDefaults } from "../config/schema/defaults.ts";
 import { type Field, fieldOf, fieldsBelow } from "../config/schema/field.ts";
+import { misspeltKeys } from "../config/slips.ts";
 import { emptyMapping, type Mapping, nodeAt, showNode } from "../config/tree.ts";
 import { isRecord, showValue } from "../config/values.ts";
 import { type Callback, isCallback } from "./callback.ts";
@@ -18,13 +20,15 @@ export interface Draft {
   field: Field | undefined;
   launcher: Mapping;
   callbacks: readonly Callback[];
+  /** The keys of its layers that look misspelt. */
+  slips: readonly Problem[];
 }
 
 export type Origins = (path: Path) => string;
 
 export function startDraft(config: Mapping, field: Field | undefined): Draft {
   const launcher = withDefaults(emptyMapping("default"), fieldOf(launcherSchema));
-  return { config: withDefaults(config, field), field, launcher, callbacks: [] };
+  return { config: withDefaults(config, field), field, launcher, callbacks: [], slips: [] };
 }
 
 export function configHas(draft: Draft, key: string): boolean {
@@ -69,8 +73,12 @@ export function withLayer(draft: Draft, layer: unknown, origin: Origins): Draft 
     next = withCallbacks(next, layer.callbacks, origin(["callbacks"]));
     delete config.callbacks;
   }
-  const merged = merge(draft.config, fromLiteral(config, origin), RULES) as Mapping;
-  return { ...next, config: withDefaults(merged, draft.field) };
+  const changes = fromLiteral(config, origin) as Mapping;
+  return {
+    ...next,
+    config: withDefaults(merge(draft.config, changes, RULES) as Mapping, draft.field),
+    slips: [...draft.slips, ...misspeltKeys(draft.config, changes, draft.field, RULES)],
+  };
 }
 
 export function withLauncher(draft: Draft, settings: unknown, origin: Origins): Draft {

@@ -121,6 +121,30 @@ test.each([
   expect(refusal(() => read(schema, overrides))).toContain(expected);
 });
 
+const either = z.union([z.object({ p: z.int() }), z.object({ q: z.int() })]);
+
+test.each([
+  ["an object", z.object({ p: z.int() })],
+  ["a union", either],
+  ["a transformed union", either.transform((value) => value)],
+  ["z.preprocess", z.preprocess((value) => value, z.object({ p: z.int() })).optional()],
+])("an unknown key is refused, where zod would strip it: %s", (_name, schema) => {
+  expect(read(schema, "", { p: 1 })).toBe("{p: 1}");
+  expect(refusal(() => read(schema, "", { p: 1, zz: 2 }))).toMatch(
+    /x.zz = 2 .*\n +is not a known key. Choose from p\./,
+  );
+});
+
+test("z.preprocess may rename a key", () => {
+  expect(
+    read(
+      z.preprocess(({ old }) => ({ p: old }), z.object({ p: z.int() })),
+      "",
+      { old: 1 },
+    ),
+  ).toBe("{p: 1}");
+});
+
 test("builders nest, within lists and defaults too, and each checks its own arguments", () => {
   const Act = target("my.Act", z.strictObject({ slope: z.number().default(1) }));
   const shape = { act: z.any().default(Act()), heads: z.array(z.unknown()).default([]), n: z.int().default(1) };

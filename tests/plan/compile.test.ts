@@ -54,6 +54,29 @@ describe("layers", () => {
     expect(refused(base.with({ model: Conv() }), "model.width=5")).toContain("there is no key model.width");
   });
 
+  test("a key of a layer or an option that is one slip from an existing one is refused, with the other problems", () => {
+    const groups = { speed: { fast: { optim: { lrr: 1 } } } };
+    const recipe = recipeWith({ steps: 1, batch_size: 2, optim: { lr: 0.1 } }, { groups });
+    const message = refused(recipe.with({ stpes: 2, batchSize: 4 }), "speed=fast", "steps=x");
+    expect(message).toContain("has 4 problems");
+    expect(message).toMatch(/stpes = 2 {2}\(.*compile.test.ts:\d+\)\n.*Did you mean steps\?/);
+    expect(message).toMatch(/Did you mean batch_size\?.*Did you mean optim.lr\?/s);
+  });
+
+  test("a layer may add keys of its own, and a look-alike if it sets the other too", () => {
+    const recipe = recipeWith({ beta1: 1, top_k: 1, min_lr: 1, lr: 1, model: "a" });
+    const added = { beta2: 2, top_p: 2, max_lr: 2, wd: 2, momentum: 2, mode: "eval", model: "a" };
+    expect(compile(recipe.with(added)).config).toMatchObject(added);
+  });
+
+  test("an override cannot turn a mapping or a list of a recipe into one value, other than null", () => {
+    expect(refused(base, "model=large")).toMatch(
+      /model is a mapping \(.*\), and not one value. Write model.width=VALUE/,
+    );
+    expect(refused(recipeWith({ tags: ["a"] }), "tags=b")).toContain("Write tags=[b]");
+    expect(compile(base, ["model=null"]).config.model).toBeNull();
+  });
+
   test("a layer may be an override, choose a group's option, or add options", () => {
     const variant = base.with("size=big", { steps: 7, groups: { size: { huge: { steps: 8 } } } }, "~model");
     expect(compile(variant).config).toEqual({ steps: 7 });
@@ -180,7 +203,7 @@ describe("rules", () => {
           it needs a value, as in d=VALUE.
 
         c=1
-          there is no key c. Did you mean a?
+          there is no key c. Choose from a, b, path, launcher.
 
         a = "x"  (a=x)
           must be a whole number.

@@ -1,7 +1,7 @@
 import { UsageError } from "../errors.ts";
 import { childPath, listIndex, type Path, pathText } from "../paths.ts";
 import { type Field, fieldsBelow, keptField } from "../schema/field.ts";
-import { readAs } from "../schema/read-as.ts";
+import { isOpen, readAs } from "../schema/read-as.ts";
 import { nearest, offer } from "../suggest.ts";
 import {
   childOf,
@@ -93,6 +93,7 @@ export function applyOverride(section: Section, override: Override): Mapping {
     const keeps = old?.kind === "leaf" ? old.keeps : undefined;
     const field = typed && !typed.takes.has("any") ? typed : keeps && keptField(keeps);
     if (given.kind === "scalar") {
+      if (old?.isLiteral && !field && !isOpen(given.value)) throw notOneValue(old, path, given.source);
       const wasFlag = old?.kind === "leaf" && typeof old.value === "boolean";
       return { kind: "leaf", value: readAs(given, field, { wasFlag, inLauncher }), from, previous: old, keeps };
     }
@@ -161,6 +162,12 @@ function itemModel(list: Node | undefined): Node | undefined {
   const [first, ...rest] = list?.kind === "list" ? list.items : [];
   if (first?.kind !== "leaf" || !first.keeps) return undefined;
   return rest.every((item) => item.kind === "leaf" && item.keeps === first.keeps) ? first : undefined;
+}
+
+function notOneValue(old: Node, path: Path, source: string): UsageError {
+  const [key = "KEY"] = old.kind === "mapping" ? [...old.entries.keys()].filter((name) => name !== "_target_") : [];
+  const form = old.kind === "list" ? `${pathText(path)}=[${source}]` : `${pathText([...path, key])}=VALUE`;
+  return new UsageError(`${pathText(path)} is a ${old.kind} (${old.from}), and not one value. Write ${form}`);
 }
 
 function noSuchItem(path: Path, length: number): string {

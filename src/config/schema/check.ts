@@ -1,10 +1,12 @@
-import type * as z from "zod";
+import * as z from "zod";
 import { UsageError } from "../errors.ts";
-import { valueAt } from "../paths.ts";
+import { fromLiteral } from "../literal.ts";
+import { type Path, valueAt } from "../paths.ts";
 import { Late } from "../reference/late.ts";
-import type { Node } from "../tree.ts";
+import { offer } from "../suggest.ts";
+import { childrenOf, type Node } from "../tree.ts";
 import { Float, isInteger, isNumeric, isRecord, mapLeaves, setKey, toFloat, toInteger } from "../values.ts";
-import { containerFor, type Field, INSTANTIATION_KEYS } from "./field.ts";
+import { containerFor, type Field, fieldOf, fieldsBelow, INSTANTIATION_KEYS } from "./field.ts";
 import { expectation, wordIssue } from "./wording.ts";
 
 /** A single value as its field wants it: `1` becomes `1.0` for a float, and `1e3` becomes `1000` for an integer. */
@@ -92,6 +94,7 @@ export function checkWhole(value: unknown, node: Node, field: Field): { issues: 
       !(found instanceof Late) && !(containerFor(field, node) && isInteger(found) && issue.code === "invalid_type")
     );
   });
+  if (issues.length === 0) issues.push(...strippedAfterPreprocess(plain, field.schema));
   if (issues.length > 0 || !field.transforms) return { issues };
   const output = field.schema.safeParse(plain).data;
   // Whatever the transform only kept or moved is still a float, or still late.
@@ -103,4 +106,26 @@ export function checkWhole(value: unknown, node: Node, field: Field): { issues: 
     for (const key of INSTANTIATION_KEYS) if (key in value) setKey(kept, key, value[key]);
   }
   return { issues, output: kept };
+}
+
+/** What `z.preprocess` hands on is known only now, and a `z.object` after it would strip unknown keys in silence. */
+function strippedAfterPreprocess(input: unknown, schema: z.core.$ZodType): z.core.$ZodIssue[] {
+  const { def } = (schema as z.core.$ZodTypes)._zod;
+  if ("innerType" in def) return strippedAfterPreprocess(input, def.innerType);
+  if (def.type !== "pipe") return [];
+  if (def.in._zod.def.type !== "transform") return strippedAfterPreprocess(input, def.in);
+  return unknownKeys(
+    fromLiteral(z.parse(def.in, input) ?? null, () => "z.preprocess"),
+    fieldOf(def.out),
+    [],
+  );
+}
+
+function unknownKeys(node: Node, field: Field | undefined, above: Path): z.core.$ZodIssue[] {
+  const below = fieldsBelow(field, node);
+  return [...childrenOf(node)].flatMap(([key, child]) => {
+    const path = [...above, key];
+    if (below.allows(key)) return unknownKeys(child, below.of(key), path);
+    return { code: "custom", path, message: `is not a known key. ${offer(key, below.keys)}` };
+  });
 }

@@ -155,8 +155,13 @@ export function containerFor(field: Field, node: Node): Container | undefined {
     });
   });
   if (tagged.length <= 1 || node.kind !== "mapping") return tagged.length === 1 ? tagged[0] : undefined;
-  const fitting = tagged.filter((candidate) => [...node.entries.keys()].every(childFields(candidate).allows));
-  return fitting.length === 1 ? fitting[0] : undefined;
+  const strangers = tagged.map((candidate) =>
+    [...node.entries.keys()].filter((key) => !childFields(candidate).allows(key)),
+  );
+  const fewest = Math.min(...strangers.map(({ length }) => length));
+  const closest = tagged.filter((_candidate, index) => strangers[index]?.length === fewest);
+  // Where none fits, zod would still accept one and strip the keys that it does not know.
+  return closest.length === 1 || fewest > 0 ? closest[0] : undefined;
 }
 
 const children = new WeakMap<Container, FieldsBelow>();

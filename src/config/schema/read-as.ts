@@ -14,11 +14,15 @@ interface Hints {
 export function readAs(written: Written, field: Field | undefined, hints: Hints = {}): Scalar {
   const value = written.kind === "scalar" ? convert(written.value, written.bare, field, hints) : undefined;
   const kind = (["number", "text", "boolean"] as const).find((name) => field === keptField(name));
-  const isOpen = value === null || value === MISSING || (typeof value === "string" && value.includes("${"));
   const fits = kind === "number" ? isNumeric(value) : typeof value === (kind === "text" ? "string" : "boolean");
-  if (value !== undefined && (!kind || isOpen || fits)) return value;
+  if (value !== undefined && (!kind || isOpen(value) || fits)) return value;
   const wanted = { number: "a number", text: "text, which may need quotes", boolean: "true or false" };
   throw new UsageError(`this key holds ${wanted[kind ?? "text"]}, so it cannot be ${written.source || "empty"}.`);
+}
+
+/** Whether a value may stand in the place of any kind. */
+export function isOpen(value: Scalar): boolean {
+  return value === null || value === MISSING || (typeof value === "string" && value.includes("${"));
 }
 
 function convert(value: Scalar, bare: string | undefined, field: Field | undefined, hints: Hints): Scalar {

@@ -1,0 +1,42 @@
+import type { MergeRules } from "./merge.ts";
+import { childPath } from "./paths.ts";
+import type { Problem } from "./problems.ts";
+import { type Field, fieldAt, fieldsBelow } from "./schema/field.ts";
+import { slipsBetween } from "./suggest.ts";
+import { type Mapping, showNode } from "./tree.ts";
+
+/**
+ * The keys that a layer adds, where no schema has a say, and that are one slip away from a key that it leaves alone.
+ * Any other new key is taken as meant, since an option often brings keys of its own.
+ */
+export function misspeltKeys(
+  base: Mapping,
+  layer: Mapping,
+  field: Field | undefined,
+  rules: MergeRules,
+  path = "",
+): Problem[] {
+  const below = fieldsBelow(field, base);
+  const isUntyped = fieldAt(field, base)?.takes.has("any") ?? true;
+  return [...layer.entries].flatMap(([key, node]) => {
+    const old = base.entries.get(key);
+    const place = childPath(path, key);
+    if (old?.kind === "mapping" && node.kind === "mapping" && !rules.replaces?.(old, node)) {
+      return misspeltKeys(old, node, below.of(key), rules, place);
+    }
+    if (old || !isUntyped) return [];
+    const meant = [...base.entries.keys()].find((known) => !layer.entries.has(known) && isSlip(key, known));
+    if (meant === undefined) return [];
+    const advice = `If it is meant as a new key, set ${meant} beside it, or give it a value in the recipe's own config.`;
+    const message = `is not a key of the config. Did you mean ${childPath(path, meant)}? ${advice}`;
+    return { path: place, value: showNode(node), from: node.from, message };
+  });
+}
+
+/** Whether two names differ in case or separators, or by one letter or one swap. `beta2` and `top_p` are no slips. */
+function isSlip(name: string, known: string): boolean {
+  const [a = "", b = ""] = [name, known].map((text) => text.toLowerCase().replace(/[_-]/g, ""));
+  if (a === b) return true;
+  const [stem, knownStem] = [name, known].map((text) => text.replace(/\d+|(?<![a-z])[a-z](?![a-z])/gi, ""));
+  return stem !== knownStem && Math.max(a.length, b.length) >= 3 && slipsBetween(a, b) === 1;
+}
