@@ -92,7 +92,10 @@ export function writeSnapshots({ project, stored, current }: Snapshots): Written
 
 /** `snapshots/NAME.yaml`, or `snapshots/NAME/GROUP=OPTION.yaml`. */
 export function fileOf({ recipe, option }: Pick<Variant, "recipe" | "option">): string {
-  const choice = option?.replaceAll("/", ".").replace(/[^\p{L}\p{N}_.@=-]/gu, (mark) => `%${mark.codePointAt(0)}`);
+  const choice = option
+    ?.replace(/='(.*)'$/s, "=$1")
+    .replaceAll("/", ".")
+    .replace(/[^\p{L}\p{N}_.@=-]/gu, encodeURIComponent);
   return join(FOLDER, choice === undefined ? `${recipe}.yaml` : `${recipe}/${choice}.yaml`);
 }
 

@@ -1,7 +1,9 @@
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join, relative, resolve } from "node:path";
 import { UsageError } from "../config/errors.ts";
+import { kindOf } from "../config/hydra/files.ts";
 import { offer } from "../config/suggest.ts";
+import { YAML_EXTENSION } from "../config/yaml/read.ts";
 import { packageDir } from "./places.ts";
 
 export interface RecipeFile {
@@ -22,7 +24,7 @@ export function listRecipes(project: string): RecipeFile[] {
 export function findRecipe(name: string, project: string, cwd: string): RecipeFile {
   if (/\.(m?[jt]s|ya?ml)$/i.test(name)) {
     const file = resolve(cwd, name);
-    if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new UsageError(`there is no file ${name}`);
+    if (kindOf(file) !== "file") throw new UsageError(`there is no file ${name}`);
     return {
       name: basename(file).replace(/\.\w+$/, ""),
       file,
@@ -43,9 +45,18 @@ export function findRecipe(name: string, project: string, cwd: string): RecipeFi
     }
     if (file) return { name, file, shipped };
   }
-  const advice = name.includes("=") ? "The recipe comes before its overrides." : "";
+  const advice = name.includes("=") ? "The recipe comes before its overrides." : fileAdvice(name, cwd);
   const known = listRecipes(project).map((recipe) => recipe.name);
-  throw new UsageError(`there is no recipe ${name} in ${join(project, "recipes")}. ${advice || offer(name, known)}`);
+  throw new UsageError(`there is no recipe ${name} in ${join(project, "recipes")}. ${advice ?? offer(name, known)}`);
+}
+
+/** Hydra names a primary file by its folder, or without its extension. */
+function fileAdvice(name: string, cwd: string): string | undefined {
+  const path = resolve(cwd, name);
+  const inFolder = kindOf(path) === "folder" ? readdirSync(path).filter((file) => YAML_EXTENSION.test(file)) : [];
+  const extensions = [".ts", ".yaml", ".yml"].filter((extension) => existsSync(path + extension));
+  const files = [...extensions.map((extension) => name + extension), ...inFolder.map((file) => join(name, file))];
+  return files.length > 0 ? `Did you mean the file ${files.slice(0, 5).join(" or ")}?` : undefined;
 }
 
 function recipesIn(folder: string, shipped: boolean): RecipeFile[] {
@@ -54,14 +65,15 @@ function recipesIn(folder: string, shipped: boolean): RecipeFile[] {
   for (const file of modules) counts.set(basename(file), (counts.get(basename(file)) ?? 0) + 1);
   const hasDefault = (file: string) =>
     /^\s*export\s+(default\b|\{[^}]*\bdefault\b)|;\s*export default\b/m.test(readFileSync(file, "utf8"));
-  return modules.filter(hasDefault).map((file) => {
+  const recipes = modules.filter(hasDefault).map((file) => {
     const name = counts.get(basename(file)) === 1 ? basename(file) : relative(folder, file);
     return { name: name.slice(0, -3), file, shipped };
   });
+  return recipes.sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
 function modulesIn(folder: string): string[] {
-  if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) return [];
+  if (kindOf(folder) !== "folder") return [];
   const entries = readdirSync(folder, { withFileTypes: true }).filter(({ name }) => !/^\.|^node_modules$/.test(name));
   const files = entries.flatMap((entry) => {
     const path = join(folder, entry.name);

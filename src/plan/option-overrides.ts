@@ -1,3 +1,4 @@
+import { optionText } from "../config/override/written.ts";
 import { composerOf } from "./composer.ts";
 import { definitionOf } from "./recipe.ts";
 import type { Recipe } from "./types.ts";
@@ -10,7 +11,8 @@ export function optionOverrides(recipe: Recipe): string[] {
   return Object.entries(composer.groups.all()).flatMap(([group, options]) => {
     // Hydra wants a + before a group that its defaults do not name, and group@package for one that they move.
     const keys = group in inTree ? chosen.filter((key) => key.split("@")[0] === group) : [group];
-    const names = options.map((option) => (/^[\w.-]+$/.test(option) ? option : `'${option.replaceAll("'", "\\'")}'`));
-    return (keys.length > 0 ? keys : [`+${group}`]).flatMap((key) => names.map((option) => `${key}=${option}`));
+    return (keys.length > 0 ? keys : [`+${group}`]).flatMap((key) =>
+      options.map((option) => `${key}=${optionText(option)}`),
+    );
   });
 }

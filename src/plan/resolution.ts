@@ -81,12 +81,13 @@ export class Resolution {
     if (compute) return findLate(args) ? FOREIGN : (compute(...(withoutFloats(args) as unknown[])) ?? null);
     if (this.allowMissing || listed?.includes(name) || (this.runsHydra && (!listed || name === "hydra")))
       return FOREIGN;
-    const close = nearest(
-      name,
-      [...resolverNames, ...(listed ?? [])].filter((known) => known !== name),
-    );
+    if (name === "hydra") {
+      const advice =
+        "Pass --allow-missing to keep it as it is, or give hydraRecipe the program as its script or module.";
+      throw new UsageError(`uses ${source}, which only a running Hydra program knows. ${advice}`);
+    }
+    const close = nearest(name, [...resolverNames, ...(listed ?? [])]);
     const advice = `If Python registers it, pass --allow-missing, or name it in hydraRecipe({ resolvers: ["${name}"] }).`;
-    if (name === "hydra") throw new UsageError(`uses ${source}, which only a running Hydra program knows. ${advice}`);
     throw new UsageError(`uses the unknown resolver ${name}. ${close ? `Did you mean ${close}? ` : ""}${advice}`);
   }
 }

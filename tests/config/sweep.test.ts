@@ -56,3 +56,9 @@ test.each([
 ])("a bad sweep is refused, and a bad point named: %s", (line, zip, message) => {
   expect(refusal(() => points(line, zip))).toMatch(message);
 });
+
+test("glob() chooses each option by its name, even one that reads as a number or as null", () => {
+  const groups = { g: { "007": { a: 1 }, "a b": { a: 2 }, null: { a: 3 } } };
+  const { plans } = compileSweep(defineRecipe({ task: command(["true"]), config: { a: 0 }, groups }), ["g=glob(*)"]);
+  expect(plans.map(({ config }) => config.a)).toEqual([1, 2, 3]);
+});

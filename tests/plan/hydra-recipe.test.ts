@@ -175,3 +175,20 @@ test.each([
   const recipe = await loadYaml(files);
   expect(refusal(() => compile(recipe, overrides))).toContain(message);
 });
+
+test("an option may be a list, which its group's key then holds", async () => {
+  const recipe = await loadYaml({
+    "config.yaml": "defaults:\n  - steps: few\n",
+    "steps/few.yaml": "- name: crop\n",
+    "steps/top.yaml": "# @package _global_\n- 1\n",
+  });
+  expect(compile(recipe, ["steps.0.name=flip"]).config).toEqual({ steps: [{ name: "flip" }] });
+  expect(refusal(() => compile(recipe, ["steps=top"]))).toContain("steps/top.yaml:2: a config file must hold keys");
+});
+
+test("a tree that is named by its folder, or without its extension, gets the file's name", async () => {
+  const dir = folder({ "conf/train.yaml": "a: 1" });
+  for (const name of ["conf", "conf/train"]) {
+    await expect(load(dir, name)).rejects.toThrow("Did you mean the file conf/train.yaml?");
+  }
+});

@@ -1,12 +1,13 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { UsageError } from "../errors.ts";
-import { type Mapping, withEntry } from "../tree.ts";
+import { type List, type Mapping, withEntry } from "../tree.ts";
 import { parseYaml, readConfigText, YAML_EXTENSION } from "../yaml/read.ts";
 import { type Entry, readEntries } from "./entries.ts";
 
 export interface ConfigFile {
-  content: Mapping;
+  /** An option may be a list, which its package then holds. */
+  content: Mapping | List;
   defaults: Entry[];
   /** From a `# @package` header. */
   header: string | undefined;
@@ -69,16 +70,17 @@ export class ConfigFiles {
     const text = readConfigText(file, name);
     this.read.push(file);
     const root = parseYaml(text, name);
-    if (root.kind !== "mapping") throw new UsageError(`${root.from}: a config file must hold keys and their values.`);
+    if (root.kind === "leaf") throw new UsageError(`${root.from}: a config file must hold keys and their values.`);
     // Hydra stops looking at the first ordinary comment, which silently puts the file's keys elsewhere.
     const comments = text.slice(0, text.search(/^[ \t]*(?!#|---)\S|$(?![\s\S])/m));
     const header = /^[ \t]*#[ \t]*@package[ \t]+(\S+)[ \t]*$/m.exec(comments)?.[1];
+    if (root.kind === "list") return { content: root, defaults: [], header };
     const defaults = readEntries(root.entries.get("defaults"));
     return { content: withEntry(root, "defaults", undefined), defaults, header };
   }
 }
 
-function kindOf(path: string): "file" | "folder" | undefined {
+export function kindOf(path: string): "file" | "folder" | undefined {
   try {
     return statSync(path).isDirectory() ? "folder" : "file";
   } catch {

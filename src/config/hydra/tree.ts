@@ -67,7 +67,12 @@ export class HydraTree {
     const rules: MergeRules = { hydra: { dereference: (node, path) => referredMapping(config, node, path) ?? node } };
     for (const part of parts) {
       const keys = part.package === "" ? [] : part.package.split(".");
-      const placed = keys.reduceRight(
+      if (keys.length === 0 && part.file.content.kind === "list") {
+        throw new UsageError(
+          `${part.file.content.from}: a config file must hold keys and their values, unless it is placed under a key.`,
+        );
+      }
+      const placed = keys.reduceRight<Node>(
         (inner, key) => withEntry(emptyMapping(inner.from), key, inner),
         part.file.content,
       );

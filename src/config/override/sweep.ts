@@ -3,7 +3,7 @@ import { MAX_POINTS } from "../limits.ts";
 import { wildcard } from "../paths.ts";
 import { offer } from "../suggest.ts";
 import { type Override, parseOverride } from "./parse.ts";
-import { isSweep, type Sweep, toWritten } from "./written.ts";
+import { isSweep, optionText, type Sweep } from "./written.ts";
 
 export interface Point {
   overrides: string[];
@@ -69,7 +69,7 @@ function valuesOf(override: Override, sweep: Sweep, optionsOf: SweepOptions["opt
   const matches = (name: string, patterns: string[]) => patterns.some((pattern) => wildcard(pattern).test(name));
   const chosen = options.filter((name) => matches(name, sweep.include) && !matches(name, sweep.exclude)).sort();
   if (chosen.length === 0) throw new UsageError(`no option matches. The group has ${options.join(", ")}`);
-  return chosen.map((name) => (/^[A-Za-z][\w.-]*$/.test(name) ? name : toWritten(name).source));
+  return chosen.map(optionText);
 }
 
 /** Groups the axes that move together. A pair takes the place of its first member. */

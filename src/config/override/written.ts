@@ -31,6 +31,11 @@ export function toWritten(value: Value): Written {
   return writtenDict(new Map(Object.entries(value).map(([key, item]) => [key, toWritten(item)])));
 }
 
+/** A group's option as an override would name it. */
+export function optionText(name: string): string {
+  return /^[\w./-]+$/.test(name) && !/^null$/i.test(name) ? name : quoted(name);
+}
+
 export function writtenList(items: Written[]): Written {
   return { kind: "list", items, source: `[${items.map((item) => item.source).join(",")}]` };
 }
