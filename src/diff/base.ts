@@ -25,51 +25,57 @@ export interface BaseOptions {
 
 /** Compares a project's recipes at a git ref with those in its working tree. */
 export async function diffBase(ref: string, options: BaseOptions): Promise<Report> {
+  const { library, overrides, names } = options;
   const project = realpathSync(findProject(options.cwd).dir);
+  const listed = ownRecipes(project);
+  const now = chooseFiles(listed, project, (path) => path, options);
+  // The working tree is built while git lays out the ref.
+  const [before, after] = await Promise.all([
+    compileAtRef(ref, project, listed, options),
+    compileVariants(now, { library, overrides, project }),
+  ]);
+  if (names.length === 0 && before.length + after.length === 0) throw new UsageError(NO_RECIPES);
+  // A mistyped override would break both sides alike, and so pass for no difference.
+  if (overrides.length > 0 && after[0] && after.every(({ side }) => !side)) {
+    throw new UsageError(`${after[0].recipe}: ${after[0].error}`);
+  }
+  return { before: ref, after: "working tree", ...compareVariants(before, after) };
+}
+
+async function compileAtRef(ref: string, project: string, now: RecipeFile[], options: BaseOptions): Promise<Variant[]> {
+  const { library, overrides } = options;
   const revision = await findRevision(project, ref);
   const checkout = realpathSync(mkdtempSync(join(tmpdir(), "recipe-base-")));
   try {
     const moved = await checkOut(revision, checkout, options.notice);
-    const [old, now] = chooseFiles(project, moved, options);
-    const { library, overrides } = options;
-    const [before, after] = await Promise.all([
-      compileVariants(old, { library, overrides, project: moved(project), transient: true }),
-      compileVariants(now, { library, overrides, project }),
-    ]);
-    // A mistyped override would break both sides alike, and so pass for no difference.
-    if (overrides.length > 0 && after[0] && after.every(({ side }) => !side)) {
-      throw new UsageError(`${after[0].recipe}: ${after[0].error}`);
+    // A recipe's name grows by its folder when another file takes the same one, yet it is the same recipe.
+    const today = new Map(now.map(({ file, name }) => [moved(file), name]));
+    const old = ownRecipes(moved(project)).map((found) => ({ ...found, name: today.get(found.file) ?? found.name }));
+    for (const name of options.names) {
+      const one = { ...options, names: [name] };
+      if (chooseFiles(old, project, moved, one).length + chooseFiles(now, project, (path) => path, one).length > 0)
+        continue;
+      const known = [...new Set([...now, ...old].map((recipe) => recipe.name))];
+      throw new UsageError(`the project has no recipe ${name}, now or at the base. ${offer(name, known)}`);
     }
-    const inPlace = before.map((variant) => relocated(variant, checkout, revision.repository));
-    return { before: ref, after: "working tree", ...compareVariants(inPlace, after) };
+    const files = chooseFiles(old, project, moved, options);
+    const variants = await compileVariants(files, { library, overrides, project: moved(project), transient: true });
+    return variants.map((variant) => relocated(variant, checkout, revision.repository));
   } finally {
     rmSync(checkout, { recursive: true, force: true });
   }
 }
 
-function chooseFiles(project: string, moved: Mapping, { names, cwd }: BaseOptions): [RecipeFile[], RecipeFile[]] {
-  const now = ownRecipes(project);
-  // A recipe's name grows by its folder when another file takes the same one, yet it is the same recipe.
-  const today = new Map(now.map(({ file, name }) => [moved(file), name]));
-  const old = ownRecipes(moved(project)).map((found) => ({ ...found, name: today.get(found.file) ?? found.name }));
-  if (names.length === 0 && old.length + now.length === 0) throw new UsageError(NO_RECIPES);
-  if (names.length === 0) return [old, now];
-
-  const pairs = names.map((name) => {
-    const file = resolve(realpathSync(cwd), name);
-    const sides = [
-      { listed: old, file: moved(file) },
-      { listed: now, file },
-    ].map(({ listed, file: path }) => {
-      const found = listed.filter((recipe) => isCalled(recipe, name) || recipe.file === path);
-      const isFile = found.length === 0 && /\.(m?[jt]s|ya?ml)$/.test(name) && existsSync(path);
-      return isFile ? [{ name: relative(project, file), file: path, shipped: false }] : found;
-    });
-    if (sides.flat().length > 0) return sides;
-    const known = [...new Set([...now, ...old].map((recipe) => recipe.name))];
-    throw new UsageError(`the project has no recipe ${name}, now or at the base. ${offer(name, known)}`);
+/** What the names stand for on one side. */
+function chooseFiles(listed: RecipeFile[], project: string, moved: Mapping, { names, cwd }: BaseOptions): RecipeFile[] {
+  if (names.length === 0) return listed;
+  return names.flatMap((name) => {
+    const path = resolve(realpathSync(cwd), name);
+    const file = moved(path);
+    const found = listed.filter((recipe) => isCalled(recipe, name) || recipe.file === file);
+    const isFile = found.length === 0 && /\.(m?[jt]s|ya?ml)$/.test(name) && existsSync(file);
+    return isFile ? [{ name: relative(project, path), file, shipped: false }] : found;
   });
-  return [pairs.flatMap(([before = []]) => before), pairs.flatMap(([, after = []]) => after)];
 }
 
 /** A recipe that builds paths from `import.meta` would otherwise seem to have changed each of them. */

@@ -169,3 +169,8 @@ test("a ref that a shallow clone lacks gets a command that fetches it", async ()
   await expect(findRevision(origin, "mian")).rejects.toThrow("Did you mean main?");
   await expect(findRevision(folder(), "main")).rejects.toThrow("not in a git repository");
 });
+
+test("a range is answered with the command that compares with its merge base", async () => {
+  const dir = repository({ "recipes/a.ts": source("config: {}") });
+  await expect(findRevision(dir, "main...")).rejects.toThrow("--base $(git merge-base main HEAD)");
+});

@@ -22,6 +22,11 @@ export async function findRevision(dir: string, ref: string): Promise<Revision> 
 }
 
 async function missingRef(repository: string, ref: string): Promise<string> {
+  const [, from, to] = /^(.+?)\.{2,3}(.*)$/.exec(ref) ?? [];
+  if (from !== undefined) {
+    const advice = `For what a branch has changed since it left ${from}:\n  recipe diff --base $(git merge-base ${from} ${to || "HEAD"})`;
+    return `--base takes one commit, and ${ref} is a range. ${advice}`;
+  }
   const words = async (...args: string[]): Promise<string[]> => String(await git(repository, args)).match(/\S+/g) ?? [];
   const [[shallow], remotes, known] = await Promise.all([
     words("rev-parse", "--is-shallow-repository"),
