@@ -22,7 +22,7 @@ export interface ResolveOptions {
   /** Whether `???` stays as written. */
   allowMissing: boolean;
   /** Whether a key may still change in the job, so that references to it must stay as written. */
-  isOpen(path: string): boolean;
+  isOpen(slot: Slot): boolean;
   /** Calls a resolver that is not built in, or throws. */
   callOther(name: string, args: unknown[], source: string): unknown;
 }
@@ -89,6 +89,7 @@ export class Resolver {
 
   private resolveLeaf(slot: Slot): unknown {
     const { field, written } = slot;
+    const origin = () => written.from;
     let value: unknown = (written as Leaf).value;
     if (typeof value === "function") {
       const [config] = this.options.locate([]);
@@ -96,7 +97,7 @@ export class Resolver {
       if (result === undefined && (field?.optional ?? false)) return undefined;
       if (result === undefined) throw new UsageError("is a function that returned nothing.");
       if (Number.isNaN(result)) throw new UsageError("is a function that gave NaN. Does it read a misspelt key?");
-      const node = fromLiteral(result, () => written.from, [slot.path]);
+      const node = fromLiteral(result, origin, [slot.path]);
       if (node.kind !== "leaf") return this.expand(slot, node);
       value = node.value;
     }
@@ -109,11 +110,7 @@ export class Resolver {
     }
     if (typeof value === "string" && value.includes("${")) value = evaluateText(value, this.scopeAt(slot));
     if (Array.isArray(value) || isRecord(value)) {
-      if (field)
-        return this.expand(
-          slot,
-          fromLiteral(toTemplates(value), () => written.from),
-        );
+      if (field) return this.expand(slot, fromLiteral(toTemplates(value), origin));
       this.count(slot.size);
       if (isDeeperThan(value, MAX_DEPTH - slot.depth)) throw new UsageError(`${TOO_DEEP}.`);
       return value;
@@ -201,37 +198,29 @@ export class Resolver {
   }
 
   private follow(from: Slot, dots: number, path: Path, required: boolean): unknown {
-    const wanted = ".".repeat(dots) + path.join(".");
+    const refusal = (reason: string) => new UsageError(`refers to ${".".repeat(dots)}${path.join(".")}, ${reason}`);
     let [slot, keys]: [Slot | undefined, Path] = dots === 0 ? this.options.locate(path) : [from, path];
     for (let up = 0; up < dots; up++) slot = slot?.parent;
-    if (!slot) throw new UsageError(`refers to ${wanted}, which is above the top of the config.`);
+    if (!slot) throw refusal("which is above the top of the config.");
 
-    while (keys.length > 0 && slot.node.kind !== "leaf") {
-      const [key = "", ...rest] = keys;
+    for (; keys.length > 0 && slot.node.kind !== "leaf"; keys = keys.slice(1)) {
+      const key = keys[0] as string;
       const child: Slot | undefined = slot.child(key);
       if (!child && !required) return undefined;
       if (!child && slot.below.keys.includes(key)) {
         if (slot.below.of(key)?.optional) return null;
         throw INVALID;
       }
-      if (!child) {
-        const close = nearest(
-          key,
-          [...childrenOf(slot.node)].map(([name]) => name),
-        );
-        const meant = close && `Did you mean ${[childPath(slot.path, close), ...rest].join(".")}?`;
-        const advice = meant && !/^[A-Z][A-Z\d_]*$/.test(wanted) ? meant : literalAdvice(wanted);
-        throw new UsageError(`refers to ${wanted}, which does not exist. ${advice}`);
-      }
-      [slot, keys] = [child, rest];
+      if (!child) throw refusal(`which does not exist. ${referenceAdvice(slot, keys)}`);
+      slot = child;
     }
     if (!required && slot.node.kind === "leaf" && slot.node.value === MISSING) return undefined;
     const whole = this.resolve(slot);
     if (slot.spoiled) throw INVALID;
-    if (from.parent && from.root.key === "" && this.options.isOpen(slot.path)) return FOREIGN;
+    if (from.parent && from.root.key === "" && this.options.isOpen(slot)) return FOREIGN;
     if (keys.length > 0 && whole instanceof Late && whole.kind === "foreign") return FOREIGN;
     const value = valueAt(whole ?? null, keys);
-    if (value === undefined && required) throw new UsageError(`refers to ${wanted}, but ${slot.path} has no such key.`);
+    if (value === undefined && required) throw refusal(`but ${slot.path} has no such key.`);
     if (keys.length === 0 || (typeof value === "object" && !findLate(value))) from.size += slot.size;
     return value;
   }
@@ -250,7 +239,14 @@ function isConstant(node: Node): node is Leaf {
   return typeof value === "number" ? Math.abs(value) <= Number.MAX_SAFE_INTEGER : typeof value !== "function";
 }
 
-function literalAdvice(name: string): string {
-  if (!/^[A-Z][A-Z\d_]*$/.test(name)) return "For a literal ${, write \\${.";
-  return `For the environment variable, write \${oc.env:${name}}, and for a literal \${, write \\\${.`;
+/** The way out, where `slot` lacks the first of a reference's remaining keys. */
+function referenceAdvice(slot: Slot, [key = "", ...rest]: Path): string {
+  if (!slot.parent && rest.length === 0 && /^[A-Z][A-Z\d_]*$/.test(key)) {
+    return `For the environment variable, write \${oc.env:${key}}, and for a literal \${, write \\\${.`;
+  }
+  const close = nearest(
+    key,
+    Array.from(childrenOf(slot.node), ([name]) => name),
+  );
+  return close ? `Did you mean ${[childPath(slot.path, close), ...rest].join(".")}?` : "For a literal ${, write \\${.";
 }

@@ -4,7 +4,7 @@ import { parseJson, stringifyJson } from "../config/json.ts";
 import { expandSweep } from "../config/override/sweep.ts";
 import { pathText } from "../config/paths.ts";
 import { ConfigError, type Problem } from "../config/problems.ts";
-import { toTemplates } from "../config/reference/late.ts";
+import { toTemplate } from "../config/reference/late.ts";
 import { offer } from "../config/suggest.ts";
 import { Float, mapLeaves, withoutFloats } from "../config/values.ts";
 import { originOf } from "./call-site.ts";
@@ -13,7 +13,7 @@ import { compileTask } from "./compile-task.ts";
 import { type Composed, Composer, composerOf } from "./composer.ts";
 import { planHash } from "./hash.ts";
 import { hydraNotices } from "./hydra-task.ts";
-import { describeKeys } from "./key-meta.ts";
+import { lazyMeta } from "./key-meta.ts";
 import type { Draft } from "./layers.ts";
 import { type Definition, definitionOf } from "./recipe.ts";
 import { Resolution } from "./resolution.ts";
@@ -53,27 +53,22 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
 
   const notices = hydraNotices(resolution);
   if (notices.length > 0) derived.notices = [...((derived.notices as string[] | undefined) ?? []), ...notices];
-  const exact = toTemplates(resolution.config.value);
-  const floats: string[] = [];
-  const config = mapLeaves(exact, (leaf, path) => {
-    if (leaf instanceof Float) floats.push(pathText(path));
-    return leaf instanceof Float ? leaf.value : leaf;
-  }) as Plan["config"];
-  const launcher = withoutFloats(toTemplates(resolution.launcher.value)) as Plan["launcher"];
+  const config = planned(resolution.config.value);
+  const launcher = planned(resolution.launcher.value).plain as Plan["launcher"];
   // As they will be read back from a stored plan.
   const stored = composed.draft.callbacks.map(({ name, options }) => ({ name, options }));
   const callbacks = parseJson(stringifyJson(stored)) as Plan["callbacks"];
   const integerKeys = resolution.integerKeyPaths();
   if (task?.kind === "hydra" && integerKeys) task.integer_keys = integerKeys;
-  const hash = planHash(exact, { task, callbacks, launcher });
-  const meta = lazyMeta(composed.draft, definition, floats);
+  const hash = planHash(config.exact, { task, callbacks, launcher });
+  const meta = lazyMeta(composed.draft, definition.given.impact, config.floats);
   if (integerKeys) meta.integer_keys = integerKeys;
   const plan: Plan = {
     format: PLAN_FORMAT,
     recipe: name,
     hash,
     overrides: [...overrides],
-    config,
+    config: config.plain as Plan["config"],
     task,
     launcher,
     callbacks,
@@ -84,16 +79,14 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
   return plan;
 }
 
-/** Most points of a large sweep are never asked for their keys' histories, which are most of a plan. */
-function lazyMeta(draft: Draft, definition: Definition, floats: string[]): Plan["meta"] {
-  let keys: Plan["meta"]["keys"] | undefined;
-  return {
-    get keys() {
-      keys ??= describeKeys(draft, definition.given.impact);
-      return keys;
-    },
-    floats,
-  };
+/** Resolved data as a plan holds it, and the paths of its whole floats. `exact` still has those as floats. */
+function planned(resolved: unknown): { plain: unknown; exact: unknown; floats: string[] } {
+  const floats: string[] = [];
+  const exact = mapLeaves(resolved, (leaf, path) => {
+    if (leaf instanceof Float) floats.push(pathText(path));
+    return toTemplate(leaf);
+  });
+  return { plain: floats.length > 0 ? withoutFloats(exact) : exact, exact, floats };
 }
 
 function badImpacts({ given, site }: Definition): Problem[] {

@@ -4,51 +4,92 @@ import { childPath, pathText, splitPath, wildcard } from "../config/paths.ts";
 import { defaultNode } from "../config/schema/defaults.ts";
 import { type Field, fieldAt, fieldOf, fieldsBelow } from "../config/schema/field.ts";
 import { childrenOf, DEFAULT, type Node, showNode } from "../config/tree.ts";
-import { setKey } from "../config/values.ts";
 import { type Draft, launcherPrefix } from "./layers.ts";
 
-/** Each key's impact and history. `tags` are the recipe's own patterns, which beat the schemas' tags. */
-export function describeKeys(draft: Draft, tags: Record<string, Impact> = {}): Record<string, KeyMeta> {
-  const patterns = Object.entries(tags).sort(([a], [b]) => b.length - a.length);
-  const matchers = patterns.map(([pattern, impact]) => ({
-    own: wildcard(pattern),
-    below: wildcard(`${pattern}.*`),
-    impact,
-  }));
-  const keys: Record<string, KeyMeta> = {};
+type Tags = Record<string, Impact> | undefined;
+type Described = readonly (readonly [path: string, meta: KeyMeta])[];
 
-  function visit(node: Node, place: Field | undefined, path: string, inherited: Impact): void {
-    const field = fieldAt(place, node);
-    const impact = impacts.find((name) => name === field?.impact) ?? inherited;
-    const isOneKey =
-      node.kind === "mapping"
-        ? node.entries.size === 0
-        : node.kind === "leaf" || node.items.every(({ kind }) => kind === "leaf");
-    if (isOneKey && path !== "") {
-      const tagged = matchers.find(({ own, below }) => own.test(path) || below.test(path));
-      setKey(keys, path, { impact: tagged?.impact ?? impact, origins: historyOf(node, field) });
-      return;
-    }
-    const below = fieldsBelow(field, node);
-    for (const [key, child] of childrenOf(node)) visit(child, below.of(key), childPath(path, key), impact);
-  }
+/** The points of a sweep share most of their nodes, and so what is recorded of them. */
+const described = new WeakMap<Node, { context: unknown[]; keys: Described }>();
 
-  visit(draft.config, draft.field, "", "unknown");
-  visit(draft.launcher, fieldOf(launcherSchema), pathText(launcherPrefix(draft)), "resources");
-  return keys;
+const sources = new WeakMap<Plan["meta"], { draft: Draft; tags: Tags }>();
+
+/** A plan's `meta`. Most points of a large sweep are never asked for their keys' histories, which are most of a plan. */
+export function lazyMeta(draft: Draft, tags: Tags, floats: string[]): Plan["meta"] {
+  let keys: Plan["meta"]["keys"] | undefined;
+  const meta = {
+    get keys() {
+      keys ??= Object.fromEntries(describeKeys(draft, tags));
+      return keys;
+    },
+    floats,
+  };
+  sources.set(meta, { draft, tags });
+  return meta;
 }
 
-const histories = new WeakMap<Node, KeyMeta["origins"]>();
+const texts = new WeakMap<Described[number], string>();
+
+/** `meta` as JSON on one line. What the points of a sweep share is turned into text once. */
+export function metaLine(meta: Plan["meta"]): string {
+  const source = sources.get(meta);
+  if (!source) return JSON.stringify(meta);
+  const keys = describeKeys(source.draft, source.tags).map((entry) => {
+    const known = texts.get(entry);
+    if (known) return known;
+    const text = entry.map((part) => JSON.stringify(part)).join(":");
+    texts.set(entry, text);
+    return text;
+  });
+  const { floats, integer_keys } = meta;
+  return `{"keys":{${keys.join(",")}},${JSON.stringify({ floats, integer_keys }).slice(1)}`;
+}
+
+/** Each key's impact and history. `tags` are the recipe's own patterns, which beat the schemas' tags. */
+function describeKeys(draft: Draft, tags: Tags): Described {
+  const matchers = Object.entries(tags ?? {})
+    .sort(([a], [b]) => b.length - a.length)
+    .map(([pattern, impact]) => ({ own: wildcard(pattern), below: wildcard(`${pattern}.*`), impact }));
+
+  function visit(node: Node, place: Field | undefined, path: string, inherited: Impact): Described {
+    const context = [place, path, inherited, tags];
+    const known = described.get(node);
+    if (known?.context.every((part, index) => part === context[index])) return known.keys;
+    const keys = describe(node, fieldAt(place, node), path, inherited);
+    described.set(node, { context, keys });
+    return keys;
+  }
+
+  function describe(node: Node, field: Field | undefined, path: string, inherited: Impact): Described {
+    const impact = impacts.find((name) => name === field?.impact) ?? inherited;
+    if (isOneKey(node) && path !== "") {
+      const tagged = matchers.find(({ own, below }) => own.test(path) || below.test(path));
+      return [[path, { impact: tagged?.impact ?? impact, origins: historyOf(node, field) }]];
+    }
+    const below = fieldsBelow(field, node);
+    const keys: Described[number][] = [];
+    for (const [key, child] of childrenOf(node)) {
+      for (const entry of visit(child, below.of(key), childPath(path, key), impact)) keys.push(entry);
+    }
+    return keys;
+  }
+
+  const launcher = visit(draft.launcher, fieldOf(launcherSchema), pathText(launcherPrefix(draft)), "resources");
+  return describe(draft.config, fieldAt(draft.field, draft.config), "", "unknown").concat(launcher);
+}
+
+function isOneKey(node: Node): boolean {
+  if (node.kind === "list") return node.items.every(({ kind }) => kind === "leaf");
+  return node.kind === "leaf" || node.entries.size === 0;
+}
 
 function historyOf(node: Node, field: Field | undefined): KeyMeta["origins"] {
-  let history = histories.get(node);
-  if (history) return history;
-  history = [];
-  for (let step: Node | undefined = node; step; step = step.previous)
+  const history: KeyMeta["origins"] = [];
+  for (let step: Node | undefined = node; step; step = step.previous) {
     history.unshift({ from: step.from, value: showNode(step) });
+  }
   const fallback = field?.fallback && history[0]?.from !== DEFAULT && defaultNode(field);
   if (fallback) history.unshift({ from: DEFAULT, value: showNode(fallback) });
-  histories.set(node, history);
   return history;
 }
 

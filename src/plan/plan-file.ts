@@ -7,6 +7,7 @@ import { pathText } from "../config/paths.ts";
 import { isRecord, mapLeaves, toFloat, type Value } from "../config/values.ts";
 import { yamlText } from "../config/yaml/write.ts";
 import { planHash } from "./hash.ts";
+import { metaLine } from "./key-meta.ts";
 
 /** Reads a stored plan, given its file or its run's folder, and checks that it is as it was compiled. */
 export function readPlan(path: string): Plan {
@@ -37,11 +38,22 @@ function checked(data: unknown): Plan {
   return { ...parsed.data, config: stored.config, launcher, meta: stored.meta };
 }
 
-/** The text of `plan.json`. With no indent, it is one line. */
-export function planText(plan: Plan, indent = 2): string {
+/** The text of `plan.json`. */
+export function planText(plan: Plan): string {
   // `meta` is most of a plan and holds no numbers, so the much faster native writer can do it.
-  const rest = stringifyJson({ ...plan, config: exactConfig(plan), meta: undefined }, indent);
-  return `${rest.slice(0, -1).trimEnd()},${JSON.stringify({ meta: plan.meta }, null, indent).slice(1)}\n`;
+  return `${withoutMeta(plan, 2)},${JSON.stringify({ meta: plan.meta }, null, 2).slice(1)}\n`;
+}
+
+/** A plan as one line of JSON. */
+export function planLine(plan: Plan): string {
+  return `${withoutMeta(plan, 0)},"meta":${metaLine(plan.meta)}}`;
+}
+
+/** A plan's JSON up to where `meta` comes. */
+function withoutMeta(plan: Plan, indent: number): string {
+  return stringifyJson({ ...plan, config: exactConfig(plan), meta: undefined }, indent)
+    .slice(0, -1)
+    .trimEnd();
 }
 
 /** The text of `config.yaml`, which OmegaConf reads back with the same values and types. */

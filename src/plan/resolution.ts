@@ -30,7 +30,7 @@ export class Resolution {
     this.launcher = new Slot(draft.launcher, fieldOf(launcherSchema), pathText(launcherPrefix(draft)));
     const resumed = (definition.hydra?.resume ?? []).map((text) => `${/^\+*([^=]*)/.exec(text)?.[1]}.`);
     this.resolver = new Resolver({
-      isOpen: (path) => this.runsHydra && resumed.some((key) => key.startsWith(`${path}.`)),
+      isOpen: (slot) => this.runsHydra && resumed.some((key) => key.startsWith(`${slot.path}.`)),
       locate: (path) => this.locate(path),
       callOther: (name, args, source) => this.callOther(name, args, source),
       allowMissing: allowMissing || this.runsHydra,

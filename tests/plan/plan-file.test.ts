@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { command, defineRecipe, float, secret } from "../../src/index.ts";
-import { compile } from "../../src/plan/compile.ts";
+import { compile, compileSweep } from "../../src/plan/compile.ts";
 import { checkLateValues, fillLate, resolvedPlan, secretsOf } from "../../src/plan/late.ts";
-import { planText, readPlan } from "../../src/plan/plan-file.ts";
+import { planLine, planText, readPlan } from "../../src/plan/plan-file.ts";
 import { folder } from "../support/cli.ts";
 import { refusal } from "../support/plans.ts";
 
@@ -15,6 +15,15 @@ test("a plan is valid JSON in which floats stay floats", () => {
   expect(JSON.parse(text).config.top).toEqual({ $float: "inf" });
   expect(text).toContain('"one": 1.0,\n    "tiny": 1e-08,\n    "big": 18446744073709551616,');
   expect(readPlan(stored(text)).config).toEqual({ one: 1, tiny: 1e-8, big: 2n ** 64n, top: Infinity });
+});
+
+test("each line of a sweep is that point's whole plan, although the points share their keys' histories", () => {
+  const shared = { one: float(1), n: 0 };
+  const recipe = defineRecipe({ task: command(["true"]), config: { a: shared, b: shared }, impact: { b: "cosmetic" } });
+  const { plans } = compileSweep(recipe, ["a.n=1,2", "b.n=3,4"]);
+  const lines = plans.map(planLine);
+  expect(lines.map((line) => planText(readPlan(stored(line))))).toEqual(plans.map((plan) => planText(plan)));
+  expect(JSON.parse(lines[3]).meta.keys["b.n"]).toMatchObject({ impact: "cosmetic", origins: [{}, { from: "b.n=4" }] });
 });
 
 test("a plan survives a tool that rewrites 1.0 as 1, or adds a byte order mark", () => {

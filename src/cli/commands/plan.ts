@@ -4,7 +4,7 @@ import { recipeOf } from "../../plan/compile.ts";
 import { resolvedPlan } from "../../plan/late.ts";
 import { sourceOf } from "../../plan/load.ts";
 import { findProject, packageDir } from "../../plan/places.ts";
-import { planText } from "../../plan/plan-file.ts";
+import { planLine, planText } from "../../plan/plan-file.ts";
 import { planView, sweepView } from "../plan-view.ts";
 import { compileArguments, withRecipeArguments, withSweepOptions } from "../recipe-arguments.ts";
 import { dialog, print } from "../terminal.ts";
@@ -18,8 +18,10 @@ export function define(command: Command): void {
       const compiled = await compileArguments(command);
       const plans = resolve ? resolveHere(compiled.plans) : compiled.plans;
       const notices = new Set(plans.flatMap((plan) => (plan.derived.notices as string[] | undefined) ?? []));
-      if (json) for (const plan of plans) print(planText(plan, compiled.varied ? 0 : 2).trimEnd());
-      else print(compiled.varied ? sweepView(plans, compiled.varied) : planView(plans[0] as Plan));
+      const [first] = plans as [Plan];
+      if (!compiled.varied) print(json ? planText(first).trimEnd() : planView(first));
+      else if (json) for (const plan of plans) print(planLine(plan));
+      else print(sweepView(plans, compiled.varied));
       for (const notice of notices) dialog.notice(`note: ${notice}`);
     });
 }

@@ -42,9 +42,11 @@ function doubleLastBackslashes(text: string): string {
 
 /** Resolved data with every string a template again. */
 export function toTemplates(value: unknown): unknown {
-  return mapLeaves(value, (leaf) =>
-    typeof leaf === "string" ? escapeText(leaf) : leaf instanceof Late ? `${leaf}` : leaf,
-  );
+  return mapLeaves(value, toTemplate);
+}
+
+export function toTemplate(leaf: unknown): unknown {
+  return typeof leaf === "string" ? escapeText(leaf) : leaf instanceof Late ? `${leaf}` : leaf;
 }
 
 /** The first late value within resolved data for which `test` holds. */
