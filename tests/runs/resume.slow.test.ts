@@ -115,7 +115,7 @@ test("checkpoints are verified with no run around them", async () => {
 test("the stored run of format 1 opens, verifies and resumes", async () => {
   cpSync(join(root, "tests/fixtures/run-format-1"), join(dir, "old"), { recursive: true });
   expect(await status(dir, "old")).toMatchObject({ state: "stopped", step: 2 });
-  await succeeds(cli("verify", "old"));
+  expect(await succeeds(cli("verify", "old", "--trust"))).toMatch(/passed +lossBelow/);
   await succeeds(cli("resume", "old"));
   expect(await status(dir, "old")).toMatchObject({ state: "succeeded", step: 4 });
   // What an unbroken run gave when the fixture was made.
@@ -123,5 +123,5 @@ test("the stored run of format 1 opens, verifies and resumes", async () => {
     steps("old")
       .slice(2)
       .map(({ loss }) => loss),
-  ).toEqual([expect.closeTo(LOSS3, 4), expect.closeTo(LOSS4, 4)]);
+  ).toEqual([expect.closeTo(5.355899, 4), expect.closeTo(5.197626, 4)]);
 });
