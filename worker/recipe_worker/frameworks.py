@@ -1,5 +1,6 @@
 """What the Lightning and Transformers callbacks share."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,13 @@ def refuse_fresh_start(job: Job, step: int, argument: str) -> None:
             f"this attempt would start from step 0, though the run has the checkpoint {job.last_checkpoint}. "
             f"Pass {argument}=Reporter().last_checkpoint, or the config value ${{run:last_checkpoint}}"
         )
+
+
+def refuse_lone_ranks(world_size: int, advice: str) -> None:
+    """Ranks that know nothing of each other would each train on all the data, and write the same checkpoints."""
+    started = int(os.environ.get("WORLD_SIZE", 1))
+    if started > 1 and world_size == 1:
+        raise UserError(f"{started} ranks were started, but the Trainer is not distributed. {advice}")
 
 
 def retention(job: Job, folder: str, keep: int | None) -> dict[str, Any]:

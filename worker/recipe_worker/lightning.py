@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from recipe_worker import stopping
-from recipe_worker.frameworks import as_metrics, refuse_fresh_start, retention
+from recipe_worker.frameworks import as_metrics, refuse_fresh_start, refuse_lone_ranks, retention
 from recipe_worker.job import Job, current_job
 from recipe_worker.live import describe, scheduler_length
 from recipe_worker.reporter import Reporter
@@ -59,6 +59,7 @@ class RecipeCallback(*_callback_classes()):  # type: ignore[misc]
         if not (job := current_job()):
             return
         stopping.listen(chain=False)
+        refuse_lone_ranks(trainer.world_size, "Set its devices and num_nodes to the launcher's")
         self._fits += 1
         self._step, self._max_steps = trainer.global_step, _max_steps(trainer)
         if self._fits == 1:

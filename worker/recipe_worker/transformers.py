@@ -5,7 +5,7 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from recipe_worker.frameworks import as_metrics, refuse_fresh_start, retention
+from recipe_worker.frameworks import as_metrics, refuse_fresh_start, refuse_lone_ranks, retention
 from recipe_worker.job import current_job, process_group
 from recipe_worker.live import describe
 from recipe_worker.reporter import Reporter
@@ -24,6 +24,7 @@ class RecipeCallback(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **live: Any) -> None:
         if not (job := current_job()):
             return
+        refuse_lone_ranks(args.world_size, "On CPUs, set use_cpu=True in TrainingArguments")
         self._trainings += 1
         if self._trainings == 1:
             refuse_fresh_start(job, state.global_step, "resume_from_checkpoint")

@@ -44,6 +44,7 @@ export default defineRecipe({
       eval_steps: 4,
       save_steps: 4,
       save_total_limit: 2,
+      use_cpu: true,
       disable_tqdm: true,
       report_to: "none",
     },

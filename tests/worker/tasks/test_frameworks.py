@@ -71,6 +71,25 @@ def test_lightning_resumes_from_a_stop_and_refuses_to_start_over(run):
     assert os.listdir(run.dir / "checkpoints") == []
 
 
+def test_ranks_whose_trainer_is_not_distributed_are_refused(run):
+    both = """
+    import transformers
+    import recipe_worker.transformers
+    try:
+        fit(Module(), max_steps=1)
+    except Exception as error:
+        print(error)
+    callbacks = [recipe_worker.transformers.RecipeCallback()]
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    args = transformers.TrainingArguments("out", max_steps=1)
+    transformers.Trainer(torch.nn.Linear(1, 1), args, train_dataset=[{}], callbacks=callbacks).train()
+    """
+    run.script(MODULE + both).finish(code=1, WORLD_SIZE="2", RANK="0", LOCAL_RANK="0", CUDA_VISIBLE_DEVICES="")
+    refusal = "2 ranks were started, but the Trainer is not distributed."
+    assert f"{refusal} Set its devices and num_nodes" in run.stdout
+    assert run.error == f"{refusal} On CPUs, set use_cpu=True in TrainingArguments"
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_outside_recipe_the_callbacks_change_nothing(tmp_path, monkeypatch):
     import lightning.pytorch as pl
