@@ -2,7 +2,7 @@ import type { MergeRules } from "./merge.ts";
 import { childPath } from "./paths.ts";
 import type { Problem } from "./problems.ts";
 import { type Field, fieldAt, fieldsBelow } from "./schema/field.ts";
-import { slipsBetween } from "./suggest.ts";
+import { isSlip } from "./suggest.ts";
 import { type Mapping, showNode } from "./tree.ts";
 
 /**
@@ -31,12 +31,4 @@ export function misspeltKeys(
     const message = `is not a key of the config. Did you mean ${childPath(path, meant)}? ${advice}`;
     return { path: place, value: showNode(node), from: node.from, message };
   });
-}
-
-/** Whether two names differ in case or separators, or by one letter or one swap. `beta2` and `top_p` are no slips. */
-function isSlip(name: string, known: string): boolean {
-  const [a = "", b = ""] = [name, known].map((text) => text.toLowerCase().replace(/[_-]/g, ""));
-  if (a === b) return true;
-  const [stem, knownStem] = [name, known].map((text) => text.replace(/\d+|(?<![a-z])[a-z](?![a-z])/gi, ""));
-  return stem !== knownStem && Math.max(a.length, b.length) >= 3 && slipsBetween(a, b) === 1;
 }

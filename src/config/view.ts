@@ -3,6 +3,7 @@ import { childPath } from "./paths.ts";
 import { Late, toTemplates } from "./reference/late.ts";
 import type { Resolver } from "./resolve.ts";
 import { INVALID, type Slot } from "./slot.ts";
+import { isSlip } from "./suggest.ts";
 import { childrenOf } from "./tree.ts";
 import { Float, isRecord, setKey } from "./values.ts";
 
@@ -43,7 +44,20 @@ export function lazyView(resolver: Resolver, slot: Slot, asTemplates: boolean): 
   for (const key of slot.below.keys) {
     if (!slot.child(key) && !slot.below.of(key)?.optional) defineGetter(view, key, () => guardedView(INVALID, key));
   }
-  return view;
+  return slot.node.kind === "list" ? view : refusingSlips(view, slot);
+}
+
+/** A key that is not there reads as undefined, which would end up in text as such, or choose the wrong branch. */
+function refusingSlips(view: object, slot: Slot): object {
+  return new Proxy(view, {
+    get(_view, key) {
+      if (typeof key === "symbol" || key in view || slot.below.keys.includes(key)) return Reflect.get(view, key);
+      const meant = Object.keys(view).find((known) => isSlip(key, known));
+      if (meant === undefined) return undefined;
+      const advice = `Did you mean ${childPath(slot.path, meant)}? To ask whether it is set, use the in operator.`;
+      throw new UsageError(`reads ${childPath(slot.path, key)}, which does not exist. ${advice}`);
+    },
+  });
 }
 
 function defineGetter(view: object, key: string, get: () => unknown): void {

@@ -1,10 +1,11 @@
 import { messageOf } from "../config/errors.ts";
 import type { Problem } from "../config/problems.ts";
 import { INVALID } from "../config/slot.ts";
+import { isRecord, showValue } from "../config/values.ts";
 import { guardedView, LateRead } from "../config/view.ts";
-import { placeIn } from "./call-site.ts";
+import { originOf, placeIn } from "./call-site.ts";
 import type { Resolution } from "./resolution.ts";
-import type { RuleInput } from "./types.ts";
+import type { RuleInput, RuleProblem } from "./types.ts";
 
 /** Runs every rule, even if some keys are invalid, and then `derive` if all is well. Gives the plan's `derived`. */
 export function applyRules(resolution: Resolution): Record<string, unknown> {
@@ -33,12 +34,24 @@ export function applyRules(resolution: Resolution): Record<string, unknown> {
   }
 
   for (const rule of rules) {
-    for (const { path, message, related = [] } of guarded("a rule", () => [...(rule(input) || [])]) ?? []) {
+    const found = guarded("a rule", () => rule(input)) || [];
+    if (!Array.isArray(found) || !found.every(isRuleProblem)) {
+      const message = `returned ${showValue(found)}. A rule returns a list of { path, message }, or nothing.`;
+      resolver.problems.push({ path: "a rule", from: originOf(definition.site, ["0", "rules"]), message });
+      continue;
+    }
+    for (const { path, message, related = [] } of found) {
       const others = related.flatMap((other) => (other === path ? [] : (resolution.settingAt(other) ?? [])));
       resolver.problems.push({ ...settingAt(path), message, related: others });
     }
   }
   return (resolver.problems.length === 0 && derive && guarded("derive", () => ({ ...derive(input) }))) || {};
+}
+
+function isRuleProblem(found: unknown): found is RuleProblem {
+  if (!isRecord(found)) return false;
+  const { path, message, related = [] } = found;
+  return Array.isArray(related) && [path, message, ...related].every((text) => typeof text === "string");
 }
 
 function thrown(what: string, error: unknown): Problem {

@@ -160,8 +160,8 @@ describe("references and functions", () => {
     expect(message).toMatch(/2 problems.*a = \(a function\).*threw: Cannot read.*returned nothing/s);
   });
 
-  test("a function that computes with a misspelt key is refused", () => {
-    expect(refused(recipeWith({ steps: 1, half: (c) => c.stpes / 2 }))).toContain("Does it read a misspelt key?");
+  test("a function that computes with a key that is not there is refused", () => {
+    expect(refused(recipeWith({ steps: 1, half: (c) => c.epochs / 2 }))).toContain("Does it read a misspelt key?");
   });
 
   test("late values stay in the plan, with the references within them replaced", () => {
@@ -290,3 +290,16 @@ describe("tasks", () => {
     expect(refused(recipeWith(config, { task: given }))).toContain(message);
   });
 });
+
+test("a function that reads a misspelt key is refused, and one may still ask for a key that is not there", () => {
+  const config = { steps: 5, name: (c) => `run_${c.stpes}`, rest: (c) => [c.resume ?? 0, "step" in c] };
+  expect(refused(recipeWith(config))).toContain("reads stpes, which does not exist. Did you mean steps?");
+  expect(compile(recipeWith(config), ["name=a"]).config.rest).toEqual([0, false]);
+});
+
+test.each([["too many"], [{ path: "a", message: "no" }], [["no"]], [[{ message: "no" }]]])(
+  "a rule that returns %j is told what to return",
+  (found) => {
+    expect(refused(recipeWith({ a: 1 }, { rules: [() => found] }))).toContain("returns a list of { path, message }");
+  },
+);

@@ -43,21 +43,9 @@ export function wordIssue(issue: z.core.$ZodRawIssue, field: Field): string | un
       return `must be one of ${legal.join(", ")}.${typeof input === "string" && advice.endsWith("?") ? ` ${advice}` : ""}`;
     }
     case "too_small":
-      return bound(
-        issue.origin,
-        issue.inclusive === false ? "more than" : "at least",
-        issue.minimum,
-        issue.exact,
-        field,
-      );
+      return bound(issue, issue.inclusive === false ? "more than" : "at least", issue.minimum, field);
     case "too_big":
-      return bound(
-        issue.origin,
-        issue.inclusive === false ? "less than" : "at most",
-        issue.maximum,
-        issue.exact,
-        field,
-      );
+      return bound(issue, issue.inclusive === false ? "less than" : "at most", issue.maximum, field);
     case "not_multiple_of": {
       const below = Math.floor(Number(input) / issue.divisor) * issue.divisor;
       return `must be a multiple of ${issue.divisor}, such as ${below > 0 ? `${below} or ` : ""}${below + issue.divisor}.`;
@@ -69,7 +57,12 @@ export function wordIssue(issue: z.core.$ZodRawIssue, field: Field): string | un
   }
 }
 
-function bound(origin: string, relation: string, limit: number | bigint, exact: unknown, field: Field): string {
+function bound(
+  { origin, exact }: { origin: string; exact?: boolean },
+  relation: string,
+  limit: number | bigint,
+  field: Field,
+): string {
   const unit = { string: "character", array: "item" }[origin];
   if (unit) return `must have ${exact ? "exactly" : relation} ${limit} ${unit}${limit === 1 ? "" : "s"}.`;
   const isWhole = field.takes.has("integer") && !field.takes.has("float") && Number.isInteger(limit);
