@@ -1,21 +1,20 @@
-import { impacts, PLAN_FORMAT, type Plan } from "../../schemas/plan.ts";
+import { PLAN_FORMAT, type Plan } from "../../schemas/plan.ts";
 import { isRecipeError, UsageError } from "../config/errors.ts";
 import { parseJson, stringifyJson } from "../config/json.ts";
 import { expandSweep } from "../config/override/sweep.ts";
 import { pathText } from "../config/paths.ts";
 import { ConfigError, type Problem } from "../config/problems.ts";
 import { toTemplate } from "../config/reference/late.ts";
-import { offer } from "../config/suggest.ts";
 import { Float, mapLeaves, withoutFloats } from "../config/values.ts";
-import { originOf } from "./call-site.ts";
 import type { Callback } from "./callback.ts";
 import { compileTask } from "./compile-task.ts";
 import { type Composed, Composer, composerOf } from "./composer.ts";
 import { planHash } from "./hash.ts";
 import { hydraNotices } from "./hydra-task.ts";
+import { badImpacts } from "./impact-tags.ts";
 import { lazyMeta } from "./key-meta.ts";
 import type { Draft } from "./layers.ts";
-import { type Definition, definitionOf } from "./recipe.ts";
+import { definitionOf } from "./recipe.ts";
 import { Resolution } from "./resolution.ts";
 import { applyRules } from "./rules.ts";
 import type { Recipe } from "./types.ts";
@@ -33,7 +32,7 @@ const sources = new WeakMap<Plan, { recipe: Recipe; draft: Draft }>();
 export function compile(recipe: Recipe, overrides: readonly string[] = [], options: CompileOptions = {}): Plan {
   const definition = definitionOf(recipe);
   const { allowMissing = false, name = definition.source?.name.replace(/^.*\//, "") ?? "recipe" } = options;
-  const refused = badImpacts(definition);
+  const refused: Problem[] = [];
   let composed: Composed;
   try {
     composed = composerOf(definition).compose(overrides, allowMissing, refused);
@@ -44,7 +43,7 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
   }
   const resolution = new Resolution(definition, composed, allowMissing);
   const { resolver } = resolution;
-  resolver.problems.push(...refused);
+  resolver.problems.push(...badImpacts(definition, composed.draft), ...refused);
   resolver.resolve(resolution.config);
   resolver.resolve(resolution.launcher);
   const task = compileTask(resolution);
@@ -87,16 +86,6 @@ function planned(resolved: unknown): { plain: unknown; exact: unknown; floats: s
     return toTemplate(leaf);
   });
   return { plain: floats.length > 0 ? withoutFloats(exact) : exact, exact, floats };
-}
-
-function badImpacts({ given, site }: Definition): Problem[] {
-  return Object.entries(given.impact ?? {})
-    .filter(([, impact]) => !impacts.includes(impact))
-    .map(([pattern, impact]) => ({
-      path: `impact of ${pattern}`,
-      from: originOf(site, ["0", "impact", pattern]),
-      message: `there is no class ${impact}. ${offer(String(impact), impacts)}`,
-    }));
 }
 
 export interface SweepOptions extends CompileOptions {

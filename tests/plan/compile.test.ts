@@ -303,3 +303,11 @@ test.each([["too many"], [{ path: "a", message: "no" }], [["no"]], [[{ message: 
     expect(refused(recipeWith({ a: 1 }, { rules: [() => found] }))).toContain("returns a list of { path, message }");
   },
 );
+
+test("a misspelt impact pattern is refused, and one for keys that only an option brings is not", () => {
+  const tagged = (pattern) => recipeWith({ model: { width: 1 } }, { impact: { [pattern]: "checkpoint" } });
+  expect(refused(tagged("modle.*"))).toContain("matches no key. Did you mean model.*?");
+  expect(refused(tagged("model.widht"))).toContain("Did you mean model.width?");
+  expect(compile(tagged("model.width*")).meta.keys["model.width"].impact).toBe("checkpoint");
+  expect(compile(tagged("logger.*")).meta.keys["model.width"].impact).toBe("unknown");
+});
