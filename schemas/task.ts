@@ -28,6 +28,10 @@ export const taskSchema = z.discriminatedUnion("kind", [
     config_name: z.string().describe("The primary config's name, without its extension."),
     choices: z.record(z.string(), z.unknown()).default({}).describe("Becomes `hydra.runtime.choices`."),
     chdir: z.boolean().optional().describe("The tree's `hydra.job.chdir`."),
+    config_store: z
+      .array(z.string())
+      .optional()
+      .describe("A defaults list of configs in Hydra's ConfigStore, which Hydra merges under the plan's config."),
     integer_keys: z
       .array(z.array(z.string()))
       .optional()

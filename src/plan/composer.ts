@@ -115,7 +115,7 @@ export class Composer {
       [],
     );
     const inTree = [...written.choices, ...choices].filter(({ key }) => !this.groups.declared.includes(key));
-    const composition = this.tree?.compose(inTree, allowMissing);
+    const composition = this.tree?.compose(inTree, allowMissing, this.definition.hydra?.config_store);
     const config = composition?.config ?? fromLiteral(given.config ?? {}, originsAt(site, "0", "config"));
     if (config.kind !== "mapping") throw new UsageError(`${config.from}: config must be an object.`);
 

@@ -14,15 +14,18 @@ export interface HydraOptions {
   resume?: string[];
   /** The names of the resolvers that the program registers, or functions that compute them at compile time. */
   resolvers?: readonly string[] | Record<string, (...args: AnyConfig[string][]) => unknown>;
+  /** The entries of defaults lists that the program registers in Hydra's ConfigStore, such as `db/base_mysql`. */
+  config_store?: readonly string[];
 }
 
 /** Makes an existing Hydra tree, and the program that reads it, a recipe. */
 export function hydraRecipe(recipe: HydraOptions & RecipeOptions): Recipe {
   const site = captureSite();
-  refuseUnknownOptions("hydraRecipe", recipe, ["config", "script", "module", "args", "resume", "resolvers"], site);
-  const { config, script, module, args, resume, resolvers, ...given } = recipe;
+  const { config, script, module, args, resume, resolvers, config_store, ...given } = recipe;
+  const hydra = { config, script, module, args, resume, resolvers, config_store };
+  refuseUnknownOptions("hydraRecipe", recipe, Object.keys(hydra), site);
   const refuse = (reason: string): UsageError => new UsageError(`${originOf(site, [])}: hydraRecipe ${reason}`);
   if (typeof config !== "string") throw refuse('needs the primary YAML file, as in config: "conf/config.yaml"');
   if (script !== undefined && module !== undefined) throw refuse("takes a script or a module, not both");
-  return recipeFrom({ given, hydra: { config, script, module, args, resume, resolvers }, site, layers: [] });
+  return recipeFrom({ given, hydra, site, layers: [] });
 }

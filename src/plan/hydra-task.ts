@@ -52,6 +52,7 @@ export function hydraTask(resolution: Resolution): Task | undefined {
     args,
     config_name: config.replace(/^.*\/|\.ya?ml$/gi, ""),
     choices: hydra.choices,
+    ...(hydra.stored.length > 0 && { config_store: hydra.stored }),
     ...(chdir !== undefined && chdir !== null && { chdir: chdir as boolean }),
     resume,
   };

@@ -51,6 +51,14 @@ test("a tree without a program can be planned, with its own resolvers named", as
   expect(compile(await load(dir, "train"))).toMatchObject({ task: null, config: { half: "${halve:4}" } });
 });
 
+test("a config of the ConfigStore is refused where it would overwrite a file, or where the recipe does not name it", () => {
+  const program = `cs.store(name="base", node=Base)\n@hydra.main(".", "config")\ndef main(cfg): ...`;
+  const init = (defaults) => () =>
+    initProject(folder({ "app.py": program, "config.yaml": `defaults: ${defaults}\nlr: 1` }), { script: "app.py" });
+  expect(refusal(init("[_self_, base]"))).toContain("config.yaml:1: base is in Python's ConfigStore");
+  expect(refusal(init("[db/other, _self_]"))).toContain('hydraRecipe({ config_store: ["db/other"] })');
+});
+
 test.each([
   [{ script: "src/opaque.py" }, "Name its primary file"],
   [{ config: "configs" }, "holds eval.yaml, train.yaml"],

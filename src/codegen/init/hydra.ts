@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { basename, dirname, join, relative, resolve } from "node:path";
+import { basename, dirname, join, posix, relative, resolve } from "node:path";
 import { UsageError } from "../../config/errors.ts";
 import { resolverNames } from "../../config/reference/resolvers.ts";
 import { compile } from "../../plan/compile.ts";
@@ -29,7 +29,8 @@ export function hydraRecipeFile(project: string, app: HydraApp): { files: Record
   if (/^\.|\/|^$/.test(name)) throw new UsageError(`${name} cannot be a recipe's name. Give another with --name.`);
 
   const source = { name, file: join(project, "recipes", `${name}.ts`), project, shipped: false, inputs: [] };
-  const recipe = recipeFrom({ ...definitionOf(hydraRecipe({ config })), source });
+  const stored = program ? storedIn(program) : [];
+  const recipe = recipeFrom({ ...definitionOf(hydraRecipe({ config, config_store: stored })), source });
   const plan = compile(recipe, [], { allowMissing: true });
   const { trainer } = plan.config as { trainer?: { num_nodes?: unknown } };
   // A program resolves for itself whatever is left. Without one, each resolver must be named.
@@ -39,7 +40,9 @@ export function hydraRecipeFile(project: string, app: HydraApp): { files: Record
     ...Object.entries({ config, script, module }).flatMap(([key, value]) =>
       value ? `${key}: ${scalarText(value)}` : [],
     ),
-    ...(resolvers.length > 0 ? [`resolvers: ${bracketed("[", resolvers.map(scalarText), "]", 100)}`] : []),
+    ...Object.entries({ resolvers, config_store: stored }).flatMap(([key, names]) =>
+      names.length > 0 ? `${key}: ${bracketed("[", names.map(scalarText), "]", 100)}` : [],
+    ),
     ...(Number.isInteger(trainer?.num_nodes) ? ['launcher: { nodes: "${trainer.num_nodes}" }'] : []),
   ];
   const doc = runs ? `Runs ${runs} on the Hydra tree of ${config}.` : `The Hydra tree of ${config}, to plan and diff.`;
@@ -87,12 +90,24 @@ function primaryFile(given: string | undefined, program: string | undefined): st
 function declaredIn(program: string): { folder?: string; name?: string } {
   const args = /^\s*@hydra\.main\((.*?)\)\s*^\s*(?:@|def |async )/ms.exec(readFileSync(program, "utf8"))?.[1] ?? "";
   const byPosition = /^\s*["']([^"']*)["'](?:\s*,\s*["']([^"']*)["'])?/.exec(args);
-  const byKeyword = (key: string) => new RegExp(`${key}\\s*=\\s*["']([^"']*)["']`).exec(args)?.[1];
-  const path = byKeyword("config_path") ?? byPosition?.[1];
+  const path = keywordIn(args, "config_path") ?? byPosition?.[1];
   return {
     folder: path === undefined ? undefined : resolve(dirname(program), path),
-    name: byKeyword("config_name") ?? byPosition?.[2],
+    name: keywordIn(args, "config_name") ?? byPosition?.[2],
   };
+}
+
+/** The names that the program's own file gives to `ConfigStore.store`, each with its group. */
+function storedIn(program: string): string[] {
+  const calls = [...readFileSync(program, "utf8").matchAll(/\.store\(((?:[^()]|\([^()]*\))*)\)/g)];
+  return calls.flatMap(([, args = ""]) => {
+    const name = keywordIn(args, "name") ?? /^\s*["']([^"']*)["']/.exec(args)?.[1];
+    return name === undefined ? [] : posix.join(keywordIn(args, "group") ?? "", name);
+  });
+}
+
+function keywordIn(args: string, key: string): string | undefined {
+  return new RegExp(`\\b${key}\\s*=\\s*["']([^"']*)["']`).exec(args)?.[1];
 }
 
 /** Without comments. */

@@ -17,8 +17,8 @@ export interface GroupOverride {
 }
 
 export interface DefaultsList {
-  /** The files to merge, in order, each with the dotted path that it goes to. */
-  parts: { file: ConfigFile; package: string }[];
+  /** What to merge, in order, each with the dotted path that it goes to: a file, or a config that only Python has. */
+  parts: ({ package: string } & ({ file: ConfigFile } | { stored: string; from: string }))[];
   /** What was chosen for each `group` or `group@package`. */
   choices: Map<string, Choice>;
   /** Choices among Hydra's own groups and plugins, which we have no files for. */
@@ -38,6 +38,7 @@ export function expandDefaults(
   primary: string,
   given: readonly GroupOverride[],
   allowMissing: boolean,
+  configStore: readonly string[],
 ): DefaultsList {
   const choices: DefaultsList["choices"] = new Map();
   const setAside: DefaultsList["setAside"] = new Map();
@@ -104,9 +105,12 @@ export function expandDefaults(
     const option = isOption ? name : posix.basename(name);
     const path = posix.join(group, option);
     const file = files.load(path);
+    if (!file && configStore.includes(path)) {
+      return [{ stored: path, package: packageOf(entry.package, written, parent), from: entry.from }];
+    }
     if (!file && /^hydra\//.test(path)) setAside.set(group, { choice: option, from: entry.from });
     if (!file && (entry.optional || /^hydra\//.test(path))) return [];
-    if (!file) throw new UsageError(`${entry.from}: ${notFound(files, group, option)}`);
+    if (!file) throw new UsageError(`${entry.from}: ${notFound(files, group, option, isOption)}`);
     const chain = [...parent.chain, path];
     if (parent.chain.includes(path))
       throw new UsageError(`${entry.from}: the defaults form a cycle: ${chain.join(" -> ")}.`);
@@ -164,13 +168,14 @@ function headerOf({ header }: ConfigFile, group: string, option: string): string
   return `_global_.${header.replace("_group_", group.replaceAll("/", ".")).replace("_name_", option)}`;
 }
 
-function notFound(files: ConfigFiles, group: string, option: string): string {
+function notFound(files: ConfigFiles, group: string, option: string, isOption: boolean): string {
   const options = files.options(group);
-  if (group && options) return `the group ${group} has no option ${option}. ${offer(option, options)}`;
-  const hint = "A config that Python registers in Hydra's ConfigStore cannot be read here; write it as YAML.";
-  if (group)
+  const path = posix.join(group, option);
+  const hint = `If Python registers it in Hydra's ConfigStore, name it in hydraRecipe({ config_store: ["${path}"] }).`;
+  if (group && options && isOption) return `the group ${group} has no option ${option}. ${offer(option, options)}`;
+  if (group && isOption)
     return `there is no group ${group}. ${offer(group, files.subgroups(posix.dirname(group).replace(/^\.$/, "")))}`;
-  return `there is no file ${option}.yaml. ${offer(option, options ?? [])} ${hint}`;
+  return `there is no file ${path}.yaml. ${offer(option, options ?? [])} ${hint}`;
 }
 
 function unused(key: string, choice: Choice, typed: GroupOverride | undefined, choices: Map<string, Choice>): string {

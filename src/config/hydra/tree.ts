@@ -15,6 +15,8 @@ export interface Composition {
   choices: Record<string, Choice>;
   /** Hydra's own groups that the tree chose from. */
   setAside: string[];
+  /** The configs of Hydra's ConfigStore that go under `config`, as entries of a defaults list. */
+  stored: string[];
 }
 
 /** Deeper groups work, but are not looked for: a lone YAML file may lie in any large folder. */
@@ -58,8 +60,13 @@ export class HydraTree {
     return Object.keys(this.groups(folder)).length > 0;
   }
 
-  compose(overrides: readonly GroupOverride[], allowMissing: boolean): Composition {
-    const { parts, choices, setAside } = expandDefaults(this.files, this.primary, overrides, allowMissing);
+  compose(
+    overrides: readonly GroupOverride[],
+    allowMissing: boolean,
+    configStore: readonly string[] = [],
+  ): Composition {
+    const { parts, choices, setAside } = expandDefaults(this.files, this.primary, overrides, allowMissing, configStore);
+    const stored: string[] = [];
     for (const { choice, from } of [setAside.get("hydra/sweeper")].filter((sweeper) => sweeper !== undefined)) {
       if (choice !== null && choice !== "basic") throw new UsageError(`${from}: ${sweeperRefusal(String(choice))}`);
     }
@@ -67,6 +74,10 @@ export class HydraTree {
     const rules: MergeRules = { hydra: { dereference: (node, path) => referredMapping(config, node, path) ?? node } };
     for (const part of parts) {
       const keys = part.package === "" ? [] : part.package.split(".");
+      if ("stored" in part) {
+        stored.push(storedEntry(part, nodeAt(config, keys)));
+        continue;
+      }
       if (keys.length === 0 && part.file.content.kind === "list") {
         throw new UsageError(
           `${part.file.content.from}: a config file must hold keys and their values, unless it is placed under a key.`,
@@ -84,12 +95,24 @@ export class HydraTree {
       hydra: hydra?.kind === "mapping" ? hydra : emptyMapping(config.from),
       choices: Object.fromEntries([...choices].sort()),
       setAside: [...setAside.keys()].sort(),
+      stored,
     };
   }
 }
 
 export function sweeperRefusal(name: string): string {
   return `the sweeper ${name} is not supported. Sweep with -m, over lists, range() or glob().`;
+}
+
+/** The job merges such a config under all else, so one that Hydra would merge over `earlier` values is refused. */
+function storedEntry(part: { stored: string; package: string; from: string }, earlier: Node | undefined): string {
+  if (earlier?.kind === "mapping" && [...earlier.entries.keys()].some((key) => key !== "hydra")) {
+    const advice = "It can only supply defaults, so list it before the files that set those keys, and before _self_.";
+    throw new UsageError(`${part.from}: ${part.stored} is in Python's ConfigStore. ${advice}`);
+  }
+  // Without a package, the one that it was stored with applies.
+  const isOwnPackage = part.package === part.stored.split("/").slice(0, -1).join(".");
+  return isOwnPackage ? part.stored : `${part.stored}@${part.package || "_global_"}`;
 }
 
 /** OmegaConf merges into a copy of the mapping that a lone reference points at. */

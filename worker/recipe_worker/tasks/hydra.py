@@ -23,6 +23,7 @@ def run_hydra(job: Job, task: dict[str, Any]) -> None:
         if "${run:last_checkpoint}" not in str(change["value"]) or job.last_checkpoint:
             _set(config, change["path"], _for_hydra(job, change["value"]))
     config = _with_integer_keys(config, {tuple(path) for path in task.get("integer_keys", [])})
+    config["defaults"] = [*task.get("config_store", []), "_self_"]
     config["hydra"] = {
         "run": {"dir": as_template(str(job.run_dir))},
         "output_subdir": None,  # The ranks share the folder, and the plan is the record.
