@@ -1,6 +1,7 @@
 import { realpathSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { Command } from "commander";
+import { counted, some } from "../../callbacks/wording.ts";
 import { checkProject } from "../../codegen/check/check.ts";
 import { type Finding, findingsOf } from "../../codegen/check/finding.ts";
 import { isRecipeError } from "../../config/errors.ts";
@@ -29,8 +30,8 @@ async function check(names: string[], { allowMissing = false, json = false }): P
 
   for (const problem of problems) print(`${problemView(problem, project)}\n`);
   const options = recipes.reduce((sum, recipe) => sum + recipe.options.length, 0);
-  const checked = `${count(recipes.length, "recipe")} and ${count(options, "group option")}`;
-  print(`Checked ${checked}: ${problems.length > 0 ? style.red(count(problems.length, "problem")) : "no problems"}.`);
+  const checked = `${counted(recipes.length, "recipe")} and ${counted(options, "group option")}`;
+  print(`Checked ${checked}: ${problems.length > 0 ? style.red(counted(problems.length, "problem")) : "no problems"}.`);
 }
 
 async function settingsProblems(): Promise<Finding[]> {
@@ -45,11 +46,6 @@ async function settingsProblems(): Promise<Finding[]> {
 
 function problemView({ file, line, message, plans }: Finding, project: string): string {
   const path = file.startsWith("recipe-run/") ? file : relative(".", file.startsWith("/") ? file : join(project, file));
-  const more = plans.length > 3 ? ` and ${plans.length - 3} more` : "";
-  const where = plans.length > 0 ? [style.dim(`in ${plans.slice(0, 3).join(", ")}${more}`)] : [];
+  const where = plans.length > 0 ? [style.dim(`in ${some(plans)}`)] : [];
   return [`${style.cyan(`${path}:${line}`)}: ${message}`, ...where].join("\n").replaceAll("\n", "\n    ");
-}
-
-function count(amount: number, noun: string): string {
-  return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
 }
