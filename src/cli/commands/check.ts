@@ -40,7 +40,11 @@ async function settingsProblems(): Promise<Finding[]> {
     return [];
   } catch (error) {
     if (!isRecipeError(error)) throw error;
-    return findingsOf(error, { file: "recipe.yaml", line: 1 }, []).sort((a, b) => a.line - b.line);
+    // The user's own settings lie outside the project, and keep their full path.
+    const own = join(findProject().dir, "recipe.yaml");
+    return findingsOf(error, { file: own, line: 1 }, [])
+      .map((finding) => (finding.file === own ? { ...finding, file: "recipe.yaml" } : finding))
+      .sort((a, b) => a.line - b.line);
   }
 }
 
