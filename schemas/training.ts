@@ -72,11 +72,16 @@ export const modelSchemaOf = (defaults: typeof smallLlamaShape) =>
   });
 export const modelSchema = modelSchemaOf(smallLlamaShape);
 
+const dataPath = path
+  .refine((text) => !/\*|\/$/.test(text), { error: "list the files one by one: folders and patterns are not expanded" })
+  .refine((text) => !/^\d*\.\d+$/.test(text), {
+    error: "leave out Megatron's blend weights: each file is sampled in proportion to its size",
+  });
 const splitAdvice = { error: "write two or three weights, such as [95,5]" };
 
 export const dataSchema = z.strictObject({
   paths: numerics(
-    z.array(path).min(1),
+    z.array(dataPath).min(1),
     "Text files, JSON Lines files (`.jsonl`) and Megatron shards (the prefix of a `.bin` and an `.idx`).",
   ),
   tokenizer: numerics(

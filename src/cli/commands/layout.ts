@@ -116,7 +116,8 @@ function withoutRules(recipe: Recipe): Recipe {
 }
 
 function worldOverrides({ worldSize }: Flags): string[] {
-  return worldSize === undefined ? [] : ["launcher.nodes=1", `launcher.nproc_per_node=${worldSize}`];
+  if (worldSize === undefined) return [];
+  return ["launcher.nodes=1", `launcher.nproc_per_node=${worldSize}`, `launcher.gpus_per_node=${worldSize}`];
 }
 
 function parseRanks(text: string): number {
