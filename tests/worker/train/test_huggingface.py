@@ -37,8 +37,10 @@ def pretrained(folder, recipe, **changes):
 @pytest.mark.parametrize(("recipe", "tied", "ranks"), [("tiny_llama", False, 1), ("tiny_qwen2", True, 2)])
 def test_fine_tuning_and_exporting_equals_transformers_with_torch_adamw(run, tmp_path, recipe, tied, ranks):
     theirs = pretrained(tmp_path / "base", recipe, tie_word_embeddings=tied)
+    (tmp_path / "base/tokenizer.json").touch()
     keys = f"trainer.max_iter=3 optim.lr=0.01 optim.eps=0.001 optim.clip_grad=0.5 model.tie_embeddings={tied}"
     ours = run(keys, f"checkpoint.load_from={tmp_path}/base parallel.tp={ranks}", recipe=recipe).attempt(ranks=ranks)
+    assert f"other settings than this run's: data.tokenizer={tmp_path}/base" in ours.messages("notice")
 
     config = json.loads((ours.dir / "attempts/0/plan.json").read_text())["config"]
     places = {"paths": [str(ROOT / "data/sample.txt")], "index_mapping_dir": str(tmp_path / "tokens")}
@@ -63,6 +65,7 @@ def test_fine_tuning_and_exporting_equals_transformers_with_torch_adamw(run, tmp
     assert export(ours.dir, tmp_path / "tuned")["step"] == 3
     exported = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "tuned")
     assert type(exported) is type(theirs)
+    assert (exported.generation_config.bos_token_id, exported.generation_config.eos_token_id) == (None, 0)
     torch.testing.assert_close(exported.state_dict(), theirs.state_dict(), atol=1e-5, rtol=0)
 
     decoder = Decoder(**model_keys(config))
@@ -77,6 +80,7 @@ def test_fine_tuning_and_exporting_equals_transformers_with_torch_adamw(run, tmp
     [
         ({"num_key_value_heads": 2, "rms_norm_eps": 0.01}, "set model.num_query_groups=2 model.norm_epsilon=0.01"),
         ({"rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 5e5}}, "has rope_type=linear"),
+        ({"quantization_config": {"quant_method": "fp8"}}, "describes a quantized model"),
         ({}, "no model*.safetensors file in"),
     ],
 )
@@ -95,8 +99,11 @@ def test_load_from_takes_the_weights_of_a_run_or_a_checkpoint_and_starts_at_step
     for source in (base.dir, base.checkpoint()):
         tuned = run(keys, f"checkpoint.load_from={source}").attempt()
         assert [step["step"] for step in tuned.events("step")] == [1]
+        assert "other settings" not in tuned.messages("notice")
         loaded = tuned.tensors()
         torch.testing.assert_close({key: loaded[key] for key in weights}, weights, atol=0, rtol=0)
+    changed = run(keys, f"checkpoint.load_from={base.dir} model.rotary_base=10").attempt()
+    assert changed.messages("notice").endswith("other settings than this run's: model.rotary_base=500000.0")
     assert "nowhere does not exist" in run(keys, "checkpoint.load_from=nowhere").attempt(ends=(1,)).messages("error")
 
 

@@ -26,12 +26,13 @@ def test_a_run_in_pieces_equals_an_unbroken_one_bit_for_bit(run, ranks, stops):
 
 
 def test_a_checkpoint_resumes_in_any_layout_and_from_any_seed(run):
-    keys = "trainer.max_iter=5 optim.lr=0.01 optim.eps=0.001"
+    keys = "trainer.max_iter=6 optim.lr=0.01 optim.eps=0.001"
     moved = run(keys).attempt("trainer.stop_on_step=1 parallel.tp=2", ranks=2)
     moved.attempt("trainer.stop_on_step=2 trainer.seed=2 parallel.tp=4", ranks=4)
     moved.attempt("trainer.stop_on_step=3 trainer.seed=3 parallel.pp=2 parallel.vpp=2", ranks=2)
     moved.attempt("trainer.stop_on_step=4 trainer.seed=4", ranks=2)
-    moved.attempt("trainer.seed=5")
+    moved.attempt("trainer.stop_on_step=5 trainer.seed=5 parallel.cp=2", ranks=2)
+    moved.attempt("trainer.seed=6")
     assert_same_training(moved, run(keys).attempt(), within=1e-5)
 
 

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from recipe_worker.data.tokenizer import load_tokenizer
 from recipe_worker.errors import UserError
 from recipe_worker.train import huggingface
 from recipe_worker.train.checkpoints.folder import find_checkpoint
@@ -28,9 +29,12 @@ def export(source: Path, target: Path) -> Section:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}-") as scratch:
         draft = Path(scratch) / "model"
         draft.mkdir()
-        huggingface.save(draft, weights, model)
-        if not _copy_tokenizer(checkpoint.metadata["tokenizer"], draft):
-            notices.append(f"the folder has no tokenizer: {checkpoint.metadata['tokenizer']} is not a file here")
+        tokenizer = checkpoint.metadata["tokenizer"]
+        copied = _copy_tokenizer(tokenizer, draft)
+        if not copied:
+            notices.append(f"the folder has no tokenizer, since data.tokenizer={tokenizer} is not a file here")
+        end_token = load_tokenizer(tokenizer).end_of_document if copied or tokenizer == "bytes" else None
+        huggingface.save(draft, weights, model, end_token)
         draft.rename(target)
     return {"checkpoint": str(checkpoint.path), "step": checkpoint.step, "to": str(target), "notices": notices}
 
@@ -49,6 +53,6 @@ def _copy_tokenizer(name: str, target: Path) -> bool:
 if __name__ == "__main__":
     try:
         print(json.dumps(export(Path(sys.argv[1]), Path(sys.argv[2]))))
-    except (UserError, OSError) as error:
+    except (UserError, OSError, ImportError) as error:
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 3)

@@ -45,7 +45,7 @@ def load(folder: Path, parameters: dict[str, Tensor], model: Section) -> None:
         raise UserError(f"no model*.safetensors file in {folder} holds {next(iter(missing))}")
 
 
-def save(folder: Path, weights: dict[str, Tensor], model: Section) -> None:
+def save(folder: Path, weights: dict[str, Tensor], model: Section, end_token: int | None) -> None:
     from safetensors import SafetensorError
     from safetensors.torch import save_file
 
@@ -57,6 +57,9 @@ def save(folder: Path, weights: dict[str, Tensor], model: Section) -> None:
         "max_position_embeddings": model["seq_length"],
         "initializer_range": model["init_method_std"],
         "hidden_act": "silu",
+        # Left out, these would be Llama 2's tokens 1 and 2, and generation would stop at the wrong one.
+        "bos_token_id": None,
+        "eos_token_id": end_token,
         "torch_dtype": str(next(iter(weights.values())).dtype).removeprefix("torch."),
     }
     stored = {_stored_name(name): weight for name, weight in weights.items()}
@@ -82,6 +85,8 @@ def _read_model(path: Path) -> Section:
         raise UserError(f"cannot read {path}: {error}") from error
     if config.get("model_type") not in ("llama", "qwen2"):
         raise UserError(f"{path} has the model_type {config.get('model_type')}, and only llama and qwen2 can be loaded")
+    if config.get("quantization_config"):  # Its weights may have the right shapes, and mean nothing without scales.
+        raise UserError(f"{path} describes a quantized model, which cannot be trained. Use the unquantized one")
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
     config |= {"rope_type": rope.get("type", "default"), **rope}
     for key, value in {**_FIXED, "rope_type": "default"}.items():

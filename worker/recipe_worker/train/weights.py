@@ -11,10 +11,11 @@ from recipe_worker.errors import UserError
 from recipe_worker.train import huggingface
 from recipe_worker.train.checkpoints.folder import find_checkpoint
 from recipe_worker.train.checkpoints.storage import read_tensors
+from recipe_worker.train.config import Section
 from recipe_worker.train.shards import assign
 from recipe_worker.train.trainer import Trainer
 
-_FREE_TO_CHANGE = ("rotary_base", "norm_epsilon")
+_FREE_TO_CHANGE = ("rotary_base", "norm_epsilon", "moe_router_topk")
 
 
 def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
@@ -29,15 +30,28 @@ def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
     try:
         if (source / "config.json").exists():
             huggingface.load(source, trainer.parameters, config["model"])
+            # A copy of the folder's tokenizer may have any name, but bytes is surely another.
+            differs = config["data"]["tokenizer"] == "bytes" and (source / "tokenizer.json").exists()
+            changes = [f"data.tokenizer={source}"] if differs else []
         else:
             checkpoint = trainer.ranks.on_first(lambda: find_checkpoint(source, notice))
             source = checkpoint.path
             saved = {key: value for key, value in checkpoint.metadata["model"].items() if key not in _FREE_TO_CHANGE}
             huggingface.require_same_model(saved, config["model"], source)
             read_tensors(source, trainer.weights())
+            changes = _changed_settings(checkpoint.metadata, config)
     except UserError as error:
         raise UserError(f"checkpoint.load_from: {error}") from error
     notice(f"starting from the weights of {source}")
+    if changes:
+        notice(f"those weights were trained with other settings than this run's: {' '.join(changes)}")
+
+
+def _changed_settings(metadata: Section, config: Section) -> list[str]:
+    """What the checkpoint's run had, where this one differs in a way that leaves the shapes alone."""
+    pairs = {f"model.{key}": (metadata["model"][key], config["model"][key]) for key in _FREE_TO_CHANGE}
+    pairs["data.tokenizer"] = (metadata["tokenizer"], config["data"]["tokenizer"])
+    return [f"{key}={then}" for key, (then, now) in pairs.items() if then != now]
 
 
 def _draw(name: str, shape: torch.Size, seed: int, std: float) -> Tensor:
