@@ -62,6 +62,7 @@ export const exitRecordSchema = z.looseObject({
     .default("exited")
     .describe("What ended the attempt, where that was not the workers themselves."),
   message: z.string().optional(),
+  failed_in_job: z.string().optional().describe("The callback that failed inside a Slurm job, and why."),
 });
 export type ExitRecord = z.infer<typeof exitRecordSchema>;
 

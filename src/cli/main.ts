@@ -1,3 +1,4 @@
+import { Console } from "node:console";
 import { CommanderError } from "commander";
 import { codeOf, isRecipeError, messageOf } from "../config/errors.ts";
 import { buildProgram } from "./program.ts";
@@ -10,6 +11,9 @@ const ADVICE: Record<string, string> = {
   EROFS: `Make it writable, ${ELSEWHERE}`,
   EACCES: `Mend its permissions, ${ELSEWHERE}`,
 };
+
+// What a recipe or a callback prints must not spoil `--json`. Our own output does not go through the console.
+globalThis.console = new Console(process.stderr);
 
 // A closed pipe (`recipe plan ... | head`) or terminal is no failure, and must not cut a run short.
 for (const stream of [process.stdout, process.stderr]) {

@@ -119,6 +119,7 @@ export class Monitor {
       .filter((reader) => reader.torn)
       .map((reader) => `${reader.file} ends in a torn line, which was left out`);
     if (failed && endedWell) return this.#status("failed", `${failed.name}: ${failed.message}`, checks, warnings);
+    if (exit.failed_in_job && endedWell) return this.#status("failed", exit.failed_in_job, checks, warnings);
     const unloaded = this.#callbacks?.find((callback) => "unavailable" in callback && !callback.untrusted);
     if (unloaded && outcome.state === "succeeded") {
       return this.#status("unknown", `the workers ended well, but ${unloaded.name} could not be run`, checks, warnings);

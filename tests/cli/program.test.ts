@@ -26,3 +26,13 @@ test("a pipe gets no colour, and one that closes early ends the command quietly"
   expect(stdout).toContain("num_layers");
   expect(stdout).not.toContain("\x1b");
 });
+
+test("what a recipe prints stays out of the JSON", async () => {
+  const cwd = folder({
+    "chatty.ts": `import { command, defineRecipe } from "recipe-run";
+      console.log("loading");
+      export default defineRecipe({ task: command(["true"]), config: { a: 1 } });`,
+  });
+  const { stdout, stderr } = await recipe(cwd, ["plan", "chatty.ts", "--json"]);
+  expect([JSON.parse(stdout).config, stderr]).toEqual([{ a: 1 }, "loading"]);
+});
