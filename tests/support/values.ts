@@ -1,7 +1,16 @@
 import fc from "fast-check";
 import { toFloat, toInteger } from "../../src/config/values.ts";
 
-const PIECES = [..."ab01 \t\n\\'\"${}[](),:=#~*&!%@-.?é模\u0085\u2028", "${", "no", "null", "1e3", "12:30:00", "- ", ": "];
+const PIECES = [
+  ..."ab01 \t\n\\'\"${}[](),:=#~*&!%@-.?é模\u0085\u2028",
+  "${",
+  "no",
+  "null",
+  "1e3",
+  "12:30:00",
+  "- ",
+  ": ",
+];
 
 /** Text made of all that some grammar treats specially. */
 export const awkwardText = fc.array(fc.constantFrom(...PIECES), { maxLength: 6 }).map((pieces) => pieces.join(""));
