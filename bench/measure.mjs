@@ -34,6 +34,9 @@ export function execute(program, args, options = {}) {
   throw new Error(`${[program, ...args].join(" ")} failed: ${result.error ?? result.stderr}`);
 }
 
+// Each scratch folder adds an exit listener.
+process.setMaxListeners(0);
+
 /** A folder holding these files, removed when the benchmark ends. */
 export function scratch(files = {}) {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "recipe-bench-")));

@@ -61,7 +61,6 @@ async function bundle(options) {
     plugins: [englishOnly, browserScripts],
     // Bundled CommonJS dependencies call require() for Node's own modules.
     banner: { js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);' },
-    define: { __filename: "import.meta.url" },
     logLevel: "warning",
     ...options,
   });
@@ -91,7 +90,7 @@ await Promise.all([
     outfile: "dist/cli.cjs",
     format: "cjs",
     supported: { "dynamic-import": false },
-    define: { "import.meta.url": "bundleUrl", __filename: "bundleUrl" },
+    define: { "import.meta.url": "bundleUrl" },
     banner: { js: '(function(require,bundleUrl,starterImport){"use strict";' },
     footer: { js: "})" },
   }),

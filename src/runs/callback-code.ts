@@ -1,6 +1,5 @@
 import { copyFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import type { Plan } from "../../schemas/plan.ts";
 import { builtInCallback } from "../callbacks/built-in.ts";
 import { messageOf } from "../config/errors.ts";
@@ -12,6 +11,7 @@ import type { Recipe } from "../plan/types.ts";
 import type { RunFolder } from "./folder.ts";
 import type { Revived, Unavailable } from "./judge.ts";
 import { unlessMissing } from "./local-host.ts";
+import { replaceFile } from "./records.ts";
 import { scratchFolder } from "./scratch.ts";
 import { isTrusted, trustCode } from "./trust.ts";
 
@@ -47,7 +47,7 @@ export function replaceCallbackCode(run: RunFolder, bundle: Buffer): void {
   const [file, first] = [run.path(CALLBACKS_FILE), run.path(FIRST_CALLBACKS_FILE)];
   if (existsSync(file) && !existsSync(first)) copyFileSync(file, first);
   trustCode(bundle);
-  writeFileAtomic.sync(file, bundle);
+  replaceFile(file, bundle);
 }
 
 /** The callbacks that a plan names, ready to be called. */

@@ -1,5 +1,5 @@
-import { readFileSync } from "node:fs";
-import writeFileAtomic from "write-file-atomic";
+import { randomUUID } from "node:crypto";
+import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import * as z from "zod";
 import { codeOf, messageOf, UsageError } from "../config/errors.ts";
 import { parseJson, stringifyJson } from "../config/json.ts";
@@ -15,9 +15,20 @@ export function readRecord<T>(file: string, schema: z.ZodType<T>): T | undefined
   }
 }
 
-/** Readers see the old record or the new one, never a part. */
 export function writeRecord(file: string, record: unknown): void {
-  writeFileAtomic.sync(file, recordText(record), { fsync: false });
+  replaceFile(file, recordText(record));
+}
+
+/** Readers see the old content or the new, never a part. write-file-atomic's signal hooks cost a large sweep 0.6 s. */
+export function replaceFile(file: string, content: string | Buffer): void {
+  const draft = `${file}.${randomUUID()}`;
+  try {
+    writeFileSync(draft, content);
+    renameSync(draft, file);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw error;
+  }
 }
 
 export function recordText(record: unknown): string {

@@ -2,7 +2,6 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import type { Command } from "commander";
 import { execa } from "execa";
-import writeFileAtomic from "write-file-atomic";
 import { workerPythonPath } from "../../../launchers/local/commands.ts";
 import { findPython } from "../../../launchers/local/python.ts";
 import type { Binding } from "../../codegen/bind/bind.ts";
@@ -11,6 +10,7 @@ import type { Answer } from "../../codegen/bind/signature.ts";
 import { EnvironmentError, isRecipeError, RecipeError, UsageError } from "../../config/errors.ts";
 import { stringifyJson } from "../../config/json.ts";
 import { projectFiles } from "../../runs/code/project-files.ts";
+import { replaceFile } from "../../runs/records.ts";
 import { openWorkspace, type Workspace } from "../../runs/settings.ts";
 import { dialog, print, style } from "../terminal.ts";
 
@@ -53,7 +53,7 @@ async function bind(targets: string[], { to, check = false, json }: Options): Pr
   const stale = bindings.filter(({ changes }) => changes.length > 0);
   for (const { file, text } of check ? [] : stale) {
     mkdirSync(dirname(file), { recursive: true });
-    await writeFileAtomic(file, text);
+    replaceFile(file, text);
   }
   if (check && stale.length > 0) process.exitCode = 1;
   if (json) return print(stringifyJson({ files: bindings.map(({ text: _, ...shown }) => shown) }, 2));
