@@ -11,18 +11,22 @@ const sshSchema = z.strictObject({
 });
 export type SshSettings = z.infer<typeof sshSchema>;
 
+const clusterPath = z.string().regex(/^~?\//, "must start with / or ~/ (variables are not expanded)");
+
 export const clusterSchema = z.strictObject({
   ssh: sshSchema.optional().describe("Leave out on a login node."),
-  dir: z
-    .string()
-    .regex(/^~?\//, "must start with / or ~/ (variables are not expanded)")
+  dir: clusterPath
     // Slurm drops a backslash from a log's path, and a colon would split PYTHONPATH.
     .regex(/^[^\\:\r\n]*$/, "cannot hold a backslash, a colon or a newline")
     .describe("Holds runs and code snapshots. All nodes must share it."),
   setup: z.array(z.string()).default([]).describe("Shell lines that run before the job and the pre-flight."),
   vars: z.record(z.string(), z.string()).default({}).describe("The values of `${cluster:NAME}`."),
   links: z
-    .record(z.string().regex(/^(?!\/|(.*\/)?\.{0,2}(\/|$))/, "must be a path inside the working folder"), z.string())
+    .record(z.string().regex(/^(?!\/|(.*\/)?\.{0,2}(\/|$))/, "must be a path inside the working folder"), clusterPath)
+    .refine(
+      (links) => Object.keys(links).every((name, _, names) => !names.some((other) => name.startsWith(`${other}/`))),
+      "one link cannot lie under another",
+    )
     .default({})
     .describe("Symbolic links to make in the job's working folder."),
   ...schedulingShape,

@@ -40,7 +40,7 @@ export function jobScript(job: Job, submission: Submission, cluster: Cluster): s
     shellFunction("start_workers", startWorkers(resources, cluster)),
     [...shellFunction("set_environment", environment), ...shellFunction("make_links", links), HAS_NODE],
     [shellSource("job")],
-    ["begin_job", ...setupLines(cluster, 'give_up "a setup line failed"'), "run_attempts"],
+    ["begin_job", ...setupLines(cluster, 'cannot_start "a setup line failed"'), "run_attempts"],
   ];
   return `${sections.map((lines) => lines.join("\n")).join("\n\n")}\n`;
 }
@@ -81,7 +81,7 @@ function startWorkers({ srun, container, python }: Resources, cluster: Cluster):
 
 /** Shell words of the form SOURCE:TARGET: the cluster's `dir`, what its links point to, and the user's own. */
 function mountsOf(container: NonNullable<Resources["container"]>, cluster: Cluster): string[] {
-  const ours = [cluster.dir, ...Object.values(cluster.links).filter((target) => /^~?\//.test(target))];
+  const ours = [cluster.dir, ...Object.values(cluster.links)];
   const unfit = ours.find((path) => /[,:]/.test(path));
   if (unfit) throw new UsageError(`${unfit} cannot be mounted in a container, because it holds a comma or a colon.`);
   const word = (path: string): string => shellPath(path).replace(/^~/, '"$HOME"');

@@ -31,7 +31,8 @@ export async function pull(
 ): Promise<FileEntry[]> {
   if (!("connection" in host)) throw new UsageError(`${run.id} ran on this machine. Its files are in ${dir}.`);
   const { connection } = host;
-  const checkpoint = request.checkpoint && (await choose(host, dir, run, request.checkpoint));
+  const complete = (await listCheckpoints(host, dir)).filter(({ defect }) => !defect);
+  const checkpoint = request.checkpoint && choose(complete, run, request.checkpoint);
   const all = await host.list(dir);
   const matchers = request.globs.map((glob) => {
     const pattern = glob.replace(/^\.\/|\/+$/g, "");
@@ -45,16 +46,16 @@ export async function pull(
   if (matchers.length === 0) matchers.push((path) => BY_DEFAULT.test(path));
 
   const files = all.filter(({ path }) => !RECORDS.test(path) && matchers.some((wanted) => wanted(path)));
-  // Checkpoints never change, and are too large to copy twice.
+  // The trainer's checkpoints never change, and are too large to copy twice. A program's own may be overwritten.
   const isHere = ({ path, size }: FileEntry) =>
-    path.startsWith("checkpoints/") && statSync(run.path(path), { throwIfNoEntry: false })?.size === size;
+    complete.some(({ name }) => path.startsWith(`checkpoints/${name}/`)) &&
+    statSync(run.path(path), { throwIfNoEntry: false })?.size === size;
   const missing = files.filter((file) => !isHere(file));
   if (missing.length > 0) await download(connection, dir, run, missing, dialog);
   return files;
 }
 
-async function choose(host: Host, dir: string, run: RunFolder, which: "best" | "last"): Promise<Checkpoint> {
-  const complete = (await listCheckpoints(host, dir)).filter(({ defect }) => !defect);
+function choose(complete: readonly Checkpoint[], run: RunFolder, which: "best" | "last"): Checkpoint {
   const scored = complete.filter(({ valLoss }) => Number.isFinite(valLoss));
   // A `-last` saved between validations carries an earlier step's loss.
   const ranked = scored.toSorted((a, b) => a.valLoss - b.valLoss || Number(a.last) - Number(b.last));

@@ -24,12 +24,14 @@ export class Site {
   async ask(task: string, lines: readonly string[], options?: ScriptOptions): Promise<Part[]> {
     const { ssh, setup, dir } = this.cluster;
     const script = [
-      ssh ? quietly([LOAD_PROFILE]) : "",
+      // The job's setup lines may need what the profile defines and does not export, such as conda's function.
+      ssh ? quietly([setup.length > 0 ? "set -a" : "", LOAD_PROFILE, "set +a"]) : "",
       `if ! command -v sbatch >/dev/null; then ${quietly(setup)}; fi`,
-      "set +eux; cd",
+      PLAIN_SHELL,
       `recipe_dir=${shellPath(dir)}`,
       SEND_PARTS,
-      ...lines,
+      // What a profile's exit trap prints must not join the answer.
+      `(\n${lines.join("\n")}\n); recipe_code=$?; exec >/dev/null; exit $recipe_code`,
     ];
     return splitParts(await this.connection.output(task, script.join("\n"), options));
   }
@@ -38,6 +40,9 @@ export class Site {
 /** SSH runs a command without the profile, which is where clusters set PATH and define `module`. */
 const LOAD_PROFILE = `. /etc/profile
 for file in ~/.bash_profile ~/.bash_login ~/.profile; do [[ -r $file ]] && { . "$file"; break; }; done`;
+
+/** Undoes the preferences that would change what our lines mean. */
+const PLAIN_SHELL = "set +efuxC; shopt -u failglob; unset -f cd cp grep ls mv rm sacct squeue; cd";
 
 const quietly = (lines: readonly string[]): string => `{ :\n${lines.join("\n")}\n} </dev/null &>/dev/null`;
 

@@ -60,6 +60,9 @@ export function planSubmission(
     const size = job.launches.length;
     const log = size > 1 ? `jobs/${name}/${part}-%a.log` : `${runPath(record)}/slurm.log`;
     const { sbatch } = job.resources;
+    if (sbatch.chdir && !sbatch.output && cluster.dir.startsWith("~")) {
+      throw new UsageError(`With the sbatch option chdir, write the dir of ${place} in full: Slurm does not expand ~.`);
+    }
     const dependencies = [sbatch.dependency, parents.length > 0 && `afterok:${parents.join(":")}`].filter(Boolean);
     const options = {
       "job-name": `${plainName(record.recipe)}.${plainName(record.id)}`,

@@ -93,7 +93,7 @@ export async function survey(
       const words = optionWords(options).join(" ");
       return `send_result request timeout 20 sbatch --test-only $array ${words} --wrap=true`;
     }),
-    "true",
+    "exec >/dev/null", // A setup line may have left an exit trap.
   ]);
   if (parts.length === 0) throw new EnvironmentError(`your profile on ${site.name}, or a setup line, ends the shell`);
 

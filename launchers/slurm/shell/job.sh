@@ -69,6 +69,7 @@ begin_job() {
     ((${SLURM_RESTART_COUNT:-0} <= recipe_max_requeues)) || give_up "launcher.max_requeues was reached"
   fi
   mkdir -p "$recipe_here"/{logs,events} || exit
+  trap '[[ -e $recipe_here/exit.json ]] || give_up "the script of the job ended early"' EXIT
 
   # Slurm starts the child of a failed job if it has forgotten that job.
   local parent
@@ -77,7 +78,16 @@ begin_job() {
     write_exit 1 cancelled "not started, because ${parent##*/} did not succeed"
     exit 1
   done
-  unpack_code || give_up "the code could not be unpacked"
+  unpack_code || cannot_start "the code could not be unpacked, or a link could not be made"
+}
+
+# A preemption or a cancellation kills whatever is running, and that is no failure of its own.
+cannot_start() {
+  trap - ERR
+  # This shell may be the last to get TERM.
+  [[ $(scontrol -o show job "$recipe_job") != *" JobState=COMPLETING "* ]] || recipe_terminated=1
+  [[ $recipe_terminated ]] || give_up "$1"
+  run_attempts
 }
 
 latest_attempt() { ls "$1/attempts" | sort -n | tail -n 1; }
@@ -100,6 +110,9 @@ unpack_code() {
 
 make_link() {
   local path=$RECIPE_PROJECT_DIR/$1
+  # Beyond another link lie the user's own files.
+  [[ $(realpath -m "${path%/*}")/ == "$(realpath "$RECIPE_PROJECT_DIR")"/* ]] ||
+    { echo "$1 lies under another symbolic link" >&2; return 1; }
   mkdir -p "${path%/*}" && rm -rf "$path" && ln -s "$2" "$path"
 }
 
@@ -120,7 +133,6 @@ on_term() {
 
 run_attempts() {
   set +eu
-  cd "$RECIPE_PROJECT_DIR" || give_up "the working folder is gone"
   export MASTER_ADDR MASTER_PORT TORCHELASTIC_RESTART_COUNT TORCHELASTIC_MAX_RESTARTS=$recipe_max_restarts
   MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
   while :; do
@@ -140,6 +152,7 @@ run_attempts() {
 }
 
 run_workers() {
+  cd "$RECIPE_PROJECT_DIR" || give_up "the working folder is gone"
   MASTER_PORT=$((20000 + (SLURM_JOB_ID + RECIPE_ATTEMPT * 101) % 10000))
   while grep -qs "$(printf ':%04X ' $MASTER_PORT)" /proc/net/tcp{,6}; do MASTER_PORT=$((20000 + RANDOM % 10000)); done
   TORCHELASTIC_RESTART_COUNT=$(restarts)
@@ -179,6 +192,7 @@ decide() {
   elif requeued_by_slurm || [[ $slurm == *" PreemptTime="[0-9]* ]]; then cause=preempted
   elif [[ $slurm && $slurm != *" JobState=RUNNING "* ]]; then cause=cancelled
   elif [[ ! $slurm && $recipe_terminated ]]; then cause=lost
+  elif [[ $code == 75 && ! $recipe_warned && ! $reason ]]; then message="a worker exited with code 75, unasked to stop"
   elif [[ $code == 75 || ($recipe_warned && $code == $((128 + $(kill -l "$RECIPE_SIGNAL")))) ]]; then cause=timeout
   elif [[ $recipe_terminated ]]; then cause=cancelled
   fi
@@ -223,8 +237,8 @@ requeued_by_slurm() { [[ $slurm =~ \ Restarts=([0-9]+) ]] && ((BASH_REMATCH[1] >
 
 # A plain requeue would bring a cancelled job back to life, but only it works once the time limit has struck.
 requeue() {
-  if requeued_by_slurm; then return; fi
-  [[ $slurm != *" Requeue=0 "* ]] || return
+  if requeued_by_slurm; then return 0; fi # In a trap, a bare return gives the code that set it off.
+  [[ $slurm != *" Requeue=0 "* ]] || return 1
   if [[ $slurm == *" Reason=TimeLimit "* ]]; then scontrol requeue "$recipe_job"; else scontrol requeue Incomplete "$recipe_job"; fi
 }
 

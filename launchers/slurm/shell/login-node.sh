@@ -4,6 +4,7 @@ submit_once() {
   local job=$recipe_dir/jobs/$recipe_submission
   mkdir -p "$job" && cat >"$job/upload.$$" && gzip -t <"$job/upload.$$" || { rm -f "$job/upload.$$"; exit 1; }
   trap '' HUP PIPE
+  leave_allocation
   if mkdir "$job/lock" 2>/dev/null; then
     { check_attempts && tar -xzmf "$job/upload.$$" -C "$recipe_dir" && submit_all; } </dev/null >/dev/null 2>"$job/errors"
     : >"$job/done"
@@ -15,6 +16,15 @@ submit_once() {
   done
   send_submission "$recipe_submission"
   send_text errors "$(cat "$job/errors")"
+}
+
+# A job that is submitted from within another would inherit its array's id, its memory and its binding to CPUs and GPUs.
+leave_allocation() {
+  local name
+  [[ $SLURM_JOB_ID ]] || return 0
+  for name in "${!SLURM_@}" "${!SRUN_@}" "${!PMI@}" CUDA_VISIBLE_DEVICES; do
+    [[ $name =~ ^SLURM_(CONF|CONF_SERVER|CLUSTERS|JWT)$ ]] || unset "$name"
+  done
 }
 
 check_attempts() {
@@ -73,6 +83,7 @@ mirror() {
   while (($#)); do known[$1]=$2; shift 2; done
   for (( ; ; attempt++)); do
     here=$run/attempts/$attempt later='' exit='' stop=''
+    : "$run"/attempts/* "$here"/* # Until a folder is listed, NFS remembers which of its files were missing.
     [[ ! -d $run/attempts/$((attempt + 1)) ]] || later=1
     [[ ! -e $here/exit.json ]] || IFS= read -rd '' exit <"$here/exit.json"
     [[ ! -e $here/stop.json ]] || IFS= read -rd '' stop <"$here/stop.json"

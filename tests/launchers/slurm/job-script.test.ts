@@ -64,6 +64,9 @@ test.each([
   [{}, ["launcher.python=.venv/bin/python"], "python must be a name on PATH"],
   [{ dir: "$SCRATCH/recipe" }, [], "must start with / or ~/"],
   [{ links: { "../up": "/data" } }, [], "links"],
+  [{ links: { data: "data" } }, [], "must start with / or ~/"],
+  [{ links: { data: "/data", "data/raw": "/raw" } }, [], "one link cannot lie under another"],
+  [{ dir: "~/recipe", sbatch: { chdir: "/tmp" } }, [], "write the dir of lab in full"],
 ])("%j with %j is refused", async (settings, overrides, message) => {
   await expect(dryRun(settings, [overrides])).rejects.toThrow(message);
 });

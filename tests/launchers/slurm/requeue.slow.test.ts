@@ -139,6 +139,21 @@ describe.concurrent("a job that must stop", () => {
     expect(run.attempts()).toBe(attempts);
   });
 
+  test("a job that loses its nodes during the setup lines runs again", async () => {
+    const setup = ['[[ ! $SLURM_JOB_ID || $SLURM_RESTART_COUNT ]] || { : >"$RECIPE_RUN_DIR/in-setup"; sleep 600; }'];
+    const run = await project(cluster, { setup }).submit("shell");
+    await run.reached("in-setup");
+    await cluster.asUser(`scontrol requeue ${run.jobId()}`);
+    await run.reached("attempts/1/exit.json");
+    expect(await run.ended()).toMatchObject({ state: "succeeded" });
+  });
+
+  test("exit 75 with no signal is a failure, and no time-out", async () => {
+    const run = await project(cluster).submit("shell", ['line="exit 75"']);
+    expect(await run.ended()).toMatchObject({ state: "failed", message: expect.stringContaining("with code 75") });
+    expect(run.attempts()).toBe(1);
+  });
+
   test("a requeue from outside starts a new attempt, but never runs a failed job again", async () => {
     const lab = project(cluster);
     const run = await lab.submit("job", ["hold_at=1"]);

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import { folder, until } from "../../support/cli.ts";
@@ -173,6 +173,22 @@ describe("on a cluster that soon forgets its jobs", () => {
     for (const run of [child, orphan]) expect(existsSync(run.remote("attempts/0/seen-0.json"))).toBe(false);
     expect((await lab.run("job", ["--after", parent.id])).exitCode).not.toBe(0);
     expect(lab.runs()).toHaveLength(3);
+  });
+
+  test.concurrent("pull brings a program's own checkpoint again after it was overwritten", async () => {
+    const lab = project(cluster);
+    await succeeds(lab.run("shell", ['line="cd $RECIPE_RUN_DIR; mkdir checkpoints; echo one >checkpoints/last.pt"']));
+    const [run] = lab.runs();
+    await succeeds(lab.cli(["pull", run.id, "checkpoints"]));
+    writeFileSync(run.remote("checkpoints/last.pt"), "two\n");
+    await succeeds(lab.cli(["pull", run.id, "checkpoints"]));
+    expect(readFileSync(join(run.dir, "checkpoints/last.pt"), "utf8")).toBe("two\n");
+  });
+
+  test.concurrent("a setup line that exits is still a failure once Slurm has forgotten the job", async () => {
+    const run = await project(cluster, { setup: ['test -z "$SLURM_JOB_ID" || exit 0'] }).submit("shell");
+    await run.forgotten();
+    expect(await run.status()).toMatchObject({ state: "failed", message: expect.stringContaining("ended early") });
   });
 
   test.concurrent("a setup line that fails only in the job is reported with Slurm's log", async () => {

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
@@ -128,6 +128,27 @@ describe("a submission", () => {
     expect(codes).toEqual([0, 0, 3, 3, 4, 4, 5, 5]);
   });
 
+  test.concurrent("never makes a link beyond a symbolic link of the project, where it would replace data", async () => {
+    await cluster.asUser("mkdir -p corpus/raw; echo tokens >corpus/raw/shard");
+    const lab = project(cluster, { links: { "corpus/raw": "/usr" } });
+    symlinkSync(`${clusterHome}/corpus`, join(lab.dir, "corpus"));
+    const { stdout, stderr } = await lab.run("shell");
+    expect(stdout + stderr).toContain("corpus/raw lies under another symbolic link");
+    expect(await cluster.asUser("cat corpus/raw/shard")).toBe("tokens");
+  });
+
+  test.concurrent("from within another job takes nothing of that job's allocation", async () => {
+    cpSync(join(root, "tests/fixtures/slurm"), cluster.outside(`${clusterHome}/inner`), { recursive: true });
+    await cluster.asRoot(`chown -R tester ${clusterHome}/inner`);
+    const launch = `srun node ${clusterPackage}/dist/recipe.js run shell --on lab --detach`;
+    const [record] = (
+      await cluster.asUser(`${withNode}; cd inner; echo 'clusters: { lab: { dir: ~/within } }' >recipe.yaml
+      sbatch -Q -o /dev/null --array=1 --mem=100 --wrap '${launch}'
+      timeout 100 sh -c 'until cat ~/within/runs/*/*/attempts/0/exit.json; do sleep 0.5; done'`)
+    ).split("\n");
+    expect(JSON.parse(record)).toMatchObject({ succeeded: true, job: expect.stringMatching(/^\d+$/) });
+  });
+
   test.concurrent("works on a login node, without SSH", async () => {
     const dir = cluster.outside(`${clusterHome}/project`);
     cpSync(join(root, "tests/fixtures/slurm"), dir, { recursive: true });
@@ -237,6 +258,18 @@ END`);
     await slowly(async () => (await run.status()).state === "succeeded");
     expect(await jobsOf(run)).toEqual([run.jobId()]);
     link.close();
+  });
+
+  test("the job's setup lines have the profile's functions, and its preferences change nothing", async ({
+    onTestFinished,
+  }) => {
+    const profile = `activate() { export ACTIVE=$1; }; venv=mine; ls() { echo colours; }
+      set -o noclobber; shopt -s failglob; trap 'echo goodbye' EXIT`;
+    writeFileSync(cluster.outside(`${clusterHome}/.bash_profile`), profile);
+    onTestFinished(() => cluster.asRoot(`rm ${clusterHome}/.bash_profile`));
+    const lab = project(cluster, { setup: ["activate $venv", "trap 'echo tidy' EXIT"] });
+    await succeeds(lab.run("job"));
+    expect(seen(lab.runs()[0]).env.ACTIVE).toBe("mine");
   });
 
   test("a job is taken while the nodes are drained, and waits", async () => {
