@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { launcherSchema } from "../../schemas/launcher.ts";
-import type { Plan } from "../../schemas/plan.ts";
-import { TRAINER_TARGET } from "../../schemas/task.ts";
 import { EnvironmentError, UsageError } from "../../src/config/errors.ts";
 import { checkLateValues, secretsOf } from "../../src/plan/late.ts";
+import { expandHome } from "../../src/runs/home.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
+import { trainerOf } from "../../src/runs/training-plan.ts";
 import { jobScript } from "./job-script.ts";
 import { arraySize, jobCountProblem, requestProblems } from "./limits.ts";
 import { expectedEnvironment, requiredFiles, variablesOf } from "./needs.ts";
@@ -43,7 +43,7 @@ export async function preflight(site: Site, launches: readonly Launch[], options
     variables: variablesOf(plans),
     jobs: launches.length,
   });
-  const findings = findingsOf(site, resources, found, plans.some(isTraining));
+  const findings = findingsOf(site, resources, found, plans.some(trainerOf));
   const problems = findings.filter(({ ok }) => !ok);
 
   if (!found.setupFailure) {
@@ -83,8 +83,6 @@ export async function examine(site: Site): Promise<Finding[]> {
   ];
 }
 
-const isTraining = ({ task }: Plan): boolean => task?.kind === "python_function" && task.target === TRAINER_TARGET;
-
 function checkWithoutCluster(
   { name, cluster }: Site,
   { sbatch, srun, nodes }: Resources,
@@ -105,7 +103,7 @@ function checkWithoutCluster(
         `The secret ${secrets[0]} travels in the job's environment, so the option export must begin with ALL.`,
       );
     }
-    if (!cluster.ssh && run.dir === join(String(run.record.launcher.dir).replace(/^~/, process.env.HOME ?? "~"))) {
+    if (!cluster.ssh && run.dir === join(expandHome(String(run.record.launcher.dir)))) {
       throw new UsageError(
         `The dir of ${name} would hold this project's own run folders. Give it a folder of its own.`,
       );
@@ -124,6 +122,7 @@ function surveyFor(
     paths: [...new Set([...paths, ...foldersOf(site, resources)])],
     variables: [...variables, "SBATCH_PARTITION"],
     requests: requestsOf(resources),
+    steps: distinct(resources.map(({ srun }) => srun)),
   });
 }
 
@@ -134,7 +133,11 @@ function foldersOf({ cluster }: Site, resources: readonly Resources[]): string[]
 }
 
 function requestsOf(resources: readonly Resources[]): Options[] {
-  return [...new Map(resources.map(({ sbatch }) => [JSON.stringify(sbatch), sbatch])).values()];
+  return distinct(resources.map(({ sbatch }) => sbatch));
+}
+
+function distinct(sets: readonly Options[]): Options[] {
+  return [...new Map(sets.map((options) => [JSON.stringify(options), options])).values()];
 }
 
 function findingsOf(site: Site, resources: readonly Resources[], found: Survey, needsTorch: boolean): Finding[] {
@@ -149,7 +152,10 @@ function findingsOf(site: Site, resources: readonly Resources[], found: Survey, 
   const version = /^SLURM_VERSION\s*= (\S+)/m.exec(found.config.text)?.[1];
   const accounting = /^AccountingStorageType\s*= \S*slurmdbd/m.test(found.config.text) ? "with" : "without";
   const limits = found.config.ok
-    ? requestsOf(resources).flatMap((options, index) => requestProblems(options, found.requests[index], found))
+    ? [
+        ...requestsOf(resources).flatMap((options, index) => requestProblems(options, found.requests[index], found)),
+        ...found.steps.filter(({ ok }) => !ok).map(({ text }) => `${text.split("\n")[0]}. Mend it under srun.`),
+      ]
     : [];
   const missing = foldersOf(site, resources).filter((path) => found.missingPaths.has(path));
   const dirProblem = `${cluster.dir} cannot be made on ${name}: ${found.dir.text} is not a folder that you may write to.`;
@@ -159,7 +165,7 @@ function findingsOf(site: Site, resources: readonly Resources[], found: Survey, 
       !found.config.ok && `Slurm does not work on ${name}: ${found.config.text}`,
       `${version}, ${accounting} accounting`,
     ),
-    ...(limits.length > 0 ? limits.map((problem) => finding("limits", problem)) : []),
+    ...limits.map((problem) => finding("limits", problem)),
     finding("dir", !found.dir.ok && dirProblem, `${cluster.dir} is writable`),
     ...missing.map((path) => finding("files", `${path} does not exist on ${name}.`)),
     ...[...found.pythons].map(([python, { ok, text }]) => {

@@ -13,6 +13,8 @@ export interface Questions {
   variables: readonly string[];
   /** Requests for `sbatch --test-only`. */
   requests: readonly Options[];
+  /** Options for srun to parse. */
+  steps?: readonly Options[];
   /** The trials ask for an array of this size, or the largest there can be, to meet limits on a user's jobs. */
   jobs?: number;
 }
@@ -45,6 +47,7 @@ export interface Survey {
   missingPaths: Set<string>;
   variables: Record<string, string>;
   requests: Answer[];
+  steps: Answer[];
 }
 
 const PYTHON_PROBE = `import sys
@@ -64,7 +67,7 @@ const CHECK_DIR = `check_dir() {
 /** Asks everything in one remote command. */
 export async function survey(
   site: Site,
-  { pythons, paths, variables, requests, jobs = 1 }: Questions,
+  { pythons, paths, variables, requests, steps = [], jobs = 1 }: Questions,
 ): Promise<Survey> {
   const environment = Object.entries(site.cluster.env ?? {}).map(([name, value]) => shellQuote(`${name}=${value}`));
   const parts = await site.ask("run the pre-flight", [
@@ -93,6 +96,8 @@ export async function survey(
       const words = optionWords(options).join(" ");
       return `send_result request timeout 20 sbatch --test-only $array ${words} --wrap=true`;
     }),
+    // srun reads its options in order, so it gets to this one only if it knows the rest.
+    ...steps.map((options) => `send_result step srun ${optionWords(options).join(" ")} --version`),
     "exec >/dev/null", // A setup line may have left an exit trap.
   ]);
   if (parts.length === 0) throw new EnvironmentError(`your profile on ${site.name}, or a setup line, ends the shell`);
@@ -114,6 +119,7 @@ export async function survey(
     missingPaths: new Set(all("missing").map(({ label }) => paths[Number(label[1])] as string)),
     variables: Object.fromEntries(all("variable").map(({ label, data }) => [label[1], `${data}`])),
     requests: answers("request"),
+    steps: answers("step"),
   };
 }
 

@@ -17,13 +17,13 @@ export const withNode = "export PATH=/run/opt/node:$PATH";
 
 /**
  * A real two-node Slurm behind a real sshd, for the tests of the calling file or `describe`.
- * Where it cannot start they are skipped with the reason, or fail if `CI` or `RECIPE_REQUIRE_CLUSTER` is set.
+ * Where it cannot start they are skipped with the reason, or fail if `CI` is set.
  */
 export function useCluster({ accounting = false, slurmConf = [] } = {}) {
   const obstacle = findObstacle();
   const dir = obstacle ? "" : mkdtempSync(join(tmpdir(), "recipe-cluster-"));
   beforeAll(async () => {
-    if (obstacle && (process.env.CI || process.env.RECIPE_REQUIRE_CLUSTER)) throw new Error(obstacle);
+    if (obstacle && process.env.CI) throw new Error(obstacle);
     if (obstacle) return console.warn(`Skipped: ${obstacle}`);
     const env = {
       SHARE: [`python=${devEnvironment}`, `node/node=${process.execPath}`, `recipe=${root}`].join("\n"),

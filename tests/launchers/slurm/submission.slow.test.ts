@@ -178,6 +178,7 @@ describe("the pre-flight", () => {
     ],
     [{}, ["launcher.nodes=3"], /^2 .*partition gpu allows at most 2/],
     [{}, ["launcher.gpus_per_node=3"], /^2 .*Slurm refuses.*--gpus-per-node=3/],
+    [{ srun: { lable: true } }, [], /^2 .*srun: unrecognized option '--lable'/],
     [{ partition: "smal" }, [], /^2 .*no partition smal.*small/],
     [{}, ["launcher.requires.min_gpus=1"], /^2 .*launcher.gpus_per_node/],
     [{}, ["-m", "steps=range(500)"], /^3 .*Too many jobs.*500/],
