@@ -7,7 +7,7 @@ const step = z.int().nonnegative().describe("Optimizer steps finished.");
 const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
   z.looseObject({ type: z.literal(type), time: z.number().describe("Seconds since 1970."), ...shape });
 
-export const trainStartSchema = event("train_start", {
+const trainStartSchema = event("train_start", {
   step: step.default(0).describe("The step that training starts from: 0, or the checkpoint's."),
   resumed_from: z.string().nullish().describe("The checkpoint that was loaded."),
   max_steps: z.int().nullish().describe("The run's length, as the live trainer has it."),
@@ -35,7 +35,7 @@ export const trainStartSchema = event("train_start", {
   versions: z.record(z.string(), z.string()).optional().describe("Of `python` and `torch`."),
 });
 
-export const stepSchema = event("step", {
+const stepSchema = event("step", {
   step,
   loss: measure.nullish().describe("The mean over the global batch."),
   lr: measure.nullish(),
@@ -44,7 +44,7 @@ export const stepSchema = event("step", {
   metrics,
 });
 
-export const validationSchema = event("validation", { step, metrics });
+const validationSchema = event("validation", { step, metrics });
 
 export const checkpointSchema = event("checkpoint", {
   step,
@@ -55,22 +55,22 @@ export const checkpointSchema = event("checkpoint", {
   metrics,
 });
 
-export const checkSchema = event("check", { name: z.string(), ok: z.boolean(), message: z.string().default("") });
+const checkSchema = event("check", { name: z.string(), ok: z.boolean(), message: z.string().default("") });
 
-export const errorSchema = event("error", {
+const errorSchema = event("error", {
   rank: z.int().default(0),
   message: z.string().describe("The exception's type and text."),
   traceback: z.string().default(""),
 });
 
-export const trainEndSchema = event("train_end", {
+const trainEndSchema = event("train_end", {
   step,
   reason: z.string().describe("`finished`, `stop_on_step`, or a signal's name such as `SIGTERM`."),
 });
 
-export const noticeSchema = event("notice", { message: z.string() });
+const noticeSchema = event("notice", { message: z.string() });
 
-export const resultSchema = event("result", { value: z.unknown().describe("What a `pythonFunction` returned.") });
+const resultSchema = event("result", { value: z.unknown().describe("What a `pythonFunction` returned.") });
 
 export const eventSchema = z.discriminatedUnion("type", [
   trainStartSchema,

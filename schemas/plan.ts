@@ -6,10 +6,10 @@ export const PLAN_FORMAT = 1;
 
 /** Mildest first. `unknown` is an untagged key, and is treated as `numerics`. */
 export const impacts = ["cosmetic", "resources", "numerics", "unknown", "checkpoint"] as const;
-export const impactSchema = z.enum(impacts);
+const impactSchema = z.enum(impacts);
 export type Impact = z.infer<typeof impactSchema>;
 
-export const keyMetaSchema = z.object({
+const keyMetaSchema = z.object({
   impact: impactSchema,
   origins: z
     .array(z.object({ from: z.string(), value: z.string().optional() }))

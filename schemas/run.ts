@@ -69,7 +69,7 @@ export type ExitRecord = z.infer<typeof exitRecordSchema>;
 export const states = ["pending", "running", "succeeded", "stopped", "failed", "cancelled", "unknown"] as const;
 export type State = (typeof states)[number];
 
-export const checkResultSchema = z.object({
+const checkResultSchema = z.object({
   name: z.string(),
   result: z.enum(["passed", "failed", "pending", "skipped"]),
   message: z.string(),

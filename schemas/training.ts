@@ -113,7 +113,7 @@ export const dataSchema = z.strictObject({
 
 const beta = z.number().nonnegative().lt(1);
 
-export const optimSchema = z.strictObject({
+const optimSchema = z.strictObject({
   lr: numerics(z.number().positive().default(3e-4), "The peak learning rate."),
   betas: numerics(z.tuple([beta, beta]).default([0.9, 0.95]), "AdamW's decay rates."),
   eps: numerics(z.number().positive().default(1e-8), "AdamW's epsilon."),
@@ -187,7 +187,7 @@ export const parallelSchema = z.strictObject({
   ),
 });
 
-export const trainerSchema = z.strictObject({
+const trainerSchema = z.strictObject({
   max_iter: numerics(count.default(100), "The run's length in optimizer steps."),
   val_check_interval: cosmetic(
     count.optional(),

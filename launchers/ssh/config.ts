@@ -4,6 +4,7 @@ import { homedir, userInfo } from "node:os";
 import { promisify } from "node:util";
 import type { SshSettings } from "../../schemas/cluster.ts";
 import { codeOf, EnvironmentError, UsageError } from "../../src/config/errors.ts";
+import { expandHome } from "../../src/runs/home.ts";
 
 /** The jump hosts in order, and then the host itself. */
 export type Route = [...HostConfig[], HostConfig];
@@ -84,10 +85,6 @@ export class HostConfig {
 
 function argumentsFor({ config, host }: SshSettings): string[] {
   return [...(config ? ["-F", expandHome(config)] : []), "--", host];
-}
-
-function expandHome(path: string): string {
-  return path.replace(/^~(?=\/)/, homedir);
 }
 
 /** OpenSSH reads its own config best: `Include`, `Match`, wildcards and the system's defaults. */

@@ -62,7 +62,7 @@ function byName(variants: Variant[]): Map<string, Variant> {
 }
 
 /** The impacts of a recipe's changes. One that did not compile before may have changed in any way. */
-export function impactsOf({ status, changes, error }: RecipeDiff): Impact[] {
+function impactsOf({ status, changes, error }: RecipeDiff): Impact[] {
   return status === "changed" && error !== undefined ? ["unknown"] : changes.map(({ impact }) => impact);
 }
 

@@ -57,7 +57,7 @@ function withoutMeta(plan: Plan, indent: number): string {
 }
 
 /** The text of `config.yaml`, which OmegaConf reads back with the same values and types. */
-export async function configYaml(plan: Plan): Promise<string> {
+export function configYaml(plan: Plan): string {
   return yamlText(exactConfig(plan), plan.meta.integer_keys);
 }
 

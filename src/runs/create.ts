@@ -66,12 +66,12 @@ export function draftRuns(workspace: Workspace, launcher: Launcher, request: New
   });
 }
 
-export async function createRuns(
+export function createRuns(
   workspace: Workspace,
   launcher: Launcher,
   drafts: readonly Launch[],
   { snapshot, callbackCode, runDir }: NewRuns,
-): Promise<void> {
+): void {
   checkWritable(runDir ?? workspace.runsDir);
   if (runDir === undefined && mkdirSync(workspace.runsDir, { recursive: true }) !== undefined) {
     writeFileSync(join(workspace.runsDir, ".gitignore"), "*\n");
@@ -82,7 +82,7 @@ export async function createRuns(
   for (const { run, plan } of drafts) {
     // The pre-flight may have taught the launcher more about where the run will be.
     run.record.launcher = launcher.handle(plan.recipe, run.id);
-    const [text, yaml] = [planText(plan), await configYaml(plan)];
+    const [text, yaml] = [planText(plan), configYaml(plan)];
     const made = (existsSync(run.dir) ? fillEmptyFolder : buildAtomically)(run.dir, (dir) => {
       writeFileSync(join(dir, "plan.json"), text);
       writeFileSync(join(dir, "config.yaml"), yaml);

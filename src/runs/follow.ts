@@ -54,7 +54,7 @@ export async function statusOf(
 }
 
 /** The stored status of a run that has ended, unless its events have changed since. */
-export function finalStatus(run: RunFolder): Status | undefined {
+function finalStatus(run: RunFolder): Status | undefined {
   const status = run.storedStatus();
   if (!status || isLive(status.state) || status.state === "unknown") return undefined;
   const size = statSync(run.eventsFile(status.attempt), { throwIfNoEntry: false })?.size ?? 0;

@@ -32,7 +32,7 @@ export function launchRuns(context: LaunchContext, request: LaunchRequest): Prom
   const { workspace, launcher } = context;
   return withDrafts(context, request, async (drafts, runs, options) => {
     await launcher.preflight(drafts, options);
-    await createRuns(workspace, launcher, drafts, runs);
+    createRuns(workspace, launcher, drafts, runs);
     await launcher.start(drafts, options);
     return drafts.map(({ run }) => run);
   });

@@ -22,7 +22,7 @@ export async function openWorkspace(project: Project = findProject()): Promise<W
   return { ...project, settings, runsDir: resolve(project.dir, expandHome(settings.runs_dir)) };
 }
 
-export function userSettingsFile(): string {
+function userSettingsFile(): string {
   return join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "recipe/recipe.yaml");
 }
 

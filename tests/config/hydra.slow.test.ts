@@ -182,6 +182,6 @@ test("config.yaml reads back in OmegaConf with the same values and types", async
   const recipe = await loadYaml("");
   const values = [1e-8, "no", "${x}", "12:30:00", "=", "1_000", ...fc.sample(anyValue, { seed: 3, numRuns: 300 })];
   const plans = values.map((value) => compile(recipe, [`+a=${toWritten(toTemplates(value)).source}`, "+one=1.0"]));
-  const answers = await askHydra(await Promise.all(plans.map(async (plan) => ({ yaml: await configYaml(plan) }))));
+  const answers = await askHydra(await Promise.all(plans.map(async (plan) => ({ yaml: configYaml(plan) }))));
   expect(answers).toEqual(values.map((a) => ({ a: tagged(a), one: { float: "1.0" } })));
 });

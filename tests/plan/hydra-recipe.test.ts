@@ -89,7 +89,7 @@ test("integer keys stay integers, through references too", async () => {
     "model.net.labels.0",
     "model.net.labels.1",
   ]);
-  expect(await configYaml(plan)).toContain('  labels:\n    0: zero\n    1: one\n    "2": two\n');
+  expect(configYaml(plan)).toContain('  labels:\n    0: zero\n    1: one\n    "2": two\n');
 });
 
 const open = "a: ???\nb: ${a}\nn: 2\nsub: {m: 3, c: '${mul:${.m},${n}}'}\nd: x${n}${sub.c}\ne: ${sub}\n";
