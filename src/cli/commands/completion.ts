@@ -19,8 +19,7 @@ export function define(command: Command): void {
 async function complete(shell: Shell, line: string, tail: string | undefined): Promise<void> {
   const { words, inQuotes } = splitWords(line);
   const kept = tail === undefined ? "" : (splitWords(line.slice(0, line.length - tail.length)).words.at(-1) ?? "");
-  // What a recipe logs as it loads is no candidate, and a broken one has none.
-  globalThis.console = new console.Console(process.stderr);
+  // A broken recipe has no candidates.
   const candidates = await candidatesFor(words.slice(1)).catch(() => []);
   for (const { word, description = "" } of candidates.filter(({ word }) => !/\p{Cc}/u.test(word))) {
     const rest = word.slice(kept.length);

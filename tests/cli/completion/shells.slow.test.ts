@@ -47,7 +47,7 @@ chmodSync(join(dir, "bin/recipe"), 0o755);
 
 let runId = "";
 beforeAll(async () => {
-  runId = JSON.parse((await recipe(dir, ["run", "chatty", "--json"])).stdout.replace("loading", "")).id;
+  runId = JSON.parse((await recipe(dir, ["run", "chatty", "--json"])).stdout).id;
 });
 
 // A `!` typed after the tab shows whether a space was added.
