@@ -40,8 +40,8 @@ function checked(data: unknown): Plan {
 
 /** The text of `plan.json`. */
 export function planText(plan: Plan): string {
-  // `meta` is most of a plan and holds no numbers, so the much faster native writer can do it.
-  return `${withoutMeta(plan, 2)},${JSON.stringify({ meta: plan.meta }, null, 2).slice(1)}\n`;
+  // `meta` is most of a plan and is read only by programs, so it takes one line, which a sweep's points mostly share.
+  return `${withoutMeta(plan, 2)},\n  "meta": ${metaLine(plan.meta)}\n}\n`;
 }
 
 /** A plan as one line of JSON. */
