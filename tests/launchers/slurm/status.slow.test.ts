@@ -219,7 +219,8 @@ describe("on a cluster with accounting", () => {
     const lab = project(cluster);
     const killed = await lab.submit("job", ["hold_at=1"]);
     await killed.reached("attempts/0/holding-0");
-    await cluster.asUser(`scancel --batch --signal=ALRM ${killed.jobId()}`);
+    // Bash dies of PROF without running its exit trap, and Slurm would count KILL as a cancellation.
+    await cluster.asUser(`scancel --batch --signal=$(kill -l PROF) ${killed.jobId()}`);
     const { jobId } = await lab.submit("job", ["-m", "text=a,b", "+launcher.sbatch.hold=true"]);
     await cluster.asUser(`scancel ${jobId().split("_")[0]}`);
     await Promise.all(lab.runs().map((run) => run.forgotten()));
