@@ -40,9 +40,10 @@ start() {
   read -r -u 9 pid
 }
 
+# finish [COMMAND]: runs COMMAND now and then. A trap that waits for anything is cut off when `read` times out.
 finish() {
   local part text=''
-  until read -r -t 1 -u 9 part || (($? <= 128)); do text+=$part; done
+  until read -r -t 0.2 -u 9 part || (($? <= 128)); do text+=$part; "$@"; done
   code=$text$part
   code=${code:-137}
 }
@@ -51,10 +52,10 @@ begin_job() {
   # The last task of an array has the array's own id, which would address all of them.
   recipe_job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
   recipe_job=${recipe_job:-$SLURM_JOB_ID}
-  recipe_warned='' recipe_terminated=''
+  recipe_warned='' recipe_terminated='' recipe_owes_warning='' recipe_owes_term=''
   local rank=null succeeded=false failure=''
-  trap on_warning USR1 USR2
-  trap on_term TERM
+  trap 'recipe_warned=1 recipe_owes_warning=1' USR1 USR2
+  trap 'recipe_warned=1 recipe_terminated=1 recipe_owes_term=1' TERM
 
   export RECIPE_ATTEMPT
   RECIPE_ATTEMPT=$(latest_attempt "$RECIPE_RUN_DIR")
@@ -116,19 +117,23 @@ make_link() {
   mkdir -p "${path%/*}" && rm -rf "$path" && ln -s "$2" "$path"
 }
 
-on_warning() {
-  recipe_warned=1
+# A signal stays owed to the workers until the controller has taken it.
+pass_on_signals() {
+  [[ ! $recipe_owes_warning ]] || { pass_on_warning && recipe_owes_warning=''; } || sleep 1
+  [[ ! $recipe_owes_term ]] || { pass_on_term && recipe_owes_term=''; } || sleep 1
+}
+
+pass_on_warning() {
   local signal=$RECIPE_SIGNAL
   [[ $RECIPE_MODE != rank ]] || signal=$(kill -l WINCH)
   scancel --quiet --signal="$signal" "$recipe_job"
 }
 
-on_term() {
-  recipe_terminated=1
+pass_on_term() {
+  local slurm
+  slurm=$(scontrol -o show job "$recipe_job") || return
   # Where Slurm is ending the job, it has told the tasks itself.
-  [[ $(scontrol -o show job "$recipe_job") == *" JobState=RUNNING "* ]] || return 0
-  recipe_warned=1
-  scancel --quiet --signal=TERM "$recipe_job"
+  [[ $slurm != *" JobState=RUNNING "* ]] || scancel --quiet --signal=TERM "$recipe_job"
 }
 
 run_attempts() {
@@ -162,7 +167,7 @@ run_workers() {
     NODE_OPTIONS='' node "$RECIPE_PACKAGE_DIR/dist/job-monitor.mjs" "$RECIPE_RUN_DIR" "$recipe_job" &
     monitor=$!
   fi
-  finish
+  finish pass_on_signals
   if [[ -s $recipe_here/first-failure ]]; then
     read -r code rank <"$recipe_here/first-failure"
   elif ((code == 0)) && [[ -e $recipe_here/stopped ]]; then

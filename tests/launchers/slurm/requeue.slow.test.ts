@@ -114,6 +114,21 @@ describe.concurrent("a job that must stop", () => {
     expect(await run.ended()).toMatchObject({ state: "cancelled" });
   });
 
+  test.each([
+    ["TERM", "slow", "sleep 2"],
+    ["TERM", "out of reach at first", '! mkdir "$RECIPE_RUN_DIR/asked-$FUNCNAME" 2>/dev/null'],
+    ["USR1", "out of reach at first", '! mkdir "$RECIPE_RUN_DIR/asked-$FUNCNAME" 2>/dev/null'],
+  ])("%s reaches the workers when the controller is %s", async (signal, _, obstacle) => {
+    const hinder = (name) => `[[ ! $SLURM_JOB_ID ]] || ${name}() { ${obstacle} && command ${name} "$@"; }`;
+    const setup = ["scancel", "scontrol"].map(hinder);
+    const run = await project(cluster, { setup }).submit("job", ["hold_at=1", "launcher.max_requeues=0"]);
+    await run.reached("attempts/0/holding-0");
+    await cluster.asUser(`scancel --batch --signal=${signal} ${run.jobId()}`);
+    await run.reached("attempts/0/exit.json");
+    expect(readJson(run.remote("attempts/0/exit.json"))).toMatchObject({ code: 75, cause: "timeout" });
+    expect(readFileSync(run.remote("saved-0"), "utf8")).toBe("1");
+  });
+
   test("a cancellation during the save is never requeued", async () => {
     const run = await project(cluster).submit("job", ["hold_at=1", "slow_saver=0"]);
     await run.reached("attempts/0/holding-0");
