@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,18 @@ def write_config(job: Job) -> str:
     secrets = secrets_in(job.sealed["config"])
     if not secrets:
         return str(write_for_rank(job, "config.json", text))
-    if not hasattr(os, "memfd_create"):
+    if sys.platform != "linux":
         raise UserError(
             f"the config holds the secret {secrets[0]}, and only Linux can pass a file that is on no disk. "
             "Move the secret to launcher.env, and have the program read that variable"
         )
-    memory = os.memfd_create("config.json", 0)
-    with open(memory, "w", encoding="utf-8", closefd=False) as file:
+    import tempfile
+
+    # A file without a name, in memory. Conda's Pythons lack `os.memfd_create`.
+    with tempfile.TemporaryFile("w", encoding="utf-8", dir="/dev/shm") as file:
         file.write(text)
+        memory = os.dup(file.fileno())
+    os.set_inheritable(memory, True)
     return f"/proc/{os.getpid()}/fd/{memory}"
 
 
