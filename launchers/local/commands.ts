@@ -60,10 +60,15 @@ export function workerCommands({ run, attempt, plan }: Launch, placement: Placem
   return Array.from({ length: mode === "rank" ? ranks : 1 }, (_, rank) => ({
     rank,
     program: placement.python,
-    args: ["-u", "-m", "recipe_worker", run.attemptPath(attempt)],
+    args: ["-u", workerScript("__main__.py"), run.attemptPath(attempt)],
     cwd: placement.cwd,
     env: { ...(mode === "rank" ? torchrunEnv(topology, rank) : startsItsOwnWorkers), ...shared },
   }));
+}
+
+/** One of `recipe_worker`'s programs. Under `python -m`, a project's `json.py` would hide Python's own from it. */
+export function workerScript(name: string): string {
+  return join(packageDir(), "worker/recipe_worker", name);
 }
 
 /** PYTHONPATH with `recipe_worker` on it. */

@@ -6,7 +6,9 @@ import { folder, recipe } from "../support/cli.ts";
 const tokenizer = JSON.stringify({ model: { type: "BPE", vocab: { e: 0, t: 1, " ": 2 }, merges: [] } });
 
 test("export writes a run's model and tokenizer, and never over other files", async () => {
-  const dir = folder({ "tokenizer.json": tokenizer, "taken/notes.txt": "mine" });
+  // Neither the trainer nor the export may take the project's modules for Python's.
+  const modules = Object.fromEntries(["types", "json", "random", "torch"].map((name) => [`${name}.py`, "1 / 0"]));
+  const dir = folder({ "tokenizer.json": tokenizer, "taken/notes.txt": "mine", ...modules });
   const overrides = ["trainer.max_iter=2", "data.tokenizer=tokenizer.json"];
   const run = await recipe(dir, ["run", "tiny_qwen2", ...overrides, "--run-dir", "run"]);
   expect(run.exitCode, run.stderr).toBe(0);

@@ -31,7 +31,7 @@ async function compiler(dir, call) {
 }
 
 describe("a project's own code", () => {
-  const dir = folder({ "recipe.yaml": "" });
+  const dir = folder({ "recipe.yaml": "", "tokenize.py": "1 / 0" });
   const names = "Net untyped forwards anything_goes unpacks stack nothing optimizer Training Limits".split(" ");
   beforeAll(async () => {
     cpSync(join(root, "tests/fixtures/bind"), dir, { recursive: true });

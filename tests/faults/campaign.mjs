@@ -114,7 +114,7 @@ async function workersOf(run) {
   const { stdout } = await execa("ps", ["-Aww", "-o", "pid=,args="]);
   return stdout
     .split("\n")
-    .filter((line) => line.includes(`-m recipe_worker ${run}/attempts/`))
+    .filter((line) => line.includes(`recipe_worker/__main__.py ${run}/attempts/`))
     .map((line) => Number.parseInt(line, 10));
 }
 

@@ -5,6 +5,7 @@ import faulthandler
 import os
 import signal
 import sys
+import traceback
 from pathlib import Path
 from types import TracebackType
 
@@ -23,7 +24,7 @@ _WORKER_DIR = str(Path(__file__).parent.parent)
 def main(arguments: list[str]) -> int:
     attempt_dir = Path(os.path.abspath(arguments[0])) if len(arguments) == 1 else None
     if attempt_dir is None or not attempt_dir.name.isdigit():
-        print("usage: python -m recipe_worker RUN_DIR/attempts/N", file=sys.stderr)
+        print("usage: python recipe_worker/__main__.py RUN_DIR/attempts/N", file=sys.stderr)
         return 2
     os.environ.update(RECIPE_RUN_DIR=str(attempt_dir.parent.parent), RECIPE_ATTEMPT=attempt_dir.name)
     job = current_job()
@@ -72,8 +73,6 @@ def _let_program_start_workers() -> None:
 
 
 def _report_failure(job: Job, error: Exception) -> None:
-    import traceback
-
     if isinstance(error, UserError):
         message, details = str(error), ""
     else:

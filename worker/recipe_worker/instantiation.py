@@ -1,7 +1,9 @@
 """Builds objects from `_target_` nodes, as Hydra does."""
 
+import difflib
 import functools
 import importlib
+import pkgutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -102,9 +104,6 @@ def _import(name: str) -> Any:
 
 
 def _suggestion(wanted: str, owner: Any) -> str:
-    import difflib
-    import pkgutil
-
     submodules = [module.name for module in pkgutil.iter_modules(getattr(owner, "__path__", []))]
     nearest = difflib.get_close_matches(wanted, [*dir(owner), *submodules], n=1)
     return f". Did you mean {nearest[0]}?" if nearest and owner is not None else ""

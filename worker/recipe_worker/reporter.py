@@ -9,6 +9,7 @@ from recipe_worker import stopping
 from recipe_worker.errors import UserError
 from recipe_worker.events import read_events
 from recipe_worker.job import Job, current_job
+from recipe_worker.live import describe
 from recipe_worker.saved import list_files
 
 
@@ -47,8 +48,6 @@ class Reporter:
         """Reports what the live objects say. `fields` add to that or replace it: `max_steps`, `step` and so on."""
         if not self._job:
             return
-        from recipe_worker.live import describe
-
         fields = {"step": 0, "resumed_from": None, **describe(model, optimizer, scheduler), **fields}
         _Progress.training, _Progress.step, _Progress.max_steps = True, fields["step"], fields.get("max_steps")
         self._job.report("train_start", **fields)

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import type { Command } from "commander";
 import { execa } from "execa";
-import { workerPythonPath } from "../../../launchers/local/commands.ts";
+import { workerPythonPath, workerScript } from "../../../launchers/local/commands.ts";
 import { findPython } from "../../../launchers/local/python.ts";
 import type { Binding } from "../../codegen/bind/bind.ts";
 import { isBindings } from "../../codegen/bind/header.ts";
@@ -79,7 +79,7 @@ async function readSignatures(python: string, targets: string[], project: string
   dialog.progress(`Importing ${targets.join(", ")}`);
   // In the project's folder, as a worker is, so that the same names can be imported.
   const program = python.includes("/") ? resolve(python) : python;
-  const { failed, stdout, stderr } = await execa(program, ["-B", "-m", "recipe_worker.signatures", ...targets], {
+  const { failed, stdout, stderr } = await execa(program, ["-B", workerScript("signatures/__main__.py"), ...targets], {
     cwd: project,
     env: { PYTHONPATH: workerPythonPath() },
     stdin: "ignore",

@@ -72,7 +72,8 @@ async function describePython(): Promise<string> {
   const [major = 0, minor = 0] = (python.torch ?? "").split(".").map(Number);
   if (major < 2 || (major === 2 && minor < 11)) throw new Error(`${found}, and the trainer needs 2.11 or newer`);
 
-  const count = "import numpy, torch; print(torch.cuda.device_count() if torch.cuda.is_available() else 0)";
+  const count = `import sys; sys.path = [folder for folder in sys.path if folder]
+import numpy, torch; print(torch.cuda.device_count() if torch.cuda.is_available() else 0)`;
   const [probe, gpus] = await Promise.all([execa(python.program, ["-c", count], { reject: false }), visibleGpus()]);
   if (probe.failed) throw new Error(`${found}, but importing fails: ${probe.stderr.split("\n").at(-1)}`);
   const usable = Number(probe.stdout.split("\n").at(-1));

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Command } from "commander";
 import { execa } from "execa";
-import { workerPythonPath } from "../../../launchers/local/commands.ts";
+import { workerPythonPath, workerScript } from "../../../launchers/local/commands.ts";
 import { pythonNeeds } from "../../../launchers/local/preflight.ts";
 import { type PythonNeeds, requirePython } from "../../../launchers/local/python.ts";
 import { MODEL_TARGET } from "../../../schemas/training.ts";
@@ -26,7 +26,7 @@ export function define(command: Command): void {
       const workspace = await openWorkspace();
       const { source, needs = { torch: true } } = locate(workspace, name);
       const { program } = await requirePython(needs, dialog);
-      const worker = await execa(program, ["-m", "recipe_worker.train.export", source, resolve(to)], {
+      const worker = await execa(program, [workerScript("train/export.py"), source, resolve(to)], {
         cwd: workspace.dir,
         env: { PYTHONPATH: workerPythonPath() },
         reject: false,

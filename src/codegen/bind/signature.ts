@@ -1,4 +1,4 @@
-/** What `python -m recipe_worker.signatures` prints. */
+/** What `recipe_worker.signatures` prints. */
 export interface Answer {
   signatures: Signature[];
   /** `missing`: the name is wrong, as opposed to its module failing as it is imported. */

@@ -163,7 +163,7 @@ test("a dry run prints each rank's command and environment, and makes nothing", 
   const { stdout } = await recipe(dir, ["run", "loop", "launcher.nproc_per_node=2", "+launcher.env.A=b", "--dry-run"]);
   expect(stdout).toContain("# Each worker sets A=b\n");
   expect(stdout).toMatch(
-    /# rank 1\ncd .*\n {2}RANK=1 \\\n[\s\S]*WORLD_SIZE=2[\s\S]*python -u -m recipe_worker .*attempts\/0$/,
+    /# rank 1\ncd .*\n {2}RANK=1 \\\n[\s\S]*WORLD_SIZE=2[\s\S]*python -u .*recipe_worker\/__main__\.py .*attempts\/0$/,
   );
   expect(existsSync(join(dir, "runs"))).toBe(false);
 });

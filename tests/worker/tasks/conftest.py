@@ -50,7 +50,7 @@ class Run:
 
     def start(self, preexec_fn=None, **env):
         process = subprocess.Popen(
-            [sys.executable, "-u", "-m", "recipe_worker", str(self.attempt_dir)],
+            [sys.executable, "-u", str(WORKER / "recipe_worker/__main__.py"), str(self.attempt_dir)],
             cwd=self.project,
             env={**os.environ, "PYTHONPATH": str(WORKER), "PYTHONDONTWRITEBYTECODE": "1", **env},
             stdout=subprocess.PIPE,

@@ -111,3 +111,25 @@ def test_a_program_that_is_not_there_is_named(run):
 def test_a_stop_reported_by_a_process_that_the_script_started_still_exits_75(run):
     child = "from recipe_worker import Reporter; Reporter().train_end(3, 'SIGUSR1')"
     run.script(f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])").finish(code=75)
+
+
+def test_no_module_in_the_projects_root_reaches_the_worker_or_a_script_elsewhere(run):
+    for name in sys.stdlib_module_names:
+        run.write(f"{name}.py", "raise SystemExit('taken from the project')")
+    assert run.script("import json; print(json.dumps(1))", launcher={"env": {"A": 1}}).finish().stdout == "1\n"
+    assert run.plan({"kind": "command", "argv": ["echo", "1"]}).finish().stdout == "1\n"
+
+
+def test_a_program_gets_its_own_modules_as_under_python_while_the_worker_keeps_pythons(run):
+    for name in sys.stdlib_module_names:
+        run.write(f"bin/{name}.py", "own = True")
+        run.write(f"{name}.py", "own = True")
+    source = """
+        import io, json, signal, token
+        def main(config): raise ValueError([hasattr(module, "own") for module in (io, json, signal, token)])
+    """
+    expected = "ValueError: [False, True, True, True]"
+    run.script(source + "    main({})").finish(code=1)
+    plain = subprocess.run([sys.executable, "bin/train.py"], cwd=run.project, capture_output=True, text=True)
+    assert run.error == expected and expected in plain.stderr
+    assert run.function(source).finish(code=1).error == expected

@@ -32,4 +32,7 @@ def main(names: list[str]) -> None:
 
 if __name__ == "__main__":
     names, sys.argv = sys.argv[1:], sys.argv[:1]
+    if not getattr(sys.flags, "safe_path", False):
+        del sys.path[0]
+    sys.path.insert(0, os.getcwd())  # Only now, since the project may have a `json.py` of its own.
     main(names)

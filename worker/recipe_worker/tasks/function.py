@@ -1,6 +1,9 @@
+import os
+import sys
 from types import CoroutineType
 from typing import Any
 
+from recipe_worker import search_path
 from recipe_worker.errors import UserError
 from recipe_worker.instantiation import instantiate, locate
 from recipe_worker.job import Job
@@ -9,6 +12,10 @@ from recipe_worker.job import Job
 def run_function(job: Job, task: dict[str, Any]) -> None:
     """Calls the function with the config, and records what it returns."""
     config = job.plan["config"]
+    if task["target"].startswith("recipe_worker."):  # Our trainer needs the project at most for a `data._target_`.
+        sys.path.append(os.getcwd())
+    else:
+        search_path.put_first(os.getcwd())
     function = locate(task["target"], "task")
     if task.get("instantiate", True):
         config = instantiate(config)

@@ -6,6 +6,7 @@ import signal
 import sys
 from typing import Any
 
+from recipe_worker import search_path
 from recipe_worker.errors import UserError
 from recipe_worker.job import Job
 from recipe_worker.tasks.arguments import as_flags, as_overrides, fill_arguments, refuse_secrets
@@ -26,11 +27,9 @@ def run_script(job: Job, task: dict[str, Any]) -> None:
 
 def run_as_main(job: Job, task: dict[str, Any], arguments: list[str]) -> None:
     """Runs the program as `python` would, but in this process, so that its exception becomes an event."""
-    if sys.path[0] == os.getcwd():  # Put there by `python -m recipe_worker`.
-        del sys.path[0]
     if task.get("module"):
         _enter_working_folder(job, task)
-        sys.path.insert(0, os.getcwd())
+        search_path.put_first(os.getcwd())
         sys.argv = ["-m", *arguments]
         runpy.run_module(task["module"], run_name="__main__", alter_sys=True)
         return
@@ -38,7 +37,7 @@ def run_as_main(job: Job, task: dict[str, Any], arguments: list[str]) -> None:
     if not os.path.exists(script):
         raise UserError(f"task: there is no script {script}. Give its path from the project's folder")
     sys.argv = [script, *arguments]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+    search_path.put_first(os.path.dirname(os.path.realpath(script)))
     _enter_working_folder(job, task)
     runpy.run_path(script, run_name="__main__")
 

@@ -1,4 +1,4 @@
-"""`python -m recipe_worker.train.export SOURCE DIR`, for `recipe export`. Prints what it did as one line of JSON."""
+"""`python export.py SOURCE DIR`, for `recipe export`. Prints what it did as one line of JSON."""
 
 import json
 import shutil
