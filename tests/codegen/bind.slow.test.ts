@@ -31,7 +31,7 @@ async function compiler(dir, call) {
 }
 
 describe("a project's own code", () => {
-  const dir = folder({ "recipe.yaml": "", "tokenize.py": "1 / 0" });
+  const dir = folder({ "recipe.yaml": "" });
   const names = "Net untyped forwards anything_goes unpacks stack nothing optimizer Training Limits".split(" ");
   beforeAll(async () => {
     cpSync(join(root, "tests/fixtures/bind"), dir, { recursive: true });
@@ -154,7 +154,13 @@ describe("keeping builders in step with Python", () => {
   });
 
   test("bad names, failing imports and other people's files are refused, and nothing is written", async () => {
-    const dir = folder({ "recipe.yaml": "", "a.py": source(""), "bad.py": "raise OSError('no GPU')", "own.ts": "1;" });
+    const dir = folder({
+      "recipe.yaml": "",
+      "a.py": source(""),
+      "bad.py": "raise OSError('no GPU')",
+      "own.ts": "1;",
+      "json.py": "1 / 0",
+    });
     const cases = [
       [["a.make", "a.maek"], 2, "Did you mean make?"],
       [["bad.make"], 3, "OSError: no GPU"],
