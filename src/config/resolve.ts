@@ -8,7 +8,7 @@ import { findLate, Late, toTemplates } from "./reference/late.ts";
 import { type ConfigScope, callBuiltIn } from "./reference/resolvers.ts";
 import { checkScalar, checkWhole } from "./schema/check.ts";
 import { withDefaults } from "./schema/defaults.ts";
-import { fieldAt } from "./schema/field.ts";
+import { type Field, fieldAt } from "./schema/field.ts";
 import { expectation } from "./schema/wording.ts";
 import { INVALID, type Slot } from "./slot.ts";
 import { nearest, offer } from "./suggest.ts";
@@ -29,6 +29,11 @@ export interface ResolveOptions {
 
 /** Far longer than any real chain of references, and short enough for the stack. */
 const MAX_CHAIN = 500;
+
+type Outcome = Pick<Slot, "value" | "input" | "size" | "spoiled" | "varies">;
+
+/** The points of a sweep share most of their nodes, so one that depends on no other is checked once. */
+const settled = new WeakMap<Node, Outcome & { place: Field | undefined; depth: number }>();
 
 /** Resolves references and checks each value against its schema, on demand, and gathers every problem. */
 export class Resolver {
@@ -90,6 +95,7 @@ export class Resolver {
   private resolveLeaf(slot: Slot): unknown {
     const { field, written } = slot;
     const origin = () => written.from;
+    slot.varies = !isConstant(written);
     let value: unknown = (written as Leaf).value;
     if (typeof value === "function") {
       const [config] = this.options.locate([]);
@@ -129,6 +135,22 @@ export class Resolver {
     return this.resolveContainer(slot);
   }
 
+  private resolveChild(parent: Slot, key: string, written: Node): Outcome {
+    const place = parent.below.of(key);
+    const known = settled.get(written);
+    if (known && known.place === place && known.depth === parent.depth) {
+      this.count(known.size);
+      return known;
+    }
+    const child = parent.child(key) as Slot;
+    this.resolve(child);
+    const { value, input, size, spoiled, varies } = child;
+    if (!varies && this.problems.length === 0) {
+      settled.set(written, { value, input, size, spoiled, varies, place, depth: parent.depth });
+    }
+    return child;
+  }
+
   private resolveContainer(slot: Slot): unknown {
     const { node, below } = slot;
     const field = fieldAt(slot.field, node);
@@ -145,12 +167,13 @@ export class Resolver {
         this.count(1);
         continue;
       }
-      const child = slot.child(key) as Slot;
       if (!below.allows(key)) {
-        this.report(child, `is not a known key. ${offer(key, below.keys)}`);
+        this.report(slot.child(key) as Slot, `is not a known key. ${offer(key, below.keys)}`);
         continue;
       }
-      if (this.resolve(child) === undefined && node.kind === "mapping") continue;
+      const child = this.resolveChild(slot, key, written);
+      slot.varies ||= child.varies;
+      if (child.value === undefined && node.kind === "mapping") continue;
       setKey(value, key, child.value ?? null);
       if (field) setKey(input, key, child.input ?? child.value);
       slot.size += child.size;
@@ -165,7 +188,10 @@ export class Resolver {
       setKey(value, key, INVALID);
       slot.spoiled = true;
     }
-    if (node.kind === "mapping" && node.integerKeys) this.integerKeys.set(value, node.integerKeys);
+    if (node.kind === "mapping" && node.integerKeys) {
+      this.integerKeys.set(value, node.integerKeys);
+      slot.varies = true;
+    }
     if (!field || slot.spoiled) return value;
     slot.input = input;
 
@@ -231,7 +257,7 @@ function isDeeperThan(value: unknown, levels: number): boolean {
   return levels < 0 || Object.values(value).some((item) => isDeeperThan(item, levels - 1));
 }
 
-/** Whether a value with no schema can be taken as it is, which most can. */
+/** Whether a node is a plain value, which most are. With no schema, it can be taken as it is. */
 function isConstant(node: Node): node is Leaf {
   if (node.kind !== "leaf") return false;
   const { value } = node;

@@ -23,11 +23,13 @@ export function guardedView(value: unknown, path: string): unknown {
   if (value instanceof Late) throw new LateRead(path, value);
   if (value instanceof Float) return value.value;
   if (!Array.isArray(value) && !isRecord(value)) return value;
-  const view = (Array.isArray(value) ? [] : {}) as Record<string, unknown>;
-  for (const [key, item] of Object.entries(value)) {
-    if (item === INVALID || item instanceof Late)
-      defineGetter(view, key, () => guardedView(item, childPath(path, key)));
-    else setKey(view, key, typeof item === "object" ? guardedView(item, childPath(path, key)) : item);
+  const view = (Array.isArray(value) ? [...value] : { ...value }) as Record<string, unknown>;
+  for (const key of Object.keys(view)) {
+    const item = view[key];
+    if (item === INVALID || item instanceof Late) {
+      Object.defineProperty(view, key, { get: () => guardedView(item, childPath(path, key)) });
+    } else if (item instanceof Float) view[key] = item.value;
+    else if (typeof item === "object" && item !== null) view[key] = guardedView(item, childPath(path, key));
   }
   return view;
 }
@@ -38,28 +40,34 @@ export function lazyView(resolver: Resolver, slot: Slot, asTemplates: boolean): 
     const value = resolver.resolve(slot);
     return guardedView(asTemplates ? toTemplates(value) : value, slot.path);
   }
-  const view = slot.node.kind === "list" ? [] : {};
-  for (const [key] of childrenOf(slot.node))
-    defineGetter(view, key, () => lazyView(resolver, slot.child(key) as Slot, asTemplates));
+  const keys = (slot.node.kind === "list" ? [] : {}) as Record<string, unknown>;
+  for (const [key] of childrenOf(slot.node)) setKey(keys, key, UNREAD);
   for (const key of slot.below.keys) {
-    if (!slot.child(key) && !slot.below.of(key)?.optional) defineGetter(view, key, () => guardedView(INVALID, key));
+    if (!Object.hasOwn(keys, key) && !slot.below.of(key)?.optional) setKey(keys, key, INVALID);
   }
-  return slot.node.kind === "list" ? view : refusingSlips(view, slot);
-}
-
-/** A key that is not there reads as undefined, which would end up in text as such, or choose the wrong branch. */
-function refusingSlips(view: object, slot: Slot): object {
-  return new Proxy(view, {
-    get(_view, key) {
-      if (typeof key === "symbol" || key in view || slot.below.keys.includes(key)) return Reflect.get(view, key);
-      const meant = Object.keys(view).find((known) => isSlip(key, known));
-      if (meant === undefined) return undefined;
-      const advice = `Did you mean ${childPath(slot.path, meant)}? To ask whether it is set, use the in operator.`;
-      throw new UsageError(`reads ${childPath(slot.path, key)}, which does not exist. ${advice}`);
+  return new Proxy(keys, {
+    set() {
+      throw new UsageError(
+        `changes ${slot.path || "the config"}, which a function may only read. Change a copy of it.`,
+      );
+    },
+    get(_keys, key) {
+      const held = Reflect.get(keys, key);
+      if (held === UNREAD) return lazyView(resolver, slot.child(key as string) as Slot, asTemplates);
+      if (held === INVALID) throw INVALID;
+      if (held === undefined && typeof key === "string") refuseSlip(key, Object.keys(keys), slot);
+      return held;
     },
   });
 }
 
-function defineGetter(view: object, key: string, get: () => unknown): void {
-  Object.defineProperty(view, key, { get, enumerable: true });
+const UNREAD = Symbol("resolved when read");
+
+/** A key that is not there reads as undefined, which would end up in text as such, or choose the wrong branch. */
+function refuseSlip(key: string, present: string[], slot: Slot): void {
+  if (slot.node.kind === "list" || slot.below.keys.includes(key)) return;
+  const meant = present.find((known) => isSlip(key, known));
+  if (meant === undefined) return;
+  const advice = `Did you mean ${childPath(slot.path, meant)}? To ask whether it is set, use the in operator.`;
+  throw new UsageError(`reads ${childPath(slot.path, key)}, which does not exist. ${advice}`);
 }

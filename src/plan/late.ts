@@ -47,7 +47,7 @@ export function checkLateValues(plan: Plan, context: LateContext): void {
 
 /** The plan with all that the context knows filled in, secrets excepted, and literal text unescaped. It is for reading. */
 export function resolvedPlan(plan: Plan, context: LateContext): Plan {
-  return fillPlan(plan, context, undefined, false);
+  return fillPlan({ ...plan, config: exactConfig(plan) }, context, undefined, false);
 }
 
 function fillPlan(plan: Plan, context: LateContext, secrets: LateContext["env"], lazyConfig: boolean): Plan {
@@ -68,11 +68,11 @@ function fillPlan(plan: Plan, context: LateContext, secrets: LateContext["env"],
   const launcher = fill(plan.launcher, ["launcher"], scopeOf(context, secrets)) as Plan["launcher"];
   // The worker sets the launcher's variables before it fills the rest.
   const added = Object.entries(launcher.env ?? {}).map(([name, value]) => [name, String(value)]);
-  const env = context.env && { ...context.env, ...Object.fromEntries(added) };
+  const env = context.env && added.length > 0 ? { ...context.env, ...Object.fromEntries(added) } : context.env;
   const task = fill(plan.task, ["task"], scopeOf({ ...context, env }, secrets)) as Plan["task"];
   // A Hydra program looks a variable up only if it reads that key, and may set it first.
   const configScope = scopeOf({ ...context, env: lazyConfig ? undefined : env }, secrets);
-  const config = fill(exactConfig(plan), [], configScope) as Plan["config"];
+  const config = fill(plan.config, [], configScope) as Plan["config"];
   if (problems.length > 0) throw new ConfigError(plan.recipe, problems);
   return { ...plan, config, task, launcher };
 }

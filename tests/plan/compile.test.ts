@@ -155,6 +155,31 @@ describe("references and functions", () => {
     expect(compile(recipeWith({ out, log: (_c, templates) => `${templates.out}.log` })).config.log).toBe(`${out}.log`);
   });
 
+  test("a function sees lists and mappings as plain data, which it cannot change", () => {
+    const data = { sizes: [1, "${n}"], by: { a: "${n}" }, n: 2 };
+    const copy = (c) => ({ ...c.by, sizes: c.sizes.map((size) => size * 2), text: JSON.stringify([c.sizes, c.by]) });
+    expect(compile(recipeWith({ ...data, copy })).config.copy).toEqual({
+      a: 2,
+      sizes: [2, 4],
+      text: '[[1,2],{"a":2}]',
+    });
+    expect(refused(recipeWith({ ...data, first: (c) => c.sizes.reverse()[0] }))).toContain(
+      "changes sizes, which a function may only read. Change a copy of it.",
+    );
+  });
+
+  test("compiling again gives the same plans and problems, whatever was done with the earlier ones", () => {
+    const range = z.object({ low: z.number(), high: z.number() }).refine(({ low, high }) => low < high, "is empty");
+    const config = { n: 1, twice: (c) => c.n * 2, range: { low: 1, high: 2 }, net: Net({ width: "${n}" }) };
+    const recipe = recipeWith(config, { schema: z.looseObject({ range }) });
+    compile(recipe).config.range.low = 9;
+    expect(shown(recipe, "n=3")).toBe(
+      '{range: {low: 1.0, high: 2.0}, n: 3, twice: 6, net: {_target_: "my.Net", width: 3, depth: 2}}',
+    );
+    const empty = recipe.with({ range: { low: 5 } });
+    for (const n of [1, 2]) expect(refused(empty, `n=${n}`)).toContain("is empty");
+  });
+
   test("a function that throws or returns nothing is one problem among the others", () => {
     const message = refused(recipeWith({ a: (c) => c.nothing.there, b: () => undefined, c: "${a}" }));
     expect(message).toMatch(/2 problems.*a = \(a function\).*threw: Cannot read.*returned nothing/s);

@@ -83,11 +83,12 @@ export function checkWhole(value: unknown, node: Node, field: Field): { issues: 
   const isForInstantiate = (issue: z.core.$ZodIssue) =>
     issue.code === "unrecognized_keys" && issue.keys.every((key) => INSTANTIATION_KEYS.includes(key));
   // zod skips refinements after an unknown key, so the keys that only `instantiate` reads are taken out.
-  for (const issue of issuesOf(plain, field).filter(isForInstantiate)) {
+  const first = issuesOf(plain, field);
+  for (const issue of first.filter(isForInstantiate)) {
     const holder = valueAt(plain, issue.path.map(String)) as Record<string, unknown>;
     for (const key of (issue as z.core.$ZodIssueUnrecognizedKeys).keys) delete holder[key];
   }
-  const issues = issuesOf(plain, field).filter((issue) => {
+  const issues = (first.some(isForInstantiate) ? issuesOf(plain, field) : first).filter((issue) => {
     const found = valueAt(value, issue.path.map(String));
     // Each child has passed already, some as a bigint and some by being late.
     return (
