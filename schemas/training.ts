@@ -125,7 +125,10 @@ const optimSchema = z.strictObject({
         z.strictObject({
           pattern: numerics(z.string().min(1), "A glob over parameter names, in which `*` matches dots too."),
           lr_mult: numerics(z.number().nonnegative().default(1), "Multiplies the learning rate."),
-          wd_mult: numerics(z.number().nonnegative().default(1), "Multiplies the weight decay."),
+          wd_mult: numerics(
+            z.number().nonnegative().nullable().default(null),
+            "Multiplies the weight decay, unless null. Norms and biases never get any.",
+          ),
         }),
       )
       .default([]),
@@ -228,7 +231,7 @@ export const checkpointSchema = z.strictObject({
   async: resources(z.boolean().default(false), "Write checkpoints in the background while training goes on."),
   load_from: numerics(
     path.nullable().default(null),
-    "Start from the weights of a run, a checkpoint or a Hugging Face model folder.",
+    "Start from the weights in this folder: a run's, a checkpoint's or a Hugging Face model's.",
   ),
 });
 

@@ -3,6 +3,7 @@ import type { EventOf } from "../../schemas/events.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
 import { defineCallback } from "../plan/callback.ts";
 import { trainingOf } from "../training/derive.ts";
+import { groupFinder, isDecayed } from "../training/parameter-groups.ts";
 import { counted, some } from "./wording.ts";
 
 type Groups = NonNullable<EventOf<"train_start">["optimizer_groups"]>;
@@ -37,16 +38,14 @@ function coverageProblems(groups: Groups, trainable: string[]): string[] {
 }
 
 function settingProblems(groups: Groups, optim: TrainingConfig["optim"]): string[] {
-  const rules = optim.groups.map((rule) => ({ ...rule, matcher: globMatcher(rule.pattern), used: false }));
+  const ruleOf = groupFinder(optim.groups);
   const wrong = new Map<string, string[]>();
   for (const group of groups) {
     for (const name of group.parameters) {
-      const rule = rules.find(({ matcher }) => matcher.test(name));
-      if (rule) rule.used = true;
-      const exempt = /(norm\.weight|\.bias)$/.test(name);
+      const rule = ruleOf(name);
       const settings = [
         ["learning rate", group.lr, optim.lr * (rule?.lr_mult ?? 1)],
-        ["weight decay", group.weight_decay, exempt ? 0 : optim.weight_decay * (rule?.wd_mult ?? 1)],
+        ["weight decay", group.weight_decay, isDecayed(name) ? optim.weight_decay * (rule?.wd_mult ?? 1) : 0],
       ] as const;
       for (const [setting, found, wanted] of settings) {
         if (Math.abs(found - wanted) <= 1e-6 * wanted) continue;
@@ -56,23 +55,15 @@ function settingProblems(groups: Groups, optim: TrainingConfig["optim"]): string
     }
   }
   const names = groups.flatMap(({ parameters }) => parameters);
-  const unused = rules
-    .filter(({ used }) => !used)
-    .map(({ pattern, matcher }) =>
-      names.some((name) => matcher.test(name))
-        ? `the pattern ${pattern} in optim.groups matches only what an earlier pattern took`
-        : `the pattern ${pattern} in optim.groups matches no parameter (they are ${some(names)})`,
+  const used = new Set(names.map(ruleOf));
+  const unused = optim.groups
+    .filter((rule) => !used.has(rule))
+    .map((rule) =>
+      names.some(groupFinder([rule]))
+        ? `the pattern ${rule.pattern} in optim.groups matches only what an earlier pattern took`
+        : `the pattern ${rule.pattern} in optim.groups matches no parameter (they are ${some(names)})`,
     );
   return [...unused, ...[...wrong].map(([fault, parameters]) => `${fault} for ${some(parameters)}`)];
-}
-
-/** Python's `fnmatch`, which the trainer uses: `*`, `?` and `[...]`, and none of the braces that glob packages add. */
-function globMatcher(pattern: string): RegExp {
-  const source = pattern.replace(/\[(!?)(.[^\]]*)\]|\W/gs, (token, negated?: string, members?: string) => {
-    if (members !== undefined) return `[${negated && "^"}${members.replace(/[\\\]^]/g, "\\$&")}]`;
-    return token === "*" ? ".*" : token === "?" ? "." : `\\${token}`;
-  });
-  return new RegExp(`^${source}$`, "s");
 }
 
 function rounded(value: number): number {

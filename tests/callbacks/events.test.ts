@@ -48,7 +48,7 @@ describe("optimizerGroups", () => {
   });
 
   test("a pattern must match, come first for some parameter, and have its multipliers applied", async () => {
-    const plan = ours("optim.groups=[{pattern:'layers.[!1-3].?_proj*',lr_mult:2,wd_mult:0.5}]");
+    const plan = ours("optim.groups=[{pattern:'layers.[!1-39-5].?_proj*',lr_mult:2,wd_mult:0.5}]");
     const applied = [group(1, 0.1, head), group(2, 0.05, query), group(2, 0, bias), group(1, 0, norm)];
     expect(await verdict(plan, ...applied)).toMatch(/^passed/);
     expect(await verdict(plan, ...usual)).toContain(`the learning rate is 1 and should be 2 for ${query}, ${bias}`);

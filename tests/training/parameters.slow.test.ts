@@ -2,16 +2,21 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { compile } from "recipe-run";
 import { expect, test } from "vitest";
+import { isDecayed, parameterNames } from "../../src/training/parameter-groups.ts";
 import { devPython, root } from "../support/cli.ts";
 
 const COUNT = `
 import json, sys, torch
 from recipe_worker import instantiate
 with torch.device("meta"):
-    print([sum(weight.numel() for weight in instantiate(model).parameters()) for model in json.load(sys.stdin)])
+    models = [dict(instantiate(model).named_parameters()) for model in json.load(sys.stdin)]
+print(json.dumps([
+    {"count": sum(map(torch.numel, model.values())), "decayed": {name: model[name].ndim > 1 for name in model}}
+    for model in models
+]))
 `;
 
-test("derived.parameters is what the live model counts", async () => {
+test("the compiler's count and names of the parameters are the live model's", async () => {
   const cases = [
     "small_llama",
     "llama3_ci",
@@ -27,5 +32,10 @@ test("derived.parameters is what the live model counts", async () => {
   );
   const input = JSON.stringify(plans.map(({ config }) => config.model));
   const { stdout } = await execa(devPython, ["-c", COUNT], { input, cwd: join(root, "worker") });
-  expect(JSON.parse(stdout)).toEqual(plans.map(({ derived }) => derived.parameters));
+  expect(JSON.parse(stdout)).toEqual(
+    plans.map(({ config, derived }) => ({
+      count: derived.parameters,
+      decayed: Object.fromEntries(parameterNames(config.model).map((name) => [name, isDecayed(name)])),
+    })),
+  );
 });

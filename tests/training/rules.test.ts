@@ -67,6 +67,8 @@ test.each([
   ["data.paths=[shards/*.bin]", "data.paths", "one by one"],
   ["data.paths=[shards/]", "data.paths", "one by one"],
   ["data.paths=[0.3,web,0.7,books]", "data.paths", "blend weights"],
+  ["optim.groups=[{pattern:'*norm*',wd_mult:1}]", "optim.groups.0.wd_mult", "*norm* takes only norms and biases"],
+  ["model.qkv_bias=true optim.groups=[{pattern:'*.weight'},{pattern:'*attn*',wd_mult:2}]", "optim.groups.1.wd_mult"],
   ["checkpoint.filename=a/b", "checkpoint.filename", "no slash"],
   ["launcher.mode=node", "launcher.mode"],
   ["model._target_=my.Model", "model._target_", "trains only recipe_worker.train.Decoder"],
@@ -106,6 +108,7 @@ test.each([
   `${moe} ranks=4 tp=2 ep=4 etp=1`,
   "trainer.limit_val_batches=0 checkpoint.save_top_k=0 data.split=[1,0]",
   "data.tokenizer=${cluster:data}/sp.model",
+  "optim.groups=[{pattern:'norm*',lr_mult:2},{pattern:'*norm*',wd_mult:0},{pattern:'layers.*',wd_mult:2}]",
 ])("%s is accepted", (overrides) => {
   expect(refusal(overrides)).toBe("accepted");
 });

@@ -1,6 +1,7 @@
 import type { TrainingConfig } from "../../../schemas/training.ts";
 import { splitPath, valueAt } from "../../config/paths.ts";
-import type { Rule } from "../../plan/types.ts";
+import type { Rule, RuleInput, RuleProblem } from "../../plan/types.ts";
+import { groupFinder, isDecayed, parameterNames } from "../parameter-groups.ts";
 import { problem } from "./advice.ts";
 
 /** A key, the value at which it asks for nothing, and another key at whose idle value it has no effect. */
@@ -16,11 +17,24 @@ const dependents: [key: string, idle: unknown, leader: string, leaderIdle: unkno
 ];
 
 /** A setting that the worker would ignore is a mistake. */
-export const ignoredRules: Rule<TrainingConfig>[] = dependents.map(([key, idle, leader, leaderIdle, wanted]) => {
+export const ignoredRules: Rule<TrainingConfig>[] = [...dependents.map(dependentRule), decayTakesEffect];
+
+function dependentRule([key, idle, leader, leaderIdle, wanted]: (typeof dependents)[number]): Rule<TrainingConfig> {
   const [path, leaderPath] = [splitPath(key), splitPath(leader)];
   return ({ config }) => {
     if (valueAt(config, path) === idle || valueAt(config, leaderPath) !== leaderIdle) return;
     const message = `this has no effect while ${leader} is ${leaderIdle}. Use ${idle}, or set ${leader} ${wanted}.`;
     return problem(key, message, leader);
   };
-});
+}
+
+function decayTakesEffect({ config: { model, optim } }: RuleInput<TrainingConfig>): RuleProblem[] {
+  return optim.groups.flatMap((group, index) => {
+    if (!group.wd_mult) return [];
+    const groupOf = groupFinder(optim.groups);
+    const members = parameterNames(model).filter((name) => groupOf(name) === group);
+    if (members.length === 0 || members.some(isDecayed)) return [];
+    const message = `this has no effect: ${group.pattern} takes only norms and biases, which never get weight decay. Leave it out.`;
+    return problem(`optim.groups.${index}.wd_mult`, message);
+  });
+}

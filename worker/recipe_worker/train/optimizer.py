@@ -118,8 +118,9 @@ def _groups(parameters: dict[str, Tensor], config: Section) -> list[Group]:
     groups: dict[tuple[float, float], Group] = {}
     for name, parameter in parameters.items():
         matches = (rule for rule in config["groups"] if fnmatchcase(name, rule["pattern"]))
-        rule = next(matches, {"lr_mult": 1, "wd_mult": 1})
-        decay = config["weight_decay"] * rule["wd_mult"] if parameter.ndim > 1 else 0.0
+        rule = next(matches, {"lr_mult": 1, "wd_mult": None})
+        wd_mult = 1 if rule["wd_mult"] is None else rule["wd_mult"]
+        decay = config["weight_decay"] * wd_mult if parameter.ndim > 1 else 0.0
         settings = (config["lr"] * rule["lr_mult"], decay)
         groups.setdefault(settings, Group(*settings)).parameters.append(name)
     return list(groups.values())
