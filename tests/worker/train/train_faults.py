@@ -94,3 +94,9 @@ def trace_only():
 
     real_compile = torch.compile
     torch.compile = lambda function, options=None: real_compile(function, backend="aot_eager")
+
+
+def device_with_peak(flops):
+    from recipe_worker.train import progress
+
+    progress.peak_flops = lambda name: flops

@@ -1,6 +1,7 @@
 """Step events, and TensorBoard's copy of them. On a GPU they come a step late, so that the host never waits for it."""
 
 import contextlib
+import re
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -27,8 +28,7 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
     def __init__(self, job: Job, trainer: Trainer) -> None:
         self._trainer, self._derived, self._reporter = trainer, job.plan["derived"], Reporter()
         self._on_gpu = trainer.ranks.device.type == "cuda"
-        name = torch.cuda.get_device_name() if self._on_gpu else ""
-        self._peak = next((tflops * 1e12 for part, tflops in _PEAK_TFLOPS.items() if part in name), None)
+        self._peak = peak_flops(torch.cuda.get_device_name() if self._on_gpu else "")
         wants_board = trainer.config["trainer"]["tensorboard"] and trainer.ranks.rank == 0
         self._board = _tensorboard(job, trainer.step) if wants_board else None
         self._pending: _Pending | None = None
@@ -90,6 +90,10 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
         if self._board:
             for name, value in values.items():
                 self._board.add_scalar(name, value, step)
+
+
+def peak_flops(device_name: str) -> float | None:
+    return next((tflops * 1e12 for part, tflops in _PEAK_TFLOPS.items() if re.search(rf"{part}\b", device_name)), None)
 
 
 def _tensorboard(job: Job, step: int) -> Any:
