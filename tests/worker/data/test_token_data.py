@@ -19,11 +19,11 @@ SHARDS = ROOT / "tests/fixtures/megatron"
 
 @pytest.fixture
 def load(tmp_path):
-    def prepared(*paths, vocab_size=512, samples=8, **keys):
+    def prepared(*paths, vocab_size=512, samples=8, validation_samples=0, **keys):
         keys = {"seq_length": 8, "index_mapping_dir": str(tmp_path / "cache"), **keys}
         data = TokenData(paths=[str(path) for path in paths], **keys)
         data.said = []
-        data.prepare(vocab_size, samples, data.said.append)
+        data.prepare(vocab_size, samples, data.said.append, validation_samples)
         return data
 
     return prepared
@@ -87,6 +87,20 @@ def test_the_sample_text_serves_long_sequences_in_both_splits(load, seq_length):
         rows = data.samples(split, 1000, 32)
         assert rows.shape == (32, seq_length + 1)
         assert all(bytes(row[:200].tolist()) in SAMPLE.read_bytes() for row in rows)
+
+
+def test_tokens_that_repeat_within_a_sample_or_a_validation_are_pointed_out(load, shard):
+    def notices(**keys):
+        return load(shard, split=[451, 49], **keys).said[1:]
+
+    assert notices(validation_samples=6) == notices(seq_length=450) == []
+    assert notices(validation_samples=7) == [
+        "A validation reads 57 tokens and the data has 49 for it, so they repeat. Add data, or change data.split."
+    ]
+    assert "has 49 for it, so they repeat within each sample" in notices(seq_length=49, validation_samples=1)[0]
+    assert notices(seq_length=451) == ["A sample takes 452 tokens, so the training tokens repeat within each one."]
+    with pytest.raises(UserError, match="leaves no validation tokens"):
+        load(shard, split=[1000, 0.1, 1], validation_samples=1)
 
 
 def test_several_files_all_reach_both_splits(load, write):
@@ -228,6 +242,8 @@ def test_bad_text_is_named_and_leaves_nothing_in_the_cache(load, write, tmp_path
 def test_a_missing_file_tokenizer_or_cache_is_named(load, write, tmp_path):
     with pytest.raises(UserError, match=r"Cannot read .*absent\.txt"):
         load(tmp_path / "absent.txt")
+    with pytest.raises(UserError, match=r"is a folder\. List its files one by one"):
+        load(tmp_path)
     for name in ("absent.model", "absent.json"):
         with pytest.raises(UserError, match=f"Cannot load the tokenizer .*{name}"):
             load(SAMPLE, tokenizer=str(tmp_path / name))

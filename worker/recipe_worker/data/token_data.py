@@ -36,7 +36,9 @@ class TokenData:
     index_mapping_dir: str | None = None
     split: str | Sequence[float] = (95, 5)
 
-    def prepare(self, vocab_size: int, train_samples: int, log: Callable[[str], object]) -> None:
+    def prepare(
+        self, vocab_size: int, train_samples: int, log: Callable[[str], object], validation_samples: int = 0
+    ) -> None:
         """Checks and maps the files, tokenizing those that the cache lacks. Ranks and nodes may race here."""
         sources = self._read_sources(vocab_size, log)
         self.fingerprint = hashlib.sha256(" ".join(source.digest for source in sources).encode()).hexdigest()
@@ -53,6 +55,15 @@ class TokenData:
         tokens = self._stream("train").length
         epochs = train_samples * self.seq_length / min(tokens, self._samples_per_epoch(tokens) * self.seq_length)
         log(f"The data has {tokens:,} training tokens, so this run is {_rounded(epochs)} epochs.")
+        if tokens <= self.seq_length:
+            log(f"A sample takes {self.seq_length + 1:,} tokens, so the training tokens repeat within each one.")
+        if validation_samples:
+            held, read = self._stream("validation").length, validation_samples * self.seq_length + 1
+            if held < read:
+                log(
+                    f"A validation reads {read:,} tokens and the data has {held:,} for it, so they repeat"
+                    f"{' within each sample' if held <= self.seq_length else ''}. Add data, or change data.split."
+                )
 
     def samples(self, split: Split, first: int, count: int) -> np.ndarray:
         """Samples `first` onwards, a row each. Sample i depends only on the data, the seed and i."""
@@ -76,6 +87,9 @@ class TokenData:
     def _read_sources(self, vocab_size: int, log: Callable[[str], object]) -> list[Source]:
         paths = [Path(path).expanduser() for path in self.paths]
         prefixes = [_shard_prefix(path) for path in paths]
+        for path, prefix in zip(paths, prefixes, strict=True):
+            if prefix is None and path.is_dir():
+                raise UserError(f"{path}, named by data.paths, is a folder. List its files one by one.")
         tokenizer = load_tokenizer(self.tokenizer)
         if tokenizer.vocab_size > vocab_size and (self.tokenizer != "bytes" or None in prefixes):
             raise UserError(

@@ -22,8 +22,9 @@ def run_attempt(config: Section, reporter: Reporter) -> None:
     derived = job.plan["derived"]
     ranks = Ranks(config, derived["mesh"])
     data = instantiate(config["data"])
-    samples = config["trainer"]["max_iter"] * config["data"]["global_batch_size"]
-    data.prepare(config["model"]["vocab_size"], samples, reporter.notice)
+    keys, batch = config["trainer"], config["data"]["global_batch_size"]
+    train_samples, validation_samples = keys["max_iter"] * batch, keys["limit_val_batches"] * batch
+    data.prepare(config["model"]["vocab_size"], train_samples, reporter.notice, validation_samples)
     try:
         trainer = Trainer(config, ranks, data)
         saver = Saver(job, trainer)
