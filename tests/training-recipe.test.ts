@@ -10,6 +10,7 @@ import {
   trainingRecipe,
 } from "recipe-run";
 import { expect, test } from "vitest";
+import { recipe as cli, folder } from "./support/cli.ts";
 
 const names = readdirSync(new URL("../recipes", import.meta.url)).map((file) => file.replace(/\.ts$/, ""));
 const shipped = Object.fromEntries(
@@ -98,6 +99,21 @@ test("the launcher requires the data's files and the device's GPU, beside the re
     min_gpus: 0,
     files: ["x.txt", "own"],
   });
+});
+
+test.each([
+  [
+    "data.paths=[corpus]",
+    "data.paths has corpus, which is taken for the prefix of a Megatron shard. If it is a folder",
+  ],
+  ["checkpoint.load_from=latest", "takes a folder. `recipe status latest` shows that of the run."],
+  ["checkpoint.load_from=20260102-0304", "`recipe status 20260102-0304`"],
+  ["checkpoint.load_from=Qwen/Qwen2.5-7B", "hf download NAME --local-dir Qwen/Qwen2.5-7B"],
+])("%s is stopped before the launch, with the way out", async (override, advice) => {
+  const dir = folder({ "corpus/a.txt": "text" });
+  const { exitCode, stderr } = await cli(dir, ["run", "tiny_llama", override]);
+  expect([exitCode, readdirSync(dir)]).toEqual([3, ["corpus"]]);
+  expect(stderr).toContain(advice);
 });
 
 test("a recipe's callbacks, rules and derived values are added to the defaults", () => {

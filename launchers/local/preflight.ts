@@ -9,6 +9,7 @@ import { snapshotHolds } from "../../src/runs/code/unpack.ts";
 import { expandHome } from "../../src/runs/home.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { trainerOf } from "../../src/runs/training-plan.ts";
+import { adviceOnMissing } from "../../src/training/requirements.ts";
 import type { PythonNeeds } from "./python.ts";
 
 /** Throws for all that would keep these from running on this machine. */
@@ -31,6 +32,7 @@ export function checkMachine(launches: readonly Launch[], gpus: readonly string[
       // The project may have lost what the recorded code still has.
       if (code?.archive && snapshotHolds(code.archive, relative(run.record.project, path))) continue;
       problems.add(`${path} does not exist, and ${plan.recipe} needs it.`);
+      for (const advice of adviceOnMissing(plan, path)) problems.add(advice);
     }
   }
   if (problems.size > 0) throw new EnvironmentError([...problems].join("\n"));

@@ -1,4 +1,7 @@
+import { basename } from "node:path";
+import type { Plan } from "../../schemas/plan.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
+import { trainingOf } from "./derive.ts";
 
 /** The files that must exist before a launch, as far as their names tell. The worker checks the rest. */
 export function requiredFiles({ data, checkpoint }: TrainingConfig): string[] {
@@ -8,6 +11,28 @@ export function requiredFiles({ data, checkpoint }: TrainingConfig): string[] {
     ...(tokenizerIsPath ? [data.tokenizer] : []),
     ...(checkpoint.load_from === null ? [] : [checkpoint.load_from]),
   ];
+}
+
+/** What the user may have meant, where one of those files is missing. `path` has its late values filled. */
+export function adviceOnMissing(plan: Plan, path: string): string[] {
+  const config = trainingOf(plan);
+  if (!config) return [];
+  const name = basename(path);
+  const prefix = config.data.paths.find((entry) => `${basename(entry)}.idx` === name);
+  if (prefix !== undefined) {
+    return [
+      `data.paths has ${prefix}, which is taken for the prefix of a Megatron shard. ` +
+        "If it is a folder, list its files one by one. If it is a text file, give it an extension.",
+    ];
+  }
+  const source = config.checkpoint.load_from;
+  if (source === null || basename(source) !== name) return [];
+  const takesFolder = "checkpoint.load_from takes a folder.";
+  if (/^(latest|\d[\da-f-]*)$/.test(source)) {
+    return [`${takesFolder} \`recipe status ${source}\` shows that of the run.`];
+  }
+  if (source.split("/").length > 2) return [];
+  return [`${takesFolder} To fetch a model from the Hugging Face Hub: hf download NAME --local-dir ${source}`];
 }
 
 function dataFiles(path: string): string[] {
