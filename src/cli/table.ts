@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 
 /** Rows as left-aligned columns, two spaces apart. Cells may be coloured. */
 export function table(rows: readonly (readonly string[])[], indent = ""): string {
-  const measured = rows.map((row) => row.map((cell) => stripVTControlCharacters(cell).length));
+  const measured = rows.map((row) => row.map(widthOf));
   const widths: number[] = [];
   for (const row of measured) {
     for (const [column, width] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, width);
@@ -12,4 +12,19 @@ export function table(rows: readonly (readonly string[])[], indent = ""): string
   return rows
     .map((cells, row) => (indent + cells.map((cell, column) => cell + padding(row, column)).join("  ")).trimEnd())
     .join("\n");
+}
+
+/** How many of the terminal's columns a text takes. */
+export function widthOf(text: string): number {
+  if (/^\p{ASCII}*$/u.test(text)) return stripVTControlCharacters(text).length;
+  // Not imported at the top, because it loads Intl, which takes a tenth of a whole command's time.
+  const library: typeof import("string-width") = require("string-width");
+  return library.default(text);
+}
+
+/** The start of a text that fits in so many columns. */
+export function cutToWidth(text: string, columns: number): string {
+  const characters = [...text].slice(0, columns);
+  while (widthOf(characters.join("")) > columns) characters.pop();
+  return characters.join("");
 }

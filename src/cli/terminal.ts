@@ -2,6 +2,7 @@ import { isatty } from "node:tty";
 import picocolors from "picocolors";
 import { UsageError } from "../config/errors.ts";
 import type { Dialog } from "../runs/launcher.ts";
+import { cutToWidth } from "./table.ts";
 
 const colourful = (stream: NodeJS.WriteStream): boolean =>
   stream.isTTY === true && !process.env.NO_COLOR && process.env.TERM !== "dumb";
@@ -38,7 +39,7 @@ export const dialog: Dialog = {
   progress(line) {
     if (!live || line === progressLine) return;
     // A line that wraps could not be cleared again.
-    progressLine = line?.slice(0, (process.stderr.columns || 80) - 1);
+    progressLine = line && cutToWidth(line, (process.stderr.columns || 80) - 1);
     process.stderr.write(CLEAR_LINE + (progressLine ?? ""));
   },
   ask: isatty(0) && isatty(2) ? ask : undefined,
