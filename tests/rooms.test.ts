@@ -49,6 +49,10 @@ test("only src/codegen uses ts-morph, and only src/cli writes to the terminal", 
   expect(outside("src/cli/", (text) => /\bconsole\.\w+\(|process\.std(out|err)\.write/.test(text))).toEqual([]);
 });
 
+test("no folder is made by Node's recursive mkdir, which can loop for ever", () => {
+  expect(product.filter(({ text }) => /mkdir(Sync)?\(.*recursive/.test(text)).map(({ file }) => file)).toEqual([]);
+});
+
 test("recipes and examples import only recipe-run and each other", () => {
   const foreign = sourcesIn("recipes", "examples").flatMap(({ file, text }) =>
     importsOf(text).filter((name) =>

@@ -1,8 +1,9 @@
-import { closeSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, openSync } from "node:fs";
 import { toSeconds } from "../../schemas/duration.ts";
 import { DEFAULT_GRACE_SECONDS } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import { STOPPED_EXIT_CODE, type StopRequest } from "../../schemas/run.ts";
+import { makeFolder } from "../../src/plan/make-folder.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
 import { logPath } from "../../src/runs/log-tail.ts";
 import { identify, thisProcess } from "../../src/runs/owner.ts";
@@ -22,7 +23,7 @@ export async function runAttempt(
   const { run, attempt, plan } = launch;
   // The logs folder tells other processes that the attempt has begun. Making it before looking for a
   // request means that they never take for cancelled an attempt that then runs.
-  mkdirSync(run.attemptPath(attempt, "logs"), { recursive: true });
+  makeFolder(run.attemptPath(attempt, "logs"));
   if (stopRequest()) return undefined;
 
   const { port, release } = await reservePort();

@@ -1,9 +1,10 @@
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { EnvironmentError } from "../../src/config/errors.ts";
 import { digest } from "../../src/plan/bundle-cache.ts";
+import { makeFolder } from "../../src/plan/make-folder.ts";
 import { cacheDir, packageDir } from "../../src/plan/places.ts";
 import { buildAtomically } from "../../src/runs/atomic-folder.ts";
 import { expandHome } from "../../src/runs/home.ts";
@@ -143,7 +144,7 @@ async function step(program: string, args: string[], dialog: Dialog): Promise<vo
 async function lockSetUp(dialog: Dialog): Promise<() => void> {
   const lock = `${environmentDir()}.lock`;
   const unlock = (): void => rmSync(lock, { recursive: true, force: true });
-  mkdirSync(cacheDir(), { recursive: true });
+  makeFolder(cacheDir());
   while (!buildAtomically(lock, (dir) => writeFileSync(join(dir, "owner.json"), JSON.stringify(thisProcess())))) {
     dialog.progress(`Waiting for another set-up to end. If there is none, remove ${lock}`);
     await sleep(1000);

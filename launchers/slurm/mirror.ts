@@ -1,6 +1,7 @@
-import { closeSync, constants, copyFileSync, mkdirSync, openSync, readdirSync, statSync, writeSync } from "node:fs";
+import { closeSync, constants, copyFileSync, openSync, readdirSync, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { type ExitRecord, exitRecordSchema, stopRequestSchema } from "../../schemas/run.ts";
+import { makeFolder } from "../../src/plan/make-folder.ts";
 import { buildAtomically } from "../../src/runs/atomic-folder.ts";
 import type { RunFolder } from "../../src/runs/folder.ts";
 import { unlessMissing } from "../../src/runs/local-host.ts";
@@ -51,7 +52,7 @@ export class Mirror {
 
 /** At an offset and not at the end, so that two processes may follow one run. */
 function writeAt(dir: string, name: string, offset: number, data: Buffer): void {
-  mkdirSync(dir, { recursive: true });
+  makeFolder(dir);
   const file = openSync(join(dir, name), constants.O_WRONLY | constants.O_CREAT);
   try {
     writeSync(file, data, 0, data.length, offset);

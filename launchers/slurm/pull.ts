@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import picomatch from "picomatch";
 import { extract } from "tar";
 import { UsageError } from "../../src/config/errors.ts";
+import { makeFolder } from "../../src/plan/make-folder.ts";
 import { type Checkpoint, listCheckpoints } from "../../src/runs/checkpoints.ts";
 import type { RunFolder } from "../../src/runs/folder.ts";
 import type { FileEntry, Host } from "../../src/runs/host.ts";
@@ -97,7 +98,7 @@ async function download(
       output: unpack,
     });
     for (const { path } of files) {
-      mkdirSync(dirname(run.path(path)), { recursive: true });
+      makeFolder(dirname(run.path(path)));
       renameSync(join(draft, path), run.path(path));
     }
   } finally {

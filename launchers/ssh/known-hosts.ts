@@ -1,7 +1,8 @@
 import { createHash, createHmac, randomBytes } from "node:crypto";
-import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { EnvironmentError } from "../../src/config/errors.ts";
+import { makeFolder } from "../../src/plan/make-folder.ts";
 import type { Dialog } from "../../src/runs/launcher.ts";
 import { shellQuote } from "../../src/runs/shell.ts";
 import type { HostConfig } from "./config.ts";
@@ -86,6 +87,6 @@ function remember(host: HostConfig, key: string): void {
   if (file === undefined) return;
   const name = host.isOn("hashknownhosts") ? hashed(nameOnFile(host), randomBytes(20)) : nameOnFile(host);
   const unterminated = existsSync(file) && /[^\n]$/.test(readFileSync(file, "utf8"));
-  mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  makeFolder(dirname(file), 0o700);
   appendFileSync(file, `${unterminated ? "\n" : ""}${name} ${key}\n`);
 }

@@ -1,11 +1,12 @@
 import { spawn } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, lstatSync, mkdirSync, rmSync } from "node:fs";
+import { existsSync, lstatSync, rmSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, EnvironmentError } from "../../src/config/errors.ts";
+import { makeFolder } from "../../src/plan/make-folder.ts";
 import type { Dialog } from "../../src/runs/launcher.ts";
 import { shellQuote } from "../../src/runs/shell.ts";
 import { type HostConfig, type Route, targetOf } from "./config.ts";
@@ -131,7 +132,7 @@ function loginSocket(route: Route): string {
 function socketDir(): string {
   const { uid } = userInfo();
   const dir = `/tmp/recipe-ssh-${uid}`;
-  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  makeFolder(dir, 0o700);
   const stats = lstatSync(dir);
   if (stats.uid === uid && !(stats.mode & 0o077)) return dir;
   throw new EnvironmentError(`${dir} must be a folder that only you can use`);

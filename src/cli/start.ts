@@ -1,9 +1,10 @@
 #!/usr/bin/env node
 // Runs the bundled command from V8's code cache, since compiling it takes as long as all the rest of `recipe plan`.
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, extname, join } from "node:path";
 import { Script } from "node:vm";
+import { makeFolder } from "../plan/make-folder.ts";
 import { cacheDir } from "../plan/places.ts";
 
 /** The digest of cli.cjs, set by the build. V8 itself compares only the length of the source. */
@@ -21,7 +22,7 @@ if (!cachedData || script.cachedDataRejected) process.on("exit", (code) => code 
 script.runInThisContext()(createRequire(bundle), bundle.href, (url: string) => import(url));
 
 function save(): void {
-  mkdirSync(dirname(cache), { recursive: true });
+  makeFolder(dirname(cache));
   writeFileSync(`${cache}.${process.pid}`, script.createCachedData());
   renameSync(`${cache}.${process.pid}`, cache);
 }

@@ -1,8 +1,9 @@
-import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { isRecipeError, UsageError } from "../config/errors.ts";
 import { offer } from "../config/suggest.ts";
 import type { Library } from "../plan/load.ts";
+import { makeFolder } from "../plan/make-folder.ts";
 import { goldenText, parseGolden, readGoldenText } from "./golden.ts";
 import { compareVariants, type Report } from "./report.ts";
 import { compileVariants, isCalled, NO_RECIPES, ownRecipes, type Variant } from "./variants.ts";
@@ -81,7 +82,7 @@ export function writeSnapshots({ project, stored, current }: Snapshots): Written
     else if (!stored.has(file) && existsSync(path)) {
       throw new UsageError(`${file} is not a golden plan, and is in the way of one. Move it.`);
     } else {
-      mkdirSync(dirname(path), { recursive: true });
+      makeFolder(dirname(path));
       writeFileSync(path, text);
       result.written.push(file);
       if (!variant.side) result.recordedBroken.push(variant);

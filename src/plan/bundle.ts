@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, extname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type BuildFailure, build, type Loader, type Message, type Plugin } from "esbuild";
@@ -7,6 +7,7 @@ import { EnvironmentError, messageOf, UsageError } from "../config/errors.ts";
 import { nearest } from "../config/suggest.ts";
 import { type Bundle, type BundleRequest, digest, MODULES_KEY, type Modules, recordFile } from "./bundle-cache.ts";
 import { excerpt, originName } from "./call-site.ts";
+import { makeFolder } from "./make-folder.ts";
 import { cacheDir, findProject, packageDir } from "./places.ts";
 
 type Results = Map<BundleRequest, Bundle | Error>;
@@ -99,7 +100,7 @@ function inputsOf(entry: string, graph: Record<string, { imports: { path: string
 
 function store(file: string, content: string): void {
   try {
-    mkdirSync(dirname(file), { recursive: true });
+    makeFolder(dirname(file));
     const unfinished = `${file}.${randomUUID()}`;
     writeFileSync(unfinished, content);
     renameSync(unfinished, file);

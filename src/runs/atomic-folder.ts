@@ -1,13 +1,13 @@
 import { randomBytes } from "node:crypto";
-import { accessSync, constants, existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { accessSync, constants, existsSync, renameSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { codeOf } from "../config/errors.ts";
+import { makeFolder } from "../plan/make-folder.ts";
 
 /** Fills a hidden folder and renames it to `dir`, which so appears whole. False if `dir` was taken. */
 export function buildAtomically(dir: string, fill: (draft: string) => void): boolean {
   const draft = join(dirname(dir), `.${basename(dir)}.${randomBytes(4).toString("hex")}`);
-  checkWritable(draft);
-  mkdirSync(draft, { recursive: true });
+  makeFolder(draft);
   try {
     fill(draft);
     renameSync(draft, dir);
@@ -19,7 +19,7 @@ export function buildAtomically(dir: string, fill: (draft: string) => void): boo
   }
 }
 
-/** Gives the nearest folder that exists. Node's recursive mkdir would report a read-only disk as a missing folder. */
+/** Throws unless `dir` can be written or made. Gives the nearest folder that exists. */
 export function checkWritable(dir: string): string {
   if (!existsSync(dir)) return checkWritable(dirname(dir));
   accessSync(dir, constants.W_OK);

@@ -13,6 +13,7 @@ import { dirname, join, resolve } from "node:path";
 import type { Plan } from "../../schemas/plan.ts";
 import { RUN_FORMAT } from "../../schemas/run.ts";
 import { codeOf, UsageError } from "../config/errors.ts";
+import { makeFolder } from "../plan/make-folder.ts";
 import { configYaml, planText } from "../plan/plan-file.ts";
 import { buildAtomically, checkWritable } from "./atomic-folder.ts";
 import { CALLBACKS_FILE } from "./callback-code.ts";
@@ -73,7 +74,7 @@ export function createRuns(
   { snapshot, callbackCode, runDir }: NewRuns,
 ): void {
   checkWritable(runDir ?? workspace.runsDir);
-  if (runDir === undefined && mkdirSync(workspace.runsDir, { recursive: true }) !== undefined) {
+  if (runDir === undefined && makeFolder(workspace.runsDir) !== undefined) {
     writeFileSync(join(workspace.runsDir, ".gitignore"), "*\n");
   }
   if (callbackCode) trustCode(callbackCode);
@@ -122,7 +123,7 @@ function fillEmptyFolder(dir: string, fill: (dir: string) => void): boolean {
 
 function rememberElsewhere(workspace: Workspace, run: RunFolder): void {
   const link = join(elsewhereDir(workspace), run.id);
-  mkdirSync(dirname(link), { recursive: true });
+  makeFolder(dirname(link));
   symlinkSync(run.dir, link);
 }
 

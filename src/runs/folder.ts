@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import type { Plan } from "../../schemas/plan.ts";
@@ -17,6 +17,7 @@ import {
   stopRequestSchema,
 } from "../../schemas/run.ts";
 import { codeOf, UsageError } from "../config/errors.ts";
+import { makeFolder } from "../plan/make-folder.ts";
 import { planText, readPlan } from "../plan/plan-file.ts";
 import { buildAtomically } from "./atomic-folder.ts";
 import { thisProcess } from "./owner.ts";
@@ -157,7 +158,7 @@ export class RunFolder {
 }
 
 export function writeAttempt(dir: string, plan: string): void {
-  mkdirSync(dir, { recursive: true });
+  makeFolder(dir);
   writeFileSync(join(dir, "plan.json"), plan);
   writeFileSync(join(dir, "owner.json"), recordText(thisProcess()));
 }

@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { digest } from "../plan/bundle-cache.ts";
+import { makeFolder } from "../plan/make-folder.ts";
 import { cacheDir } from "../plan/places.ts";
 
 /**
@@ -8,7 +9,7 @@ import { cacheDir } from "../plan/places.ts";
  * Trust follows the content: it holds for a moved folder, and ends if the code is changed.
  */
 export function trustCode(code: Buffer | string): void {
-  mkdirSync(dirname(marker(code)), { recursive: true });
+  makeFolder(dirname(marker(code)));
   writeFileSync(marker(code), "");
 }
 

@@ -1,9 +1,10 @@
-import { createWriteStream, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
+import { createWriteStream, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
 import { devNull, hostname, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { messageOf } from "../../../src/config/errors.ts";
+import { makeFolder } from "../../../src/plan/make-folder.ts";
 import type { Output } from "../workers.ts";
 import type { Job, Streams, Terminal } from "./job.ts";
 
@@ -22,7 +23,7 @@ export class Logs {
   ) {
     const { dir, redirects, tee } = job.logs;
     const named = dir && dir !== devNull ? resolve(dir) : undefined;
-    if (named) mkdirSync(named, { recursive: true });
+    if (named) makeFolder(named);
     this.dir = mkdtempSync(join(named ?? tmpdir(), `${named ? "" : "recipe-exec-"}${job.id.replaceAll("/", "_")}_`));
     this.#scratch = dir === devNull || (!named && !redirects && !tee);
     if (!named && !this.#scratch) terminal.notice(`The logs are in ${this.dir}`);
@@ -76,7 +77,7 @@ export class Logs {
 
   #file(attempt: number, localRank: number, name: string): string {
     const dir = join(this.dir, `attempt_${attempt}`, String(localRank));
-    mkdirSync(dir, { recursive: true });
+    makeFolder(dir);
     return join(dir, name);
   }
 }

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import type { Command } from "commander";
 import { execa } from "execa";
@@ -9,6 +9,7 @@ import { isBindings } from "../../codegen/bind/header.ts";
 import type { Answer } from "../../codegen/bind/signature.ts";
 import { EnvironmentError, isRecipeError, RecipeError, UsageError } from "../../config/errors.ts";
 import { stringifyJson } from "../../config/json.ts";
+import { makeFolder } from "../../plan/make-folder.ts";
 import { projectFiles } from "../../runs/code/project-files.ts";
 import { replaceFile } from "../../runs/records.ts";
 import { openWorkspace, type Workspace } from "../../runs/settings.ts";
@@ -52,7 +53,7 @@ async function bind(targets: string[], { to, check = false, json }: Options): Pr
   }
   const stale = bindings.filter(({ changes }) => changes.length > 0);
   for (const { file, text } of check ? [] : stale) {
-    mkdirSync(dirname(file), { recursive: true });
+    makeFolder(dirname(file));
     replaceFile(file, text);
   }
   if (check && stale.length > 0) process.exitCode = 1;

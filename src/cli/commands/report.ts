@@ -1,10 +1,11 @@
-import { mkdirSync, statSync, writeFileSync } from "node:fs";
+import { statSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
 import type { Status } from "../../../schemas/run.ts";
 import { isRecipeError, UsageError } from "../../config/errors.ts";
 import { stringifyJson } from "../../config/json.ts";
 import { launcherOf, type Session } from "../../launchers.ts";
+import { makeFolder } from "../../plan/make-folder.ts";
 import { findRuns } from "../../runs/find.ts";
 import type { RunFolder } from "../../runs/folder.ts";
 import { isLive, statusOf } from "../../runs/follow.ts";
@@ -33,7 +34,7 @@ export function define(command: Command): void {
         ({ run: a }, { run: b }) => a.record.created - b.record.created || a.id.localeCompare(b.id, "en", NUMERIC),
       );
       const page = (await import("../report/page.ts")).reportPage(reported);
-      mkdirSync(dirname(file), { recursive: true });
+      makeFolder(dirname(file));
       writeFileSync(file, page);
       print(flags.json ? stringifyJson({ file: resolve(file), runs: reported.map(({ run }) => run.id) }, 2) : file);
     });

@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
-import { lstatSync, mkdirSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { lstatSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import type { Plan } from "../../../schemas/plan.ts";
 import { isRecipeError, UsageError } from "../../config/errors.ts";
 import { canonicalJson } from "../../config/json.ts";
 import { compile } from "../../plan/compile.ts";
 import { type Library, loadRecipe, sourceOf } from "../../plan/load.ts";
+import { makeFolder } from "../../plan/make-folder.ts";
 import type { Source } from "../../plan/recipe.ts";
 import type { Recipe } from "../../plan/types.ts";
 import { TypeChecker } from "../type-checker.ts";
@@ -30,7 +31,7 @@ export async function eject(
   const base = sourceOf(recipe) as Source;
   refuseOverwriting(to, base, force);
 
-  const madeFolder = mkdirSync(dirname(to), { recursive: true });
+  const madeFolder = makeFolder(dirname(to));
   // Beside the real file, so that its import means the same. Names that start with a dot are not listed as recipes.
   const trial = join(realpathSync(dirname(to)), `.${randomUUID()}.${basename(to)}`);
   try {

@@ -1,7 +1,8 @@
-import { existsSync, lstatSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { UsageError } from "../../config/errors.ts";
 import { listRecipes } from "../../plan/find.ts";
+import { makeFolder } from "../../plan/make-folder.ts";
 import { typeOptions } from "../type-options.ts";
 import { type HydraApp, hydraRecipeFile } from "./hydra.ts";
 import { SETTINGS, STARTER } from "./starter.ts";
@@ -29,7 +30,7 @@ export function initProject(dir: string, app?: HydraApp): Initialized {
   const fresh = wanted.filter(([name]) => !kept.includes(name));
   const local = { [LOCAL_TYPES]: json({ compilerOptions: typeOptions() }), ".recipe/.gitignore": "*\n" };
   for (const [name, text] of [...fresh, ...Object.entries(local)]) {
-    mkdirSync(dirname(join(dir, name)), { recursive: true });
+    makeFolder(dirname(join(dir, name)));
     writeFileSync(join(dir, name), text);
   }
   return { written: [...fresh.map(([name]) => name), LOCAL_TYPES], kept, next };

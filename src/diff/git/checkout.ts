@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
+import { makeFolder } from "../../plan/make-folder.ts";
 import { entriesOf, isSource, readBlobs } from "./blobs.ts";
 import type { Revision } from "./ref.ts";
 import { commitOf, gitRecords } from "./run.ts";
@@ -40,7 +41,7 @@ async function layOut({ repository, commit }: Revision, moved: Mapping, notice: 
     ".",
     ...parents.flatMap((path) => [path, ...foldersAbove(path)]).filter((path) => opened.has(path)),
   ]);
-  for (const folder of folders) mkdirSync(moved(here(folder)), { recursive: true });
+  for (const folder of folders) makeFolder(moved(here(folder)));
 
   const links = new Map<string, string>();
   for (const entry of entries) {

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
-import { chmodSync, copyFileSync, existsSync, linkSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { chmodSync, copyFileSync, existsSync, linkSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { makeFolder } from "../../plan/make-folder.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** One tar file for each content. Runs hold hard links to them, so a run folder is whole wherever it is moved. */
@@ -17,7 +18,7 @@ export function storeSnapshot(runsDir: string, snapshot: Snapshot): string {
 /** Puts a snapshot at `to`, whole or not at all. */
 export function placeSnapshot(from: string, to: string): void {
   const draft = `${to}.${randomBytes(4).toString("hex")}`;
-  mkdirSync(dirname(to), { recursive: true });
+  makeFolder(dirname(to));
   try {
     linkOrCopy(from, draft);
     chmodSync(draft, 0o444);
