@@ -1,7 +1,11 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
-const shared = { globalSetup: "tests/support/cache.ts", hookTimeout: 300_000 };
+const shared = {
+  globalSetup: "tests/support/cache.ts",
+  setupFiles: "tests/support/each-file.ts",
+  hookTimeout: 300_000,
+};
 
 export default defineConfig({
   resolve: { alias: { "recipe-run": fileURLToPath(new URL("src/index.ts", import.meta.url)) } },
@@ -16,6 +20,8 @@ export default defineConfig({
           include: ["tests/**/*.test.ts"],
           exclude: ["**/*.slow.test.ts"],
           testTimeout: 60_000,
+          // Loading the source afresh for each file would take a third of the time.
+          isolate: false,
         },
       },
       // Tests that need Python, a cluster or a browser.

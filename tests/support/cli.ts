@@ -3,7 +3,6 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
-import { afterAll } from "vitest";
 import { devPython } from "../../scripts/dev-python.mjs";
 import { root } from "../../scripts/shell.mjs";
 
@@ -11,9 +10,10 @@ export { devPython, root };
 export const bin = join(root, "dist/recipe.js");
 
 const made = [];
-afterAll(() => {
+
+export function removeFolders() {
   for (const dir of made.splice(0)) rmSync(dir, { recursive: true, force: true });
-});
+}
 
 export function writeFiles(dir, files) {
   for (const [name, content] of Object.entries(files)) {
