@@ -4,7 +4,10 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
 import { directives } from "../../../launchers/slurm/options.ts";
-import { root, until } from "../../support/cli.ts";
+import { Site } from "../../../launchers/slurm/site.ts";
+import { uploadCode } from "../../../launchers/slurm/upload.ts";
+import { clusterSchema } from "../../../schemas/cluster.ts";
+import { folder, root, until } from "../../support/cli.ts";
 import { clusterHome, clusterPackage, clusterPython, useCluster, withNode } from "../../support/cluster.ts";
 import { flakyLink } from "../../support/flaky-link.ts";
 import { project, readJson, slowly, succeeds } from "./project.ts";
@@ -102,6 +105,43 @@ describe("a submission", () => {
     await Promise.all([first, second, third].map((run) => run.left()));
     expect([first, second, third].map((run) => seen(run).version)).toEqual(["first", "first", "edited"]);
     expect(seen(first).cwd).not.toBe(seen(second).cwd);
+  });
+
+  test.concurrent("resumes on today's code if asked, and clean keeps every snapshot that a run names", async () => {
+    const lab = project(cluster, { dir: "~/tidy" });
+    const source = readFileSync(join(lab.dir, "job.py"), "utf8");
+    const edit = (version) => writeFileSync(join(lab.dir, "job.py"), source.replace("first", version));
+    const snapshots = () => readdirSync(cluster.outside(`${clusterHome}/tidy/code`)).sort();
+    await lab.run("job", ["exit_at=1", "exit_attempts=1"]);
+    const [kept] = lab.runs();
+    edit("mended");
+    await succeeds(lab.cli(["resume", kept.id, "--current-code"]));
+    expect([seen(kept).version, readJson(kept.remote("attempts/1/seen-0.json")).version]).toEqual(["first", "mended"]);
+    const named = snapshots();
+    expect(named).toHaveLength(2);
+
+    edit("abandoned");
+    await succeeds(lab.run("job"));
+    await succeeds(lab.cli(["clean", lab.runs()[1].id, "--yes"]));
+    expect(snapshots()).toHaveLength(3);
+    await cluster.asUser("touch -d '2 hours ago' tidy/code/*");
+    await succeeds(lab.cli(["clean", "--on", "lab", "--yes"]));
+    expect(snapshots()).toEqual(named);
+    expect(await kept.status()).toMatchObject({ state: "succeeded" });
+  });
+
+  test.concurrent("shows the progress of its upload", async () => {
+    const lines = [];
+    const dialog = { notice: (line) => lines.push(line), progress: (line) => lines.push(line) };
+    const site = new Site("lab", clusterSchema.parse(cluster.settings({ dir: "~/progress" })), dialog);
+    const file = join(folder({ "code.tar": Buffer.alloc(2 << 20) }), "code.tar");
+    await uploadCode(site, new Map([["c0de", file]])).finally(() => site.connection.close());
+    expect(lines).toEqual([
+      "Sending the code to lab: 0 B of 2 MiB",
+      "Sending the code to lab: 1 MiB of 2 MiB",
+      undefined,
+      "Sent the code to lab (2 MiB).",
+    ]);
   });
 
   test.concurrent.each(["ssh2", "openssh"])("over %s never uses an upload that was cut", async (transport) => {

@@ -247,6 +247,12 @@ test("auto logs in with a certificate", async () => {
   expect(await open("auto", { config: cluster.configWith({ IdentityFile }) }).whoami()).toBe("tester");
 });
 
+test("auto logs in through the config's ProxyCommand", async () => {
+  const config = cluster.configWith({ HostName: "login", Port: 22 });
+  appendFileSync(config, `  ProxyCommand ssh -F ${shellQuote(cluster.sshConfig)} -W %h:%p cluster\n`);
+  expect(await open("auto", { config }).whoami()).toBe("tester");
+});
+
 test("the config's own ControlMaster is started and then reused", async () => {
   const config = cluster.configWith({ ControlMaster: "auto", ControlPath: join(folder(), "%r"), ControlPersist: 60 });
   onTestFinished(() => execa("ssh", ["-F", config, "-O", "exit", "cluster"]));
