@@ -88,8 +88,9 @@ def test_a_folder_that_would_compute_something_else_is_refused(run, tmp_path, ch
     pretrained(tmp_path / "base", "tiny_llama", **changes)
     files = json.loads((tmp_path / "base/model.safetensors.index.json").read_text())["weight_map"]
     (tmp_path / "base" / files["lm_head.weight"]).unlink()
-    error = run(f"checkpoint.load_from={tmp_path}/base").attempt(ends=(1,)).messages("error")
-    assert message in error
+    refused = run(f"checkpoint.load_from={tmp_path}/base").attempt(ends=(1,))
+    assert message in refused.messages("error")
+    assert ("Tokenizing" in refused.messages("notice")) == (changes == {})
 
 
 def test_load_from_takes_the_weights_of_a_run_or_a_checkpoint_and_starts_at_step_0(run):

@@ -1,6 +1,7 @@
 """Model folders of Transformers' Llama and Qwen2."""
 
 import json
+import shutil
 from pathlib import Path
 
 from torch import Tensor
@@ -26,10 +27,9 @@ _DEFAULTS = {"rope_theta": 10_000.0, "rms_norm_eps": 1e-6, "tie_word_embeddings"
 _FIXED = {"hidden_act": "silu", "attention_bias": False, "mlp_bias": False, "use_sliding_window": False}
 
 
-def load(folder: Path, parameters: dict[str, Tensor], model: Section) -> None:
+def load(folder: Path, parameters: dict[str, Tensor]) -> None:
     from safetensors import SafetensorError, safe_open
 
-    require_same_model(_read_model(folder / "config.json"), model, folder)
     missing = {_stored_name(name): parameter for name, parameter in parameters.items()}
     for path in sorted(folder.glob("model*.safetensors")):
         try:
@@ -68,6 +68,8 @@ def save(folder: Path, weights: dict[str, Tensor], model: Section, end_token: in
     except SafetensorError as error:
         raise OSError(f"cannot write the weights: {error}") from error
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+    # safetensors makes a file that only its owner can read, whatever the umask.
+    shutil.copymode(folder / "config.json", folder / "model.safetensors")
 
 
 def require_same_model(found: Section, wanted: Section, source: Path) -> None:
@@ -78,7 +80,7 @@ def require_same_model(found: Section, wanted: Section, source: Path) -> None:
         raise UserError(f"{source} holds another model than the recipe's. To match it, set {overrides}")
 
 
-def _read_model(path: Path) -> Section:
+def read_model(path: Path) -> Section:
     try:
         config = _DEFAULTS | json.loads(path.read_bytes())
     except (OSError, ValueError) as error:

@@ -12,7 +12,7 @@ from recipe_worker.train.config import Section
 from recipe_worker.train.parallel.ranks import Ranks
 from recipe_worker.train.progress import Progress
 from recipe_worker.train.trainer import Trainer
-from recipe_worker.train.weights import set_first_weights
+from recipe_worker.train.weights import check_first_weights, set_first_weights
 
 
 def run_attempt(config: Section, reporter: Reporter) -> None:
@@ -21,6 +21,8 @@ def run_attempt(config: Section, reporter: Reporter) -> None:
         raise UserError("the trainer runs only a compiled plan: start it with `recipe run`")
     derived = job.plan["derived"]
     ranks = Ranks(config, derived["mesh"])
+    if job.attempt == 0:
+        ranks.on_first(lambda: check_first_weights(config))
     data = instantiate(config["data"])
     keys, batch = config["trainer"], config["data"]["global_batch_size"]
     train_samples, validation_samples = keys["max_iter"] * batch, keys["limit_val_batches"] * batch

@@ -1,7 +1,8 @@
 """The weights that a new run starts from: drawn from its seed, or those that `checkpoint.load_from` names."""
 
+import contextlib
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -9,13 +10,20 @@ from torch import Tensor
 
 from recipe_worker.errors import UserError
 from recipe_worker.train import huggingface
-from recipe_worker.train.checkpoints.folder import find_checkpoint
+from recipe_worker.train.checkpoints.folder import Checkpoint, find_checkpoint
 from recipe_worker.train.checkpoints.storage import read_tensors
 from recipe_worker.train.config import Section
 from recipe_worker.train.shards import assign
 from recipe_worker.train.trainer import Trainer
 
 _FREE_TO_CHANGE = ("rotary_base", "norm_epsilon", "moe_router_topk")
+
+
+def check_first_weights(config: Section) -> None:
+    """Comes before the data is tokenized, which may take hours."""
+    if config["checkpoint"]["load_from"] is not None:
+        with _source(config) as source:
+            _matching_checkpoint(source, config["model"], lambda _: None)
 
 
 def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
@@ -26,25 +34,37 @@ def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
                 parameter, _draw(name, parameter.shape, config["trainer"]["seed"], config["model"]["init_method_std"])
             )
         return
-    source = Path(config["checkpoint"]["load_from"]).expanduser()
-    try:
-        if (source / "config.json").exists():
-            huggingface.load(source, trainer.parameters, config["model"])
+    with _source(config) as source:
+        if checkpoint := trainer.ranks.on_first(lambda: _matching_checkpoint(source, config["model"], notice)):
+            read_tensors(checkpoint.path, trainer.weights())
+            changes = _changed_settings(checkpoint.metadata, config)
+        else:
+            huggingface.load(source, trainer.parameters)
             # A copy of the folder's tokenizer may have any name, but bytes is surely another.
             differs = config["data"]["tokenizer"] == "bytes" and (source / "tokenizer.json").exists()
             changes = [f"data.tokenizer={source}"] if differs else []
-        else:
-            checkpoint = trainer.ranks.on_first(lambda: find_checkpoint(source, notice))
-            source = checkpoint.path
-            saved = {key: value for key, value in checkpoint.metadata["model"].items() if key not in _FREE_TO_CHANGE}
-            huggingface.require_same_model(saved, config["model"], source)
-            read_tensors(source, trainer.weights())
-            changes = _changed_settings(checkpoint.metadata, config)
-    except UserError as error:
-        raise UserError(f"checkpoint.load_from: {error}") from error
-    notice(f"starting from the weights of {source}")
+    notice(f"starting from the weights of {checkpoint.path if checkpoint else source}")
     if changes:
         notice(f"those weights were trained with other settings than this run's: {' '.join(changes)}")
+
+
+@contextlib.contextmanager
+def _source(config: Section) -> Iterator[Path]:
+    try:
+        yield Path(config["checkpoint"]["load_from"]).expanduser()
+    except UserError as error:
+        raise UserError(f"checkpoint.load_from: {error}") from error
+
+
+def _matching_checkpoint(source: Path, model: Section, notice: Callable[[str], None]) -> Checkpoint | None:
+    """None for a Hugging Face folder. Either is refused if it holds another model."""
+    if (source / "config.json").exists():
+        huggingface.require_same_model(huggingface.read_model(source / "config.json"), model, source)
+        return None
+    checkpoint = find_checkpoint(source, notice)
+    saved = {key: value for key, value in checkpoint.metadata["model"].items() if key not in _FREE_TO_CHANGE}
+    huggingface.require_same_model(saved, model, checkpoint.path)
+    return checkpoint
 
 
 def _changed_settings(metadata: Section, config: Section) -> list[str]:
