@@ -9,6 +9,8 @@ import numpy as np
 from recipe_worker import UserError
 
 COMMON_END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>")
+# What Transformers reads beside a tokenizer's own file.
+COMPANIONS = ("tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Tokenizer:
     vocab_size: int
     end_of_document: int | None
     encode: Callable[[list[str]], Sequence[Sequence[int] | np.ndarray]]
+    file: Path | None = None
 
 
 def load_tokenizer(name: str) -> Tokenizer:
@@ -44,7 +47,8 @@ def _sentencepiece(name: str, file: Path) -> Tokenizer:
 
     digest = hashlib.sha256(file.read_bytes()).hexdigest()
     model = SentencePieceProcessor(model_file=str(file))
-    return Tokenizer(name, digest, model.vocab_size(), model.eos_id() if model.eos_id() >= 0 else None, model.encode)
+    end = model.eos_id() if model.eos_id() >= 0 else None
+    return Tokenizer(name, digest, model.vocab_size(), end, model.encode, file)
 
 
 def _hugging_face(name: str, file: Path) -> Tokenizer:
@@ -63,6 +67,7 @@ def _hugging_face(name: str, file: Path) -> Tokenizer:
         max(vocabulary.values()) + 1,
         next((vocabulary[token] for token in candidates if token in vocabulary), None),
         lambda texts: [encoding.ids for encoding in model.encode_batch_fast(texts, add_special_tokens=False)],
+        file,
     )
 
 
@@ -74,4 +79,4 @@ def _declared_end_token(config: Path) -> str | None:
 def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
-    return Path(snapshot_download(name, allow_patterns=["tokenizer.json", "tokenizer_config.json"]))
+    return Path(snapshot_download(name, allow_patterns=["tokenizer.json", *COMPANIONS]))

@@ -4,9 +4,10 @@ import json
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from recipe_worker.data.tokenizer import load_tokenizer
+from recipe_worker.data.tokenizer import COMPANIONS, load_tokenizer
 from recipe_worker.errors import UserError
 from recipe_worker.train import huggingface
 from recipe_worker.train.checkpoints.folder import find_checkpoint
@@ -29,25 +30,26 @@ def export(source: Path, target: Path) -> Section:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}-") as scratch:
         draft = Path(scratch) / "model"
         draft.mkdir()
-        tokenizer = checkpoint.metadata["tokenizer"]
-        copied = _copy_tokenizer(tokenizer, draft)
-        if not copied:
-            notices.append(f"the folder has no tokenizer, since data.tokenizer={tokenizer} is not a file here")
-        end_token = load_tokenizer(tokenizer).end_of_document if copied or tokenizer == "bytes" else None
+        end_token = _copy_tokenizer(checkpoint.metadata["tokenizer"], draft, notices.append)
         huggingface.save(draft, weights, model, end_token)
         draft.rename(target)
     return {"checkpoint": str(checkpoint.path), "step": checkpoint.step, "to": str(target), "notices": notices}
 
 
-def _copy_tokenizer(name: str, target: Path) -> bool:
-    path = Path(name).expanduser()
-    path = path / "tokenizer.json" if path.is_dir() else path
-    if not path.is_file():
-        return False
-    shutil.copyfile(path, target / f"tokenizer{path.suffix}")
-    if (settings := path.with_name("tokenizer_config.json")).is_file():
-        shutil.copyfile(settings, target / settings.name)
-    return True
+def _copy_tokenizer(name: str, target: Path, notice: Callable[[str], None]) -> int | None:
+    """Gives the token that ended each training document."""
+    try:
+        tokenizer = load_tokenizer(name)
+    except UserError as error:
+        notice(f"the folder has no tokenizer. {str(error).splitlines()[0]}")
+        return None
+    if tokenizer.file is None:
+        notice("the folder has no tokenizer, since the run read bytes")
+    else:
+        shutil.copyfile(tokenizer.file, target / f"tokenizer{tokenizer.file.suffix}")
+        for companion in filter(Path.is_file, map(tokenizer.file.with_name, COMPANIONS)):
+            shutil.copyfile(companion, target / companion.name)
+    return tokenizer.end_of_document
 
 
 if __name__ == "__main__":
