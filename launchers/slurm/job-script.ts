@@ -74,7 +74,7 @@ function startWorkers({ srun, container, python }: Resources, cluster: Cluster):
     pyxis,
     [`bash -c "$(declare -f run_task start finish set_environment)"'; run_task "$@"' task`],
     apptainer,
-    [shellPath(python), "-u -m recipe_worker"],
+    [shellPath(python), '-u "$RECIPE_PACKAGE_DIR/worker/recipe_worker/__main__.py"'],
   ];
   return [lines.flatMap((words) => (words ? [words.join(" ")] : [])).join(" \\\n    ")];
 }

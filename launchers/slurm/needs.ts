@@ -31,8 +31,8 @@ export function expectedEnvironment(plan: Plan, found: Record<string, string>, u
 export interface RequiredFiles {
   /** To be looked for on the cluster. */
   paths: string[];
-  /** About relative paths that the job's working folder will lack. */
-  problems: string[];
+  /** Relative paths that the job's working folder will lack. */
+  lacking: { path: string; problem: string }[];
 }
 
 /** Sorts out `launcher.requires.files` and the task's script. Paths with late values that `env` cannot fill are left out. */
@@ -46,7 +46,7 @@ export function requiredFiles(
     ...launcher.requires.files,
     ...(task && "script" in task && task.script ? [task.script] : []),
   ]);
-  const required: RequiredFiles = { paths: [], problems: [] };
+  const required: RequiredFiles = { paths: [], lacking: [] };
   const shipped = packageDir();
   for (const text of new Set(written)) {
     const reads = variablesOf([{ config: { text } } as unknown as Plan]);
@@ -63,11 +63,10 @@ export function requiredFiles(
       !snapshot.some((file) => `${file}/`.startsWith(`${path}/`) || path.startsWith(`${file}/`))
     ) {
       const here = existsSync(join(launches[0]?.run.record.project ?? "", path));
-      required.problems.push(
-        here
-          ? `${path} is not in the code snapshot, so the job would not find it. Add it to code.include in recipe.yaml, or copy it to the cluster and add it to the cluster's links.`
-          : `${path} does not exist, neither in the project nor among the cluster's links.`,
-      );
+      const problem = here
+        ? `${path} is not in the code snapshot, so the job would not find it. Add it to code.include in recipe.yaml, or copy it to the cluster and add it to the cluster's links.`
+        : `${path} does not exist, neither in the project nor among the cluster's links.`;
+      required.lacking.push({ path, problem });
     }
   }
   return required;

@@ -5,6 +5,7 @@ import { checkLateValues, secretsOf } from "../../src/plan/late.ts";
 import { expandHome } from "../../src/runs/home.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { trainerOf } from "../../src/runs/training-plan.ts";
+import { adviceOnMissing } from "../../src/training/requirements.ts";
 import { jobScript } from "./job-script.ts";
 import { arraySize, jobCountProblem, requestProblems } from "./limits.ts";
 import { expectedEnvironment, requiredFiles, variablesOf } from "./needs.ts";
@@ -47,17 +48,21 @@ export async function preflight(site: Site, launches: readonly Launch[], options
   const problems = findings.filter(({ ok }) => !ok);
 
   if (!found.setupFailure) {
-    // Paths that depend on the cluster's environment can be looked for only now.
-    const all = requiredFiles(launches, cluster, options.code?.files, found.variables);
-    const paths = all.paths.filter((path) => !files.paths.includes(path));
-    const later =
-      paths.length > 0 ? await survey(site, { paths, pythons: [], variables: [], requests: [] }) : undefined;
-    const missing = all.paths.filter((path) => found.missingPaths.has(path) || later?.missingPaths.has(path));
-    const absent = missing.map((path) => `${path} does not exist on ${site.name}`);
     const contained = resources.some(({ container }) => container);
-    if (contained) for (const text of absent) site.dialog.notice(`${text}, unless the container has it.`);
-    const messages = [...all.problems, ...(contained ? [] : absent.map((text) => `${text}, and the run needs it.`))];
-    problems.push(...messages.map((message) => ({ name: "files", ok: false, message })));
+    const all = requiredFiles(launches, cluster, options.code?.files, found.variables);
+    const absent = await missingPaths(site, all.paths, files.paths, found);
+    if (contained) {
+      for (const path of absent)
+        site.dialog.notice(`${path} does not exist on ${site.name}, unless the container has it.`);
+    }
+    const needed = (path: string) => ({
+      path,
+      problem: `${path} does not exist on ${site.name}, and the run needs it.`,
+    });
+    for (const { path, problem } of [...all.lacking, ...(contained ? [] : absent.map(needed))]) {
+      const advice = plans.flatMap((plan) => adviceOnMissing(plan, path));
+      problems.push(...[problem, ...new Set(advice)].map((message) => ({ name: "files", ok: false, message })));
+    }
 
     const tooMany = jobCountProblem(launches.length, found);
     if (tooMany) problems.push({ name: "jobs", ok: false, message: tooMany });
@@ -81,6 +86,14 @@ export async function examine(site: Site): Promise<Finding[]> {
     ...findingsOf(site, resources, found, false),
     ...(tooMany ? [{ name: "jobs", ok: false, message: tooMany }] : []),
   ];
+}
+
+/** Paths that depend on the cluster's environment were not among those `asked` about, and cost another command. */
+async function missingPaths(site: Site, paths: string[], asked: readonly string[], found: Survey): Promise<string[]> {
+  const unasked = paths.filter((path) => !asked.includes(path));
+  const later =
+    unasked.length > 0 ? await survey(site, { paths: unasked, pythons: [], variables: [], requests: [] }) : undefined;
+  return paths.filter((path) => found.missingPaths.has(path) || later?.missingPaths.has(path));
 }
 
 function checkWithoutCluster(

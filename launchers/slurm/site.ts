@@ -49,7 +49,8 @@ const quietly = (lines: readonly string[]): string => `{ :\n${lines.join("\n")}\
 /** The cluster's `setup` lines. `onFailure` runs if one fails, but not for a failure within a file that one sources. */
 export function setupLines({ setup }: Cluster, onFailure: string): string[] {
   if (setup.length === 0) return [];
-  const trap = `trap '((\${#BASH_SOURCE[@]} > recipe_depth)) || ${onFailure}' ERR`;
+  // In bash 4, `((` and `[[` would overwrite $BASH_COMMAND.
+  const trap = `trap '[ \${#BASH_SOURCE[@]} -gt $recipe_depth ] || ${onFailure}' ERR`;
   return [`recipe_depth=\${#BASH_SOURCE[@]}`, trap, ...setup, "trap - ERR"];
 }
 

@@ -51,6 +51,7 @@ export interface Survey {
 }
 
 const PYTHON_PROBE = `import sys
+sys.path = [folder for folder in sys.path if folder]
 print("%d.%d.%d" % sys.version_info[:3])
 try:
     from importlib.metadata import version

@@ -91,7 +91,7 @@ describe("a container gets the run's folders and the links' targets", () => {
       "  start srun --ntasks=1 --kill-on-bad-exit=1 --wait=0 --export=ALL \\
           --container-image='nvcr.io#nvidia/pytorch:25.01-py3' --container-mounts=/scratch/me/recipe:/scratch/me/recipe,"$HOME"/'my data':"$HOME"/'my data',/a:/b:ro,/c:/c --container-workdir="$RECIPE_PROJECT_DIR" \\
           bash -c "$(declare -f run_task start finish set_environment)"'; run_task "$@"' task \\
-          python3 -u -m recipe_worker"
+          python3 -u "$RECIPE_PACKAGE_DIR/worker/recipe_worker/__main__.py""
     `);
   });
 
@@ -100,7 +100,7 @@ describe("a container gets the run's folders and the links' targets", () => {
       "  start srun --ntasks=1 --kill-on-bad-exit=1 --wait=0 --export=ALL \\
           bash -c "$(declare -f run_task start finish set_environment)"'; run_task "$@"' task \\
           apptainer exec \${CUDA_VISIBLE_DEVICES:+--nv} --pwd "$RECIPE_PROJECT_DIR" --bind /scratch/me/recipe:/scratch/me/recipe --bind "$HOME"/'my data':"$HOME"/'my data' --bind /a:/b:ro --bind /c:/c ~/torch.sif \\
-          python3 -u -m recipe_worker"
+          python3 -u "$RECIPE_PACKAGE_DIR/worker/recipe_worker/__main__.py""
     `);
   });
 });

@@ -82,6 +82,10 @@ describe("a submission", () => {
     expect(existsSync(run.remote("slurm.log"))).toBe(true);
   });
 
+  test.concurrent("starts the worker beside a project's own signal.py", async () => {
+    await succeeds(project(cluster, {}, { "signal.py": "raise SystemExit(9)" }).run("shell"));
+  });
+
   test.concurrent("quotes any directive so that Slurm reads it back", async () => {
     const unit = fc.constantFrom(..." '\"$;`%#\\=,-~é\ta");
     const comments = fc.sample(fc.string({ unit, minLength: 1 }), { seed: 5, numRuns: 60 });
@@ -250,6 +254,10 @@ describe("the pre-flight", () => {
     expect(said).toMatch(
       /^3 .*has no PyTorch.*\nruns\/ignored.txt is not in the code snapshot.*\n\/no\/corpus.txt does not/,
     );
+  });
+
+  test.concurrent("gives the way out for a folder in data.paths", async () => {
+    expect(await refusal({}, "tiny_llama", ["data.paths=[/usr/share]"])).toMatch(/^3 [\s\S]*If it is a folder/);
   });
 
   test.concurrent("runs alone as recipe doctor, after the setup lines", async () => {
