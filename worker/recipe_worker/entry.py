@@ -12,7 +12,7 @@ from types import TracebackType
 from recipe_worker import late, reporter
 from recipe_worker.errors import UserError
 from recipe_worker.job import Job, current_job
-from recipe_worker.stopping import STOPPED_EXIT_CODE
+from recipe_worker.stopping import STOPPED_EXIT_CODE, note_own_handler
 from recipe_worker.tasks import run_task
 from recipe_worker.tasks.arguments import as_word
 
@@ -43,6 +43,7 @@ def main(arguments: list[str]) -> int:
                 raise UserError(str(exit.code)) from None
             if exit.code:
                 raise
+        note_own_handler(attempt_dir)
         # A child that the program forked may come back this way too.
         return STOPPED_EXIT_CODE if os.getpid() == pid and reporter.finish(job) else 0
     except Exception as error:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -48,6 +49,13 @@ def agreed() -> str | None:
     number = torch.tensor(int(_received or 0), device="cpu" if on_cpu else "cuda")
     dist.all_reduce(number, op=dist.ReduceOp.MAX)
     return signal.Signals(int(number)).name if number else None
+
+
+def note_own_handler(attempt_dir: Path) -> None:
+    """Tells a cluster's job that the program handles the warning itself, so that its exit 0 may be a stop."""
+    name = os.environ.get("RECIPE_IGNORED_SIGNAL")
+    if name and callable(signal.getsignal(signal.Signals["SIG" + name])):
+        (attempt_dir / "handles-warning").touch()
 
 
 def _on_signal(number: int, frame: FrameType | None) -> None:

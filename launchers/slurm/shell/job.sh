@@ -200,9 +200,11 @@ decide() {
   elif [[ $code == 75 && ! $recipe_warned && ! $reason ]]; then message="a worker exited with code 75, unasked to stop"
   elif [[ $code == 75 || ($recipe_warned && $code == $((128 + $(kill -l "$RECIPE_SIGNAL")))) ]]; then cause=timeout
   elif [[ $recipe_terminated ]]; then cause=cancelled
+  elif [[ $code == 0 ]] && caught_warning; then cause=timeout
+    message="the program caught the time limit's warning and exited 0, so it may not have finished. Exit 75 to be requeued"
   fi
 
-  [[ $cause != timeout ]] || message="the job ran out of time"
+  [[ $cause != timeout || $message ]] || message="the job ran out of time"
   [[ $cause != preempted ]] || message="the job was preempted"
   if [[ $cause == preempted || ($cause == timeout && $code == 75) ]]; then
     if ((${SLURM_RESTART_COUNT:-0} >= recipe_max_requeues)); then
@@ -219,6 +221,11 @@ decide() {
   elif [[ $cause == exited && $code == 0 && ! $asked && $verdict == passed && $reason != stop_on_step ]]; then
     check_failed || succeeded=true
   fi
+}
+
+# A warning that was asked for kills a program that has no handler. Of the default one, the worker leaves a note.
+caught_warning() {
+  [[ $recipe_warned && ! $recipe_owes_warning && (! $RECIPE_IGNORED_SIGNAL || -e $recipe_here/handles-warning) ]]
 }
 
 # A field of an attempt's train_end event.

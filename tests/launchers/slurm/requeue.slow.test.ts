@@ -69,6 +69,34 @@ describe.concurrent("a job that must stop", () => {
     expect(run.attempts()).toBe(1);
   });
 
+  test.each([
+    ["handles", "failed", "signal.signal(signal.SIGUSR1, lambda *_: sys.exit(0))"],
+    ["ignores", "succeeded", ""],
+  ])("a script that %s the warning and then exits 0 has %s", async (_, state, handler) => {
+    const script = `import os, pathlib, signal, sys, time
+${handler}
+run = pathlib.Path(os.environ["RECIPE_RUN_DIR"])
+(run / "ready").touch()
+while not (run / "go").exists(): time.sleep(0.1)`;
+    const recipe = `import { defineRecipe, pythonScript } from "recipe-run";
+      export default defineRecipe({ task: pythonScript("own.py"), config: {} });`;
+    const setup = ['[[ ! $SLURM_JOB_ID ]] || scancel() { command scancel "$@"; : >"$RECIPE_RUN_DIR/warned"; }'];
+    const run = await project(cluster, { setup }, { "own.py": script, "recipes/own.ts": recipe }).submit("own");
+    await run.reached("ready");
+    await run.warn();
+    await run.reached("warned");
+    if (!handler) run.release();
+    expect(await run.ended()).toMatchObject({ state, message: expect.stringMatching(handler ? /Exit 75/ : /code 0/) });
+  });
+
+  test("a command that asked for the warning, and exits 0 on it, has not succeeded", async () => {
+    const line = "trap 'exit 0' USR2; touch $RECIPE_RUN_DIR/ready; while :; do sleep 0.2; done";
+    const run = await project(cluster).submit("shell", [`line="${line}"`, "launcher.signal=USR2"]);
+    await run.reached("ready");
+    await run.warn();
+    expect(await run.ended()).toMatchObject({ state: "failed", message: expect.stringContaining("Exit 75") });
+  });
+
   test("Slurm's own warning before the time limit makes it save, requeue and resume, with its secret", async () => {
     const token = "s3cr3t 'token' $x";
     const args = ["extra=secret", "hold_at=2", "launcher.time=2m", "launcher.grace=60"];
