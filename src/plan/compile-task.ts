@@ -49,7 +49,10 @@ export function compileTask(resolution: Resolution): Task | null {
     }
   }) as Task;
 
-  if (task.kind === "python_function" && !/^[\p{L}_][\p{L}\d_]*([.:][\p{L}_][\p{L}\d_]*)+$/u.test(task.target)) {
+  if (
+    task.kind === "python_function" &&
+    !/^(?!.*\.py(:|$))[\p{L}_][\p{L}\d_]*([.:][\p{L}_][\p{L}\d_]*)+$/u.test(task.target)
+  ) {
     report("task.target", task.target, 'must be the dotted name of a function, such as "my_project.train.main".');
   }
   if (task.kind !== "python_script") return task;

@@ -310,6 +310,7 @@ describe("tasks", () => {
     [pythonScript("a.py", { config: "flags", switches: ["n"] }), { n: 1 }, "must name a key that is true or false"],
     [pythonScript("a.py", { arg: [] }), {}, "is not an option of this task"],
     [pythonFunction("train.py main"), {}, "must be the dotted name of a function"],
+    [pythonFunction("train.py"), {}, "must be the dotted name of a function"],
     [command([]), {}, "task.argv"],
   ])("what the worker would refuse or ignore is refused first: %#", (given, config, message) => {
     expect(refused(recipeWith(config, { task: given }))).toContain(message);

@@ -82,7 +82,7 @@ class _NotFound(Exception):
 
 
 def _import(name: str) -> Any:
-    parts = name.split(".")
+    parts = name.replace(":", ".").split(".")
     if not all(parts):
         raise _NotFound("write a dotted name, such as my_project.models.Net")
     found: Any = None

@@ -35,6 +35,11 @@ def test_an_exit_with_a_reason_is_a_failure_with_that_message(run, reason):
     assert run.function(f"import sys\ndef main(config): sys.exit({reason})").finish(code=1).error == "no data"
 
 
+def test_a_function_may_be_named_as_an_entry_point_is(run):
+    run.write("work.py", ECHO)
+    assert run.plan({"kind": "python_function", "target": "work:main"}, {"a": 1}).finish().result == {"a": 1}
+
+
 def test_a_folder_that_the_standard_library_hides_is_pointed_out(run):
     run.write("code/train.py", ECHO)
     run.plan({"kind": "python_function", "target": "code.train.main"}).finish(code=1)
