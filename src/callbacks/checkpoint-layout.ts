@@ -2,11 +2,11 @@ import { posix } from "node:path";
 import * as z from "zod";
 import type { EventOf } from "../../schemas/events.ts";
 import { worldSize } from "../../schemas/launcher.ts";
-import { defineCallback } from "../plan/callback.ts";
+import { defineCallback, type Hooks } from "../plan/callback.ts";
 import { trainingOf } from "../training/derive.ts";
 import { checkOwnRun } from "./checkpoints/own-run.ts";
 import { checkTrainerRun, type Stretch } from "./checkpoints/trainer-run.ts";
-import { numberOrKey, readOption } from "./option.ts";
+import { numberOrKey, readOption, withKeysChecked } from "./option.ts";
 
 /** All of these describe a program of your own. The built-in trainer's plan says it all. */
 const optionsSchema = z.strictObject({
@@ -27,7 +27,12 @@ const optionsSchema = z.strictObject({
 });
 
 /** Checks the checkpoints that a run leaves: their number, their steps and their files. */
-export const checkpointLayout = defineCallback("checkpointLayout", optionsSchema, (options) => {
+export const checkpointLayout = withKeysChecked(
+  ["every", "top_k"],
+  defineCallback("checkpointLayout", optionsSchema, createHooks),
+);
+
+function createHooks(options: z.output<typeof optionsSchema>): Hooks {
   const stretches: Stretch[] = [];
   const saves = new Map<string, EventOf<"checkpoint">>();
   let start: EventOf<"train_start"> | undefined;
@@ -66,4 +71,4 @@ export const checkpointLayout = defineCallback("checkpointLayout", optionsSchema
       return problems.length > 0 ? fail(problems.join("; ")) : summary;
     },
   };
-});
+}

@@ -1,6 +1,9 @@
 import * as z from "zod";
 import { defineCallback } from "../plan/callback.ts";
 
+/** Such as `val_loss`, `val/loss`, or Lightning's `val_loss/dataloader_idx_0`. */
+const LOSS = /(?<![a-z])loss(?![a-z])/i;
+
 /** Fails at the first training or validation loss that is NaN or infinite. */
 export const finiteLoss = defineCallback("finiteLoss", z.strictObject({}), () => {
   let first: number | undefined;
@@ -14,8 +17,10 @@ export const finiteLoss = defineCallback("finiteLoss", z.strictObject({}), () =>
       latest = loss;
     },
     onValidation({ event: { metrics, step }, fail }) {
-      const loss = metrics.val_loss ?? metrics.eval_loss ?? metrics.loss;
-      if (typeof loss === "number" && !Number.isFinite(loss)) fail(`the validation loss is ${loss} at step ${step}`);
+      for (const [name, value] of Object.entries(metrics)) {
+        const diverged = typeof value === "number" && !Number.isFinite(value) && LOSS.test(name);
+        if (diverged) fail(`the validation's ${name} is ${value} at step ${step}`);
+      }
     },
     onRunEnd({ fail }) {
       if (first === undefined || latest === undefined) return fail("no step reported a loss");

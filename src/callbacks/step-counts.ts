@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { EventOf } from "../../schemas/events.ts";
-import { defineCallback } from "../plan/callback.ts";
+import { defineCallback, type Hooks } from "../plan/callback.ts";
 import { trainingOf } from "../training/derive.ts";
-import { numberOrKey, readOption } from "./option.ts";
+import { numberOrKey, readOption, withKeysChecked } from "./option.ts";
 import { counted } from "./wording.ts";
 
 const optionsSchema = z.strictObject({
@@ -11,9 +11,12 @@ const optionsSchema = z.strictObject({
 });
 
 /** Checks that the plan, the trainer and the scheduler agree on the run's length, and that so many steps were done. */
-export const stepCounts = defineCallback("stepCounts", optionsSchema, () => {
+export const stepCounts = withKeysChecked(["max_steps"], defineCallback("stepCounts", optionsSchema, createHooks));
+
+function createHooks(): Hooks<z.output<typeof optionsSchema>> {
   let length: number | undefined;
   let done = 0;
+  let countsFromZero = false;
   let end: EventOf<"train_end"> | undefined;
   return {
     optional: ["onStep"],
@@ -35,6 +38,7 @@ export const stepCounts = defineCallback("stepCounts", optionsSchema, () => {
       // Other programs may report only some of their steps.
       if (trainingOf(plan) && event.step !== done + 1) fail(`step ${event.step} came after step ${done}`);
       done = event.step;
+      countsFromZero ||= done === 0;
     },
     onTrainEnd({ event }) {
       end = event;
@@ -52,11 +56,11 @@ export const stepCounts = defineCallback("stepCounts", optionsSchema, () => {
       const planned = stop ?? length;
       const cutShort = end.reason.startsWith("SIG") || (!training && end.reason === "stop_on_step");
       if (cutShort ? end.step > planned : end.step !== planned) {
-        fail(
-          `the run did ${counted(end.step, "step")}, and ${stop ? "trainer.stop_on_step" : "its length"} is ${planned}`,
-        );
+        const wanted = `${stop ? "trainer.stop_on_step" : "its length"} is ${planned}`;
+        const advice = countsFromZero ? ". It reported a step 0, and steps count from 1" : "";
+        fail(`the run did ${counted(end.step, "step")}, and ${wanted}${advice}`);
       }
       return `${end.step} of ${counted(length, "step")}${end.step < length ? `, stopped by ${end.reason}` : ""}`;
     },
   };
-});
+}

@@ -5,6 +5,7 @@ import { UsageError } from "../config/errors.ts";
 import { offer } from "../config/suggest.ts";
 import { isRecord, withoutFloats } from "../config/values.ts";
 import { captureSite, originOf } from "./call-site.ts";
+import type { Rule } from "./types.ts";
 
 /** Makes a judge of runs. `hooks` may be a function of the options, to keep state for one judgement in a closure. */
 export function defineCallback<Schema extends z.ZodType<Record<string, unknown>>>(
@@ -36,6 +37,8 @@ export interface Callback {
   name: string;
   options: Record<string, unknown>;
   createHooks(options: Record<string, unknown>): Hooks;
+  /** What it needs of the config, which is checked with the recipe's own rules. */
+  rule?: Rule;
 }
 
 /** The event that each hook is called with. */

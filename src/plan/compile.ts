@@ -47,7 +47,7 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
   resolver.resolve(resolution.config);
   resolver.resolve(resolution.launcher);
   const task = compileTask(resolution);
-  const derived = applyRules(resolution);
+  const derived = applyRules(resolution, composed.draft.callbacks);
   if (resolver.problems.length > 0) throw new ConfigError(name, resolver.problems);
 
   const notices = hydraNotices(resolution);

@@ -4,13 +4,15 @@ import { INVALID } from "../config/slot.ts";
 import { isRecord, showValue } from "../config/values.ts";
 import { guardedView, LateRead } from "../config/view.ts";
 import { originOf, placeIn } from "./call-site.ts";
+import type { Callback } from "./callback.ts";
 import type { Resolution } from "./resolution.ts";
 import type { RuleInput, RuleProblem } from "./types.ts";
 
 /** Runs every rule, even if some keys are invalid, and then `derive` if all is well. Gives the plan's `derived`. */
-export function applyRules(resolution: Resolution): Record<string, unknown> {
+export function applyRules(resolution: Resolution, callbacks: readonly Callback[]): Record<string, unknown> {
   const { config, launcher, resolver, definition } = resolution;
-  const { rules = [], derive } = definition.given;
+  const { rules: own = [], derive } = definition.given;
+  const rules = [...own, ...callbacks.flatMap(({ rule }) => rule ?? [])];
   if ((rules.length === 0 && !derive) || config.value === INVALID || launcher.value === INVALID) return {};
   const input = {
     config: guardedView(config.value, ""),

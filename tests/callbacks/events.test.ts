@@ -1,4 +1,5 @@
 import {
+  checkpointLayout,
   command,
   compile,
   defineRecipe,
@@ -78,6 +79,11 @@ describe("stepCounts", () => {
     expect(await verdict(foreign, stretch(0, 5, six))).toBe("failed: the run did 5 steps, and its length is 6");
   });
 
+  test("a program that counts from 0 is told so", async () => {
+    const [start, ...rest] = stretch(0, 5, six);
+    expect(await verdict(foreign, [start, { type: "step", step: 0 }, ...rest])).toContain("steps count from 1");
+  });
+
   test("the plan, the trainer and the scheduler must agree", async () => {
     expect(await verdict(ours(), stretch(0, 6, { ...six, scheduler_steps: 4 }))).toBe(
       "failed: the run's length is 6 for the plan, 6 for the trainer, 4 for the scheduler",
@@ -104,13 +110,28 @@ describe("stepCounts", () => {
   });
 });
 
+test("an option that names a key with no number is refused as the recipe compiles", () => {
+  const config = { trainer: { steps: 6, keep: null }, name: "a" };
+  const compiling = (callback) => () =>
+    compile(defineRecipe({ task: command(["true"]), config, callbacks: [callback] }));
+  expect(compiling(stepCounts({ max_steps: "trainer.stps" }))).toThrow(
+    "max_steps of stepCounts names this key, where the config has no number. Did you mean steps?",
+  );
+  expect(compiling(checkpointLayout({ every: "name", top_k: "a.b" }))).toThrow(/every of[\s\S]*top_k of/);
+  expect(compiling(checkpointLayout({ every: "${trainer.steps}", top_k: "trainer.keep" }))).not.toThrow();
+});
+
 test("finiteLoss fails on NaN, on infinity and on no loss at all, and not on an overflowed gradient", async () => {
   const verdict = (...events) => judge(finiteLoss(), [{ plan: foreign, events }]);
   const step = (loss) => ({ type: "step", step: 2, loss, grad_norm: Infinity });
   expect(await verdict(step(3), step(2))).toBe("passed: the loss went from 3.000 to 2.000");
   expect(await verdict(step(Number.NaN), step(2))).toBe("failed: the loss is NaN at step 2");
   expect(await verdict(step(-Infinity))).toMatch(/^failed/);
-  expect(await verdict(step(1), { type: "validation", step: 2, metrics: { val_loss: Number.NaN } })).toMatch(/^failed/);
+  const validated = (name) => verdict(step(1), { type: "validation", step: 2, metrics: { [name]: Number.NaN } });
+  for (const name of ["val_loss", "val/loss", "eval_dev_loss", "val_loss/dataloader_idx_0", "Loss"]) {
+    expect(await validated(name)).toBe(`failed: the validation's ${name} is NaN at step 2`);
+  }
+  expect(await validated("gloss_accuracy")).toMatch(/^passed/);
   expect(await verdict(step(null))).toBe("failed: no step reported a loss");
 });
 
