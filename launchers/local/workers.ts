@@ -79,7 +79,9 @@ export class Workers {
   }
 
   killAfter(seconds: number): void {
-    if (this.#living.size > 0) this.#deadlines.push(setTimeout(() => this.signal("SIGKILL"), seconds * 1000));
+    if (this.#living.size === 0) return;
+    // Node fires a longer timer at once.
+    this.#deadlines.push(setTimeout(() => this.signal("SIGKILL"), Math.min(seconds * 1000, 2 ** 31 - 1)));
   }
 
   async #run(command: WorkerCommand): Promise<void> {

@@ -1,12 +1,14 @@
 import { closeSync } from "node:fs";
 import type { Socket } from "node:net";
+import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Workers } from "../workers.ts";
 import { workerCommands } from "./commands.ts";
 import type { Job, Place } from "./job.ts";
 import type { Logs } from "./logs.ts";
 
-const STRAY_PIPE_MILLISECONDS = 1000;
+const TICK_MILLISECONDS = 50;
+const STRAY_PIPE_TICKS = 20;
 
 /** Starts this node's workers. `drained` settles once they have ended and all their output has been shown. */
 export function startAttempt(
@@ -36,11 +38,16 @@ export function startAttempt(
       return source ? [{ source, copied: logs.tee(source, attempt, rank - place.firstRank, rank, stream) }] : [];
     }),
   );
-  const drained = workers.exited.then(async () => {
-    // A daemon that a worker left behind may hold a pipe open for ever.
-    const patience = sleep(STRAY_PIPE_MILLISECONDS, undefined, { ref: false });
-    await Promise.race([Promise.all(pipes.map(({ copied }) => copied)), patience]);
-    for (const { source } of pipes) (source as Socket).unref();
-  });
-  return { workers, drained };
+  return { workers, drained: workers.exited.then(() => drain(pipes)) };
+}
+
+/** A daemon that a worker left behind may hold a pipe open for ever, so the wait is limited. */
+export async function drain(pipes: { source: Readable; copied: Promise<void> }[]): Promise<void> {
+  const copied = Promise.all(pipes.map((pipe) => pipe.copied)).then(() => true);
+  for (let ticks = 0; ticks < STRAY_PIPE_TICKS; ) {
+    if (await Promise.race([copied, sleep(TICK_MILLISECONDS, false, { ref: false })])) break;
+    // Time that is spent waiting for a slow disk does not count.
+    if (!pipes.some(({ source }) => source.isPaused() && !source.closed)) ticks++;
+  }
+  for (const { source } of pipes) (source as Socket).unref();
 }
