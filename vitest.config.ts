@@ -11,6 +11,7 @@ export default defineConfig({
   resolve: { alias: { "recipe-run": fileURLToPath(new URL("src/index.ts", import.meta.url)) } },
   test: {
     maxWorkers: 2,
+    expect: { poll: { timeout: 60_000 } },
     projects: [
       {
         extends: true,

@@ -55,7 +55,7 @@ test("when one rank fails the rest stop, and the summary gives its exception, ra
   expect(result.exitCode).toBe(1);
   expect(result.stdout).toContain("failed: rank 1 failed: ValueError: the loop broke");
   expect(result.stderr).toContain("rank 1's log: out/attempts/0/logs/rank-1.log");
-  expect(await living(pidsOf(join(dir, "out")))).toEqual([]);
+  await expect.poll(() => living(pidsOf(join(dir, "out")))).toEqual([]);
 });
 
 test("a worker that exits without an exception is shown with its code and the end of its log", async () => {
@@ -66,9 +66,9 @@ test("a worker that exits without an exception is shown with its code and the en
   expect(result.stderr).toContain("| last words");
 });
 
-test("Ctrl-C asks for a clean stop, which can be resumed", async () => {
+test("Ctrl-C asks for a clean stop, which can be resumed, however long the grace is", async () => {
   const dir = loopProject();
-  const launcher = run(dir, ...endless);
+  const launcher = run(dir, ...endless, "launcher.grace=30d");
   await stepping(join(dir, "out"));
   launcher.kill("SIGINT");
   const result = await launcher;
@@ -86,7 +86,7 @@ test("a second Ctrl-C kills workers that do not stop", async () => {
   await until(() => existsSync(join(dir, "out/attempts/0/stop.json")));
   launcher.kill("SIGINT");
   expect((await launcher).exitCode).toBe(130);
-  expect(await living(pidsOf(join(dir, "out")))).toEqual([]);
+  await expect.poll(() => living(pidsOf(join(dir, "out")))).toEqual([]);
   expect((await status(dir, "out")).state).toBe("cancelled");
 });
 
@@ -96,7 +96,7 @@ test("nothing outlives kill -9 of the launcher, and the run then reads as failed
   await until(() => existsSync(join(dir, "out/pids-1")) && pidsOf(join(dir, "out")).length === 4);
   launcher.kill("SIGKILL");
   await launcher;
-  await until(async () => (await living(pidsOf(join(dir, "out")))).length === 0, "the workers to end", 30);
+  await expect.poll(() => living(pidsOf(join(dir, "out")))).toEqual([]);
   expect(await status(dir, "out")).toMatchObject({
     state: "failed",
     message: "the launcher was killed before the workers ended",

@@ -70,9 +70,9 @@ test("a launcher of another job is turned away, and the job goes on waiting for 
 });
 
 test("a node that waits in vain gives up, and says how many came", async () => {
-  const flags = `${onC10d(await freePort())} --rdzv_conf=join_timeout=1.5`;
+  const flags = `${onC10d(await freePort())} --rdzv_conf=join_timeout=3.5`;
   const { exitCode, stderr } = await execShell(folder(), flags, "true");
-  expect([exitCode, stderr]).toEqual([3, expect.stringContaining("within 1.5 s: 1 of 2 have come")]);
+  expect([exitCode, stderr]).toEqual([3, expect.stringContaining("within 3.5 s: 1 of 2 have come")]);
 });
 
 test("Ctrl-C ends the wait", async () => {

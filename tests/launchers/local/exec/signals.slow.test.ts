@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { folder, until } from "../../../support/cli.ts";
+import { living } from "../../../support/runs.ts";
 import { exec, execShell, read, untilWritten } from "./support.ts";
 
 // Notes each signal. On the one named in argv, rank 0 fails at once, and rank 1 ends only when told to.
@@ -57,12 +58,12 @@ test("a second Ctrl-C kills", async () => {
   expect((await launcher).exitCode).toBe(130);
 });
 
-test.skipIf(process.platform !== "linux")("no worker outlives a launcher that is killed", async () => {
+test("no worker outlives a launcher that is killed", async () => {
   const { dir, launcher } = await recorders();
-  const state = (rank) => read(`/proc/${read(dir, `pid-${rank}`).trim()}`, "stat").split(" ")[2] ?? "gone";
-  expect(state(0)).toMatch(/[RS]/);
+  const pids = [0, 1].map((rank) => Number(read(dir, `pid-${rank}`)));
+  expect(await living(pids)).toHaveLength(2);
   process.kill(launcher.pid, "SIGKILL");
-  await until(() => [0, 1].every((rank) => /Z|gone/.test(state(rank))), "the workers to end", 60);
+  await expect.poll(() => living(pids)).toEqual([]);
 });
 
 test("a daemon that holds a worker's pipe does not hold up the launcher", async () => {
