@@ -45,7 +45,7 @@ export function sweepView(plans: Plan[], varied: string[][]): string {
   const hasTokens = tokens.length === plans.length;
   const rows = plans.map((plan, index) => [
     String(index),
-    ...(varied[index] ?? []).map((text) => text.slice(text.indexOf("=") + 1)),
+    ...(varied[index] ?? []).map((text) => text.slice(text.indexOf("=") + 1).replaceAll("\n", " ")),
     ...(hasTokens ? [figure(tokens[index])] : []),
     plan.hash.slice(0, 12),
   ]);

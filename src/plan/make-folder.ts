@@ -14,7 +14,12 @@ export function makeFolder(path: string, mode?: number): string | undefined {
     return above ?? dir;
   } catch (error) {
     if (codeOf(error) === "EEXIST" && statSync(dir).isDirectory()) return above;
-    if (codeOf(error) !== "ENOENT") throw error;
-    throw new EnvironmentError(`cannot make ${dir}: ${dirname(dir)} takes no new folders`);
+    const causes: Record<string, string> = {
+      EEXIST: "it is a file",
+      ENOTDIR: `${dirname(dir)} is a file`,
+      ENOENT: `${dirname(dir)} takes no new folders`,
+    };
+    const cause = causes[codeOf(error) ?? ""];
+    throw cause ? new EnvironmentError(`cannot make the folder ${dir}: ${cause}`) : error;
   }
 }

@@ -180,6 +180,10 @@ describe("references and functions", () => {
     for (const n of [1, 2]) expect(refused(empty, `n=${n}`)).toContain("is empty");
   });
 
+  test("a reference that an override leaves open is named", () => {
+    expect(refused(recipeWith({ a: "" }), "a=${oc.env:HOME")).toContain("expected } to close the ${ at the end");
+  });
+
   test("a function that throws or returns nothing is one problem among the others", () => {
     const message = refused(recipeWith({ a: (c) => c.nothing.there, b: () => undefined, c: "${a}" }));
     expect(message).toMatch(/2 problems.*a = \(a function\).*threw: Cannot read.*returned nothing/s);

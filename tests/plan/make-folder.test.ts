@@ -9,11 +9,12 @@ test("a folder is made with those above it, and the first that was made is named
   expect(makeFolder(join(dir, "a/b/c"), 0o700)).toBe(join(dir, "a"));
   expect(statSync(join(dir, "a/b/c")).mode & 0o777).toBe(0o700);
   expect(makeFolder(join(dir, "a/b"))).toBeUndefined();
-  expect(() => makeFolder(join(dir, "file"))).toThrow("EEXIST");
+  expect(() => makeFolder(join(dir, "file"))).toThrow(`cannot make the folder ${dir}/file: it is a file`);
+  expect(() => makeFolder(join(dir, "file/a/b"))).toThrow(`${dir}/file is a file`);
 });
 
 test.runIf(existsSync("/proc/self"))("a place that takes no folders is an error, not a hang", async () => {
   const args = ["exec", "--log-dir", "/proc/x/y", "--no-python", "true"];
   const { exitCode, stderr } = await recipe(folder(), args, { timeout: 50_000, killSignal: "SIGKILL" });
-  expect([exitCode, stderr]).toEqual([3, "error: cannot make /proc/x: /proc takes no new folders"]);
+  expect([exitCode, stderr]).toEqual([3, "error: cannot make the folder /proc/x: /proc takes no new folders"]);
 });

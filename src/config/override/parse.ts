@@ -109,7 +109,10 @@ function readBare(scanner: Scanner, ordinary: RegExp): WrittenScalar {
 function takeReference(scanner: Scanner): string | undefined {
   const start = scanner.at;
   if (!scanner.take(/\$\{/y)) return undefined;
-  for (let open = 1; open > 0; ) open += scanner.expect(/[^{}]*[{}]/y, "} to close the ${").endsWith("{") ? 1 : -1;
+  for (let open = 1; open > 0; ) {
+    scanner.take(/[^{}]*/y);
+    open += scanner.expect(/[{}]/y, "} to close the ${") === "{" ? 1 : -1;
+  }
   return scanner.text.slice(start, scanner.at);
 }
 
