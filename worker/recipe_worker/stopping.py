@@ -16,6 +16,7 @@ STOPPED_EXIT_CODE = 75
 _received: signal.Signals | None = None
 _asked = False
 _displaced: dict[int, Any] = {}
+_forking = threading.local()
 
 
 def listen(chain: bool = True) -> None:
@@ -75,10 +76,20 @@ def _pass_on_to_ranks(number: int) -> None:
             os.kill(child.pid, number)
 
 
+def _hold_term() -> None:
+    """Until a forked child has handed TERM back, it would swallow one."""
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+
+def _release_term() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
 def _hand_back_in_child() -> None:
     """A forked helper, such as a pool's worker, is ended with TERM and must not outlive that."""
     if signal.getsignal(signal.SIGTERM) is _on_signal:
         signal.signal(signal.SIGTERM, _displaced.get(signal.SIGTERM, signal.SIG_DFL))
+    _release_term()
 
 
 def _ignore_while_exiting() -> None:
@@ -88,5 +99,5 @@ def _ignore_while_exiting() -> None:
             signal.signal(number, signal.SIG_IGN)
 
 
-os.register_at_fork(after_in_child=_hand_back_in_child)
+os.register_at_fork(before=_hold_term, after_in_parent=_release_term, after_in_child=_hand_back_in_child)
 atexit.register(_ignore_while_exiting)

@@ -95,10 +95,12 @@ def test_a_parent_passes_the_request_on_to_the_ranks_that_it_spawned(run):
         Reporter()
         rank = multiprocessing.get_context("spawn").Process(target=main, args=[{}])
         rank.start()
+        print("started")
         rank.join()
     """
     source = LOOP + "        reporter.train_end(step)\n" + parent
     process = run.script(source, launcher={"mode": "node"}).start()
+    process.stdout.readline()
     run.wait_for("step")
     process.terminate()
     run.finish(process, code=75)
@@ -124,15 +126,18 @@ def test_a_signal_in_the_last_step_leaves_the_run_finished_and_still_reaches_the
     assert (run.events("train_end")[0]["reason"], run.result) == ("finished", [1, 1])
 
 
-def test_a_forked_pool_can_still_be_terminated(run):
+def test_a_forked_helper_can_be_terminated_from_its_first_moment(run):
     source = """
         import multiprocessing, time
         from recipe_worker import Reporter
         def main(config):
             Reporter()
-            with multiprocessing.get_context("fork").Pool(1) as pool:
-                pool.apply_async(time.sleep, [600])
-                time.sleep(0.2)
+            for _ in range(20):
+                helper = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])
+                helper.start()
+                helper.terminate()
+                helper.join()
+                assert helper.exitcode == -15
     """
     assert run.function(source).finish().events() == []
 

@@ -139,7 +139,7 @@ def _launch(folder, world_size, fault, threads):
     codes, waiting = [], {process.sentinel: process for process in ranks}
     try:
         while waiting:
-            ended = multiprocessing.connection.wait(waiting, timeout=3 if set(codes) - {0, 75} else 600)
+            ended = multiprocessing.connection.wait(waiting, timeout=60 if set(codes) - {0, 75} else 600)
             if not ended:
                 break
             for process in map(waiting.pop, ended):
