@@ -93,7 +93,7 @@ report("Hydra / recipe plan -m, 1,000 points", hydraMs / swept.table, {
   detail: `${ms(hydraMs)} / ${ms(swept.table)}`,
 });
 report("the same with --json", hydraMs / swept.json, { atLeast: 100, detail: ms(swept.json) });
-report("the same for small_llama", hydraMs / swept.llama, { detail: ms(swept.llama) });
+report("the same for small_llama", hydraMs / swept.llama, { atLeast: 100, detail: ms(swept.llama) });
 
 const [few, many] = [20, 200].map((count) => scratch(recipes(count)));
 function listCold(folder) {

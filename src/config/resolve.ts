@@ -10,7 +10,8 @@ import { checkScalar, checkWhole } from "./schema/check.ts";
 import { withDefaults } from "./schema/defaults.ts";
 import { type Field, fieldAt } from "./schema/field.ts";
 import { expectation } from "./schema/wording.ts";
-import { INVALID, type Slot } from "./slot.ts";
+import { type Outcome, recall, remember } from "./settled.ts";
+import { INVALID, Slot } from "./slot.ts";
 import { nearest, offer } from "./suggest.ts";
 import { childrenOf, DEFAULT, type Leaf, type Node, showNode } from "./tree.ts";
 import { isRecord, MISSING, setKey, showValue } from "./values.ts";
@@ -29,11 +30,6 @@ export interface ResolveOptions {
 
 /** Far longer than any real chain of references, and short enough for the stack. */
 const MAX_CHAIN = 500;
-
-type Outcome = Pick<Slot, "value" | "input" | "size" | "spoiled" | "varies">;
-
-/** The points of a sweep share most of their nodes, so one that depends on no other is checked once. */
-const settled = new WeakMap<Node, Outcome & { place: Field | undefined; depth: number }>();
 
 /** Resolves references and checks each value against its schema, on demand, and gathers every problem. */
 export class Resolver {
@@ -54,6 +50,8 @@ export class Resolver {
       throw new UsageError(`is part of a cycle of references: ${loop.join(" -> ")}.`);
     }
     if (this.chain.length > MAX_CHAIN) throw new UsageError(`ends a chain of over ${MAX_CHAIN} references.`);
+    const known = this.recall(slot.written, slot.field, slot.depth);
+    if (known) return Object.assign(slot, known, { state: "done" }).value;
     slot.state = "resolving";
     this.chain.push(slot);
     try {
@@ -68,6 +66,7 @@ export class Resolver {
     slot.spoiled ||= slot.value === INVALID;
     slot.state = "done";
     this.chain.pop();
+    if (!slot.varies && this.problems.length === 0) remember(slot);
     return slot.value;
   }
 
@@ -87,6 +86,12 @@ export class Resolver {
     this.problems.push({ ...this.settingOf(slot), message });
   }
 
+  private recall(node: Node, field: Field | undefined, depth: number): Outcome | undefined {
+    const known = recall(node, field, depth);
+    if (known) this.count(known.size);
+    return known;
+  }
+
   private count(values: number): void {
     this.values += values;
     if (this.values > MAX_VALUES) throw new UsageError(`${TOO_MANY_VALUES}.`);
@@ -95,8 +100,8 @@ export class Resolver {
   private resolveLeaf(slot: Slot): unknown {
     const { field, written } = slot;
     const origin = () => written.from;
-    slot.varies = !isConstant(written);
     let value: unknown = (written as Leaf).value;
+    slot.varies = typeof value === "function" || value === MISSING;
     if (typeof value === "function") {
       const [config] = this.options.locate([]);
       const result = value(lazyView(this, config, false), lazyView(this, config, true));
@@ -131,24 +136,9 @@ export class Resolver {
 
   private expand(slot: Slot, node: Node): unknown {
     slot.expansion = withDefaults(node, slot.field);
+    slot.varies = true;
     slot.size = 1;
     return this.resolveContainer(slot);
-  }
-
-  private resolveChild(parent: Slot, key: string, written: Node): Outcome {
-    const place = parent.below.of(key);
-    const known = settled.get(written);
-    if (known && known.place === place && known.depth === parent.depth) {
-      this.count(known.size);
-      return known;
-    }
-    const child = parent.child(key) as Slot;
-    this.resolve(child);
-    const { value, input, size, spoiled, varies } = child;
-    if (!varies && this.problems.length === 0) {
-      settled.set(written, { value, input, size, spoiled, varies, place, depth: parent.depth });
-    }
-    return child;
   }
 
   private resolveContainer(slot: Slot): unknown {
@@ -171,7 +161,9 @@ export class Resolver {
         this.report(slot.child(key) as Slot, `is not a known key. ${offer(key, below.keys)}`);
         continue;
       }
-      const child = this.resolveChild(slot, key, written);
+      const known = this.recall(written, fieldAt(below.of(key), written), slot.depth + 1);
+      const child = known ?? (slot.child(key) as Slot);
+      if (child instanceof Slot) this.resolve(child);
       slot.varies ||= child.varies;
       if (child.value === undefined && node.kind === "mapping") continue;
       setKey(value, key, child.value ?? null);
@@ -217,13 +209,16 @@ export class Resolver {
       lookUp: (dots, keys) => this.follow(slot, dots, keys, true),
       call: (name, args, source) => {
         const value = callBuiltIn(name, args, source, scope);
-        return value === undefined ? this.options.callOther(name, args, source) : value;
+        if (value !== undefined) return value;
+        slot.varies = true;
+        return this.options.callOther(name, args, source);
       },
     };
     return scope;
   }
 
   private follow(from: Slot, dots: number, path: Path, required: boolean): unknown {
+    from.varies = true;
     const refusal = (reason: string) => new UsageError(`refers to ${".".repeat(dots)}${path.join(".")}, ${reason}`);
     let [slot, keys]: [Slot | undefined, Path] = dots === 0 ? this.options.locate(path) : [from, path];
     for (let up = 0; up < dots; up++) slot = slot?.parent;
@@ -257,7 +252,7 @@ function isDeeperThan(value: unknown, levels: number): boolean {
   return levels < 0 || Object.values(value).some((item) => isDeeperThan(item, levels - 1));
 }
 
-/** Whether a node is a plain value, which most are. With no schema, it can be taken as it is. */
+/** Whether a value with no schema can be taken as it is, which most can. */
 function isConstant(node: Node): node is Leaf {
   if (node.kind !== "leaf") return false;
   const { value } = node;

@@ -16,7 +16,7 @@ export class Slot {
   size = 1;
   /** Whether something within it is invalid. */
   spoiled = false;
-  /** Whether it must be resolved in every compilation, as one that holds a reference or a function must. */
+  /** Whether it must be resolved in every compilation, as one that reads other keys must. */
   varies = false;
   /** What a function or a reference gave, where that is a list or a mapping that a schema must see. */
   expansion: Node | undefined;
