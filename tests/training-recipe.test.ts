@@ -81,6 +81,13 @@ test("every key has an impact class, and a resume may change the layout but not 
   expect(keys["model.num_layers"].impact).toBe("checkpoint");
 });
 
+test("a run whose last steps no checkpoint would hold says so", () => {
+  const notices = (...more) => compile(shipped.tiny_llama, ["checkpoint.save_last=false", ...more]).derived.notices;
+  expect(notices("trainer.val_check_interval=4")).toEqual([expect.stringContaining("final weights will not be saved")]);
+  expect(notices("trainer.val_check_interval=5")).toBeUndefined();
+  expect(notices("trainer.val_check_interval=4", "checkpoint.save_top_k=0")).toBeUndefined();
+});
+
 test("the launcher requires the data's files and the device's GPU, beside the recipe's own", () => {
   const paths = ["a.jsonl", "c4.00_text_document", "${cluster:data}/b.bin", "${oc.env:CORPUS}"];
   const recipe = trainingRecipe({

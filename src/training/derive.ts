@@ -26,7 +26,8 @@ export function deriveTraining({ config, launcher }: RuleInput<TrainingConfig>):
   const world = worldSize(launcher);
   const degrees = degreesOf(parallel, world);
   const tokensPerStep = data.global_batch_size * data.seq_length;
-  const notice = tensorGroupWarning(parallel.tp, ranksPerNode(launcher), world);
+  const warnings = [tensorGroupWarning(parallel.tp, ranksPerNode(launcher), world), unsavedEndWarning(config)];
+  const notices = warnings.filter((warning) => warning !== undefined);
   return {
     world_size: world,
     parameters: countParameters(model),
@@ -38,7 +39,7 @@ export function deriveTraining({ config, launcher }: RuleInput<TrainingConfig>):
     flops_per_token: flopsPerToken(model, data.seq_length),
     mesh: meshOf(parallel, world),
     save_schedule: { every: trainer.val_check_interval, last_step: trainer.stop_on_step ?? trainer.max_iter },
-    ...(notice && { notices: [notice] }),
+    ...(notices.length > 0 && { notices }),
   };
 }
 
@@ -51,4 +52,11 @@ export function trainingOf(plan: Plan): TrainingConfig | undefined {
 export function tensorGroupWarning(tp: number, perNode: number, world: number): string | undefined {
   if (world <= perNode || perNode % tp === 0) return undefined;
   return `a tensor-parallel group crosses nodes, which is slow: parallel.tp=${tp} does not divide the ${perNode} ranks of a node`;
+}
+
+/** With `save_top_k=0` too, the user has asked for no checkpoint at all. */
+function unsavedEndWarning({ trainer, checkpoint }: TrainingConfig): string | undefined {
+  const { max_iter, val_check_interval } = trainer;
+  if (checkpoint.save_last || checkpoint.save_top_k === 0 || max_iter % val_check_interval === 0) return undefined;
+  return `the final weights will not be saved: checkpoint.save_last is false, and step ${max_iter} is not a multiple of trainer.val_check_interval=${val_check_interval}`;
 }
