@@ -2,8 +2,9 @@ import type * as z from "zod";
 import { TRAINER_TARGET } from "../schemas/task.ts";
 import { type TrainingConfig, trainingSchema } from "../schemas/training.ts";
 import { checkpointLayout, finiteLoss, optimizerGroups, stepCounts } from "./callbacks/public.ts";
+import { checkOptions } from "./plan/arguments.ts";
 import { captureSite } from "./plan/call-site.ts";
-import { defineRecipe, refuseUnknownOptions } from "./plan/recipe.ts";
+import { defineRecipe } from "./plan/recipe.ts";
 import { pythonFunction } from "./plan/tasks.ts";
 import type { Recipe, RecipeOptions, Settings } from "./plan/types.ts";
 import type { smallLlama, trainData } from "./training/builders.ts";
@@ -20,7 +21,7 @@ export interface TrainingOptions extends Omit<Sections, "model" | "data">, Recip
 
 /** Trains the built-in decoder. `callbacks` and `rules` are added to the default ones. */
 export function trainingRecipe(options: TrainingOptions): Recipe<TrainingConfig> {
-  refuseUnknownOptions("trainingRecipe", options, Object.keys(trainingSchema.shape), captureSite());
+  checkOptions("trainingRecipe", options, Object.keys(trainingSchema.shape), captureSite());
   const { launcher, callbacks = [], groups, impact, rules = [], derive, ...config } = options;
   const defaults = [optimizerGroups(), stepCounts(), checkpointLayout(), finiteLoss()];
   return defineRecipe({

@@ -5,7 +5,7 @@ import { type Path, pathText } from "./paths.ts";
 import type { Computed, Kept, Node } from "./tree.ts";
 import { isNumeric, isRecord, MISSING, type Scalar, toInteger } from "./values.ts";
 
-/** Marks the object that a builder returns. It survives a spread. */
+/** Marks a builder, and the object that it returns. It survives a spread. */
 export const builderMark = Symbol.for("recipe-run.builder");
 
 export interface BuilderMark {
@@ -29,6 +29,9 @@ export function fromLiteral(value: unknown, origin: (path: Path) => string, path
       entries.set(key, fromLiteral(item, mark?.origin ?? origin, mark ? [key] : [...path, key], depth + 1));
     }
     return { kind: "mapping", entries, from, schema: mark?.schema, isLiteral: true };
+  }
+  if (typeof value === "function" && builderMark in value) {
+    throw new UsageError(`${from}: ${pathText(path)} is a builder that was not called. Add () after its name.`);
   }
   const keeps = kindOf(value);
   if (keeps === undefined && value !== null && typeof value !== "function" && typeof value !== "string") {

@@ -4,6 +4,7 @@ import type { Plan } from "../../schemas/plan.ts";
 import { UsageError } from "../config/errors.ts";
 import { offer } from "../config/suggest.ts";
 import { isRecord, withoutFloats } from "../config/values.ts";
+import { checkNameAndSchema } from "./arguments.ts";
 import { captureSite, originOf } from "./call-site.ts";
 import type { Rule } from "./types.ts";
 
@@ -13,6 +14,10 @@ export function defineCallback<Schema extends z.ZodType<Record<string, unknown>>
   optionsSchema: Schema,
   hooks: Hooks<z.output<Schema>> | ((options: z.output<Schema>) => Hooks<z.output<Schema>>),
 ): (options?: z.input<Schema>) => Callback {
+  checkNameAndSchema("defineCallback", name, optionsSchema);
+  if (typeof hooks !== "function" && !isRecord(hooks)) {
+    throw new UsageError(`${originOf(captureSite(), [])}: the callback ${name} needs hooks, such as { onStep() {} }.`);
+  }
   const createHooks = (options: Record<string, unknown>): Hooks =>
     (typeof hooks === "function" ? hooks(options as z.output<Schema>) : hooks) as Hooks;
   return (given) => {

@@ -50,6 +50,7 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
   const derived = applyRules(resolution, composed.draft.callbacks);
   if (resolver.problems.length > 0) throw new ConfigError(name, resolver.problems);
 
+  mapLeaves(derived, (leaf, path) => storable(leaf, path, "derive"));
   const notices = hydraNotices(resolution);
   if (notices.length > 0) derived.notices = [...((derived.notices as string[] | undefined) ?? []), ...notices];
   const config = planned(resolution.config.value);
@@ -83,9 +84,16 @@ function planned(resolved: unknown): { plain: unknown; exact: unknown; floats: s
   const floats: string[] = [];
   const exact = mapLeaves(resolved, (leaf, path) => {
     if (leaf instanceof Float) floats.push(pathText(path));
-    return toTemplate(leaf);
+    return storable(toTemplate(leaf), path, "a schema");
   });
   return { plain: floats.length > 0 ? withoutFloats(exact) : exact, exact, floats };
+}
+
+/** A transform or `derive` may give anything, and JSON would store a Map or a URL as `{}`. */
+function storable(leaf: unknown, path: readonly string[], giver: string): unknown {
+  if (Object(leaf) !== leaf || leaf instanceof Float || leaf instanceof Date) return leaf;
+  const what = `${giver} makes ${pathText(path)} a ${Object(leaf).constructor.name}`;
+  throw new UsageError(`${what}. A plan holds only numbers, text, booleans, null, lists and plain objects.`);
 }
 
 export interface SweepOptions extends CompileOptions {

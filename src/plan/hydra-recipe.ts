@@ -1,6 +1,7 @@
 import { UsageError } from "../config/errors.ts";
+import { checkOptions } from "./arguments.ts";
 import { captureSite, originOf } from "./call-site.ts";
-import { recipeFrom, refuseUnknownOptions } from "./recipe.ts";
+import { recipeFrom } from "./recipe.ts";
 import type { AnyConfig, Recipe, RecipeOptions } from "./types.ts";
 
 export interface HydraOptions {
@@ -21,9 +22,9 @@ export interface HydraOptions {
 /** Makes an existing Hydra tree, and the program that reads it, a recipe. */
 export function hydraRecipe(recipe: HydraOptions & RecipeOptions): Recipe {
   const site = captureSite();
-  const { config, script, module, args, resume, resolvers, config_store, ...given } = recipe;
+  const { config, script, module, args, resume, resolvers, config_store, ...given } = { ...recipe };
   const hydra = { config, script, module, args, resume, resolvers, config_store };
-  refuseUnknownOptions("hydraRecipe", recipe, Object.keys(hydra), site);
+  checkOptions("hydraRecipe", recipe, Object.keys(hydra), site);
   const refuse = (reason: string): UsageError => new UsageError(`${originOf(site, [])}: hydraRecipe ${reason}`);
   if (typeof config !== "string") throw refuse('needs the primary YAML file, as in config: "conf/config.yaml"');
   if (script !== undefined && module !== undefined) throw refuse("takes a script or a module, not both");

@@ -61,7 +61,7 @@ export async function importBundle(file: string, library: Library, name = file):
   const code = readFileSync(path, "latin1");
   registerBundle(path, JSON.parse(Buffer.from(code.slice(code.lastIndexOf("base64,") + 7), "base64").toString()));
   Reflect.set(globalThis, Symbol.for(MODULES_KEY), modulesOf(library));
-  const module = await importModule(pathToFileURL(path).href).catch((error: unknown) => {
+  const module = await Promise.race([importModule(pathToFileURL(path).href), deadlock()]).catch((error: unknown) => {
     if (isRecipeError(error)) throw error;
     const place = placeIn((error as Error | undefined)?.stack ?? "");
     const thrown =
@@ -80,6 +80,19 @@ declare const starterImport: typeof importModule | undefined;
 
 function importModule(url: string): Promise<{ default?: unknown }> {
   return typeof starterImport === "function" ? starterImport(url) : import(url);
+}
+
+let idle: Promise<never> | undefined;
+
+/** Rejects when Node has nothing left to wait for, where it would otherwise exit with 0. */
+function deadlock(): Promise<never> {
+  idle ??= new Promise((_resolve, reject) => {
+    process.once("beforeExit", () => {
+      idle = undefined;
+      reject("it awaits something that never comes");
+    });
+  });
+  return idle;
 }
 
 function modulesOf(library: Library): Modules {

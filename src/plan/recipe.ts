@@ -1,8 +1,7 @@
 import type * as z from "zod";
 import type { Task } from "../../schemas/task.ts";
 import { UsageError } from "../config/errors.ts";
-import { offer } from "../config/suggest.ts";
-import { isRecord, showValue } from "../config/values.ts";
+import { checkOptions } from "./arguments.ts";
 import { captureSite, originOf, type Site } from "./call-site.ts";
 import type { HydraOptions } from "./hydra-recipe.ts";
 import type { AnyConfig, Compiled, Recipe, RecipeInput, RecipeOptions, Untyped } from "./types.ts";
@@ -14,7 +13,7 @@ export function defineRecipe<
 >(recipe: RecipeInput<Schema, Literal>): Recipe<Compiled<Schema, Literal>>;
 export function defineRecipe(recipe: Given): Recipe {
   const site = captureSite();
-  refuseUnknownOptions("defineRecipe", recipe, ["task", "config", "schema"], site);
+  checkOptions("defineRecipe", recipe, ["task", "config", "schema"], site);
   if (!recipe.task) {
     const advice = "Give one of pythonFunction(...), pythonScript(...) or command([...]).";
     throw new UsageError(`${originOf(site, [])}: the recipe has no task. ${advice}`);
@@ -73,15 +72,4 @@ export function isRecipe(value: unknown): value is Recipe {
 export function definitionOf(recipe: Recipe): Definition {
   if (isRecipe(recipe)) return Reflect.get(recipe, definitionKey);
   throw new UsageError("expected a recipe, as made by defineRecipe, trainingRecipe, hydraRecipe or loadRecipe");
-}
-
-export function refuseUnknownOptions(maker: string, given: unknown, own: string[], site: Site): void {
-  if (!isRecord(given))
-    throw new UsageError(`${originOf(site, [])}: ${maker} takes an object, not ${showValue(given)}`);
-  const known = [...own, "launcher", "callbacks", "groups", "impact", "rules", "derive"];
-  const unknown = Object.keys(given).find((key) => !known.includes(key));
-  if (unknown === undefined) return;
-  throw new UsageError(
-    `${originOf(site, ["0", unknown])}: ${maker} has no option ${unknown}. ${offer(unknown, known)}`,
-  );
 }

@@ -1,6 +1,8 @@
 import type * as z from "zod";
+import { UsageError } from "../config/errors.ts";
 import { type BuilderMark, builderMark } from "../config/literal.ts";
-import { toFloat } from "../config/values.ts";
+import { isRecord, toFloat } from "../config/values.ts";
+import { checkNameAndSchema } from "./arguments.ts";
 import { captureSite, originOf } from "./call-site.ts";
 import type { AnyConfig, Instantiation, Reference, Settings, Target } from "./types.ts";
 
@@ -9,11 +11,16 @@ export function target<Schema extends z.ZodType>(
   name: string,
   schema: Schema,
 ): (args?: Settings<z.output<Schema> & Instantiation, AnyConfig>) => Target<z.output<Schema>> {
-  return (args) => {
+  checkNameAndSchema("target", name, schema);
+  const builder = (args?: object) => {
     const site = captureSite();
+    if (args !== undefined && !isRecord(args)) {
+      throw new UsageError(`${originOf(site, [])}: the builder of ${name} takes an object of named arguments.`);
+    }
     const mark: BuilderMark = { schema, origin: (path) => originOf(site, ["0", ...path]) };
     return { _target_: name, ...args, [builderMark]: mark } as unknown as Target<z.output<Schema>>;
   };
+  return Object.assign(builder, { [builderMark]: true });
 }
 
 /** A number that reaches Python as a float even if it is whole: `float(1)` is `1.0`. */

@@ -36,3 +36,11 @@ test("what a recipe prints stays out of the JSON", async () => {
   const { stdout, stderr } = await recipe(cwd, ["plan", "chatty.ts", "--json"]);
   expect([JSON.parse(stdout).config, stderr]).toEqual([{ a: 1 }, "loading"]);
 });
+
+test("a recipe that waits for ever is a failure, and not a silent success", async () => {
+  const { exitCode, stderr } = await recipe(folder({ "stuck.ts": "await new Promise(() => {});" }), [
+    "plan",
+    "stuck.ts",
+  ]);
+  expect([exitCode, stderr]).toEqual([2, "error: stuck.ts: it awaits something that never comes"]);
+});
