@@ -6,7 +6,8 @@ import { isSlip } from "./suggest.ts";
 import { type Mapping, showNode } from "./tree.ts";
 
 /**
- * The keys that a layer adds, where no schema has a say, and that are one slip away from a key that it leaves alone.
+ * The keys that a layer adds, where no schema has a say, and that are one slip away from a key that it leaves alone,
+ * or are a dotted path.
  * Any other new key is taken as meant, since an option often brings keys of its own.
  */
 export function misspeltKeys(
@@ -25,10 +26,14 @@ export function misspeltKeys(
       return misspeltKeys(old, node, below.of(key), rules, place);
     }
     if (old || !isUntyped) return [];
+    const problem = (message: string) => ({ path: place, value: showNode(node), from: node.from, message });
+    const [section = "", ...rest] = key.split(".");
+    if (rest.length > 0 && base.entries.get(section)?.kind === "mapping") {
+      return problem(`would be one key with a dot in its name. Nest it, as in { ${section}: { ${rest[0]}: ... } }.`);
+    }
     const meant = [...base.entries.keys()].find((known) => !layer.entries.has(known) && isSlip(key, known));
     if (meant === undefined) return [];
     const advice = `If it is meant as a new key, set ${meant} beside it, or give it a value in the recipe's own config.`;
-    const message = `is not a key of the config. Did you mean ${childPath(path, meant)}? ${advice}`;
-    return { path: place, value: showNode(node), from: node.from, message };
+    return problem(`is not a key of the config. Did you mean ${childPath(path, meant)}? ${advice}`);
   });
 }

@@ -1,4 +1,6 @@
 import { launcherSchema } from "../../schemas/launcher.ts";
+import { impacts } from "../../schemas/plan.ts";
+import { taskSchema } from "../../schemas/task.ts";
 import { UsageError } from "../config/errors.ts";
 import { fromLiteral } from "../config/literal.ts";
 import { type MergeRules, merge } from "../config/merge.ts";
@@ -73,12 +75,27 @@ export function withLayer(draft: Draft, layer: unknown, origin: Origins): Draft 
     next = withCallbacks(next, layer.callbacks, origin(["callbacks"]));
     delete config.callbacks;
   }
+  refuseRecipeOptions(draft, layer, origin);
   const changes = fromLiteral(config, origin) as Mapping;
   return {
     ...next,
     config: withDefaults(merge(draft.config, changes, RULES) as Mapping, draft.field),
     slips: [...draft.slips, ...misspeltKeys(draft.config, changes, draft.field, RULES)],
   };
+}
+
+/** A layer that is written like the argument of `defineRecipe` would only add keys that nothing reads. */
+function refuseRecipeOptions(draft: Draft, { config, task, impact }: Record<string, unknown>, origin: Origins): void {
+  const refuse = (key: string, advice: string): void => {
+    if (!configHas(draft, key)) throw new UsageError(`${origin([key])}: a layer has no ${key}. ${advice}`);
+  };
+  if (isRecord(config) && Object.keys(config).some((key) => configHas(draft, key))) {
+    refuse("config", "Write the config's keys at its top level.");
+  }
+  if (isRecord(task) && taskSchema.safeParse(task).success) refuse("task", "Define another recipe for another task.");
+  if (isRecord(impact) && impacts.some((name) => Object.values(impact).includes(name))) {
+    refuse("impact", "Give it where the recipe is defined.");
+  }
 }
 
 export function withLauncher(draft: Draft, settings: unknown, origin: Origins): Draft {

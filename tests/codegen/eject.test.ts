@@ -57,6 +57,7 @@ test.each([
   ["own", ["lr=5", "speed=fast", "size=big"], '"size=big", "speed=fast", { lr: 5 }'],
   ["own", ["~name", "~sizes.0"], '"~name", { sizes: [2] }'],
   ["own", ["blocks.0.gain=2"], '"blocks.0.gain=2"'],
+  ["own", ["+nmae=b"], '"+nmae=b"'],
   ["own", ["block.width=2", "block._target_=m.Other"], '{ block: { width: 2 } }, "block._target_=m.Other"'],
   ["chosen", ["size=big"], '"size=big"'],
   ["conf/config.yaml", ["db.user=you", "db=b", "+extra=on"], '"db=b", "+extra=on", { db: { user: "you" } }'],

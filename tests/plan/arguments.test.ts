@@ -38,3 +38,25 @@ test("what JSON cannot hold is refused, and not stored as an empty object", () =
   expect(refusal(compiled({ schema: toUrl, config: { home: "x" } }))).toContain("a schema makes home a URL");
   expect(refusal(compiled({ derive: () => ({ by: { id: new Map() } }) }))).toContain("derive makes by.id a Map");
 });
+
+test("a schema that holds something other than a zod type is refused", () => {
+  expect(refusal(compiled({ schema: z.object({ a: z.string }) }))).toContain("the key a of a schema is not a zod type");
+  const list = { schema: z.object({ a: z.array(z.int) }), config: { a: [1] } };
+  expect(refusal(compiled(list))).toContain("a part of a schema is not a zod type");
+});
+
+const base = defineRecipe({ task: command(["true"]), config: { optim: { lr: 1 } } });
+
+test.each([
+  [{ "optim.lr": 2 }, "Nest it, as in { optim: { lr: ... } }"],
+  [{ config: { optim: { lr: 2 } } }, "a layer has no config"],
+  [{ task: command(["false"]) }, "a layer has no task"],
+  [{ impact: { "optim.*": "cosmetic" } }, "a layer has no impact"],
+])("the layer %j would change nothing that is read, and is refused", (layer, reason) => {
+  expect(refusal(() => compile(base.with(layer)))).toContain(reason);
+});
+
+test("a layer may add keys of its own that have such names", () => {
+  const layer = { task: { kind: "ranking" }, config: { path: "a" }, impact: { factor: 2 }, "val.loss": 1 };
+  expect(compile(base.with(layer)).config).toEqual({ optim: { lr: 1 }, ...layer });
+});

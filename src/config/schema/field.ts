@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { UsageError } from "../errors.ts";
 import { childOf, type Kept, type Node } from "../tree.ts";
 
 export type Kind = "any" | "text" | "integer" | "float" | "bigint" | "boolean" | "null" | "list" | "mapping";
@@ -42,7 +43,7 @@ export function fieldOf(schema: z.core.$ZodType): Field {
 }
 
 function absorb(field: Field, schema: z.core.$ZodType): void {
-  const { def } = (schema as z.core.$ZodTypes)._zod;
+  const { def } = (schema as z.core.$ZodTypes)._zod ?? notASchema("a part");
   const meta = z.globalRegistry.get(schema);
   field.description ??= meta?.description;
   field.impact ??= meta?.impact as string | undefined;
@@ -73,6 +74,10 @@ function absorb(field: Field, schema: z.core.$ZodType): void {
     field.optional ||= def.type === "any" || def.type === "unknown";
     field.checksWhole ||= def.type !== "any" && def.type !== "unknown";
   }
+}
+
+function notASchema(what: string): never {
+  throw new UsageError(`${what} of a schema is not a zod type. Write it as a call, such as z.int().default(1).`);
 }
 
 /** Two objects as one. Of any other intersection, the left side says enough about the type. */
@@ -177,6 +182,7 @@ function readChildFields(container: Container): FieldsBelow {
   if (container.type === "array") return { ...UNTYPED, of: () => fieldOf(container.element) };
   if (container.type === "record") return { ...UNTYPED, of: () => fieldOf(container.valueType) };
   const named = new Map(Object.entries(container.type === "tuple" ? container.items : container.shape));
+  for (const [key, schema] of named) if (!schema?._zod) notASchema(`the key ${key}`);
   const others = container.type === "tuple" ? container.rest : container.catchall;
   const rest = others && others._zod.def.type !== "never" ? others : undefined;
   return {
