@@ -60,6 +60,12 @@ def test_a_function_that_does_not_take_the_config_is_told_so(run):
     assert run.error.startswith("task: work.main must take one argument, the config")
 
 
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_generator_is_no_success(run, kind):
+    run.function(f"{kind} main(config): yield 1").finish(code=1)
+    assert run.error.startswith("task: work.main gave a generator")
+
+
 def test_late_values_are_filled_as_the_job_starts(run):
     config = {
         "dirs": [

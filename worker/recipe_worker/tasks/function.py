@@ -1,6 +1,6 @@
 import os
 import sys
-from types import CoroutineType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from recipe_worker import search_path
@@ -25,6 +25,8 @@ def run_function(job: Job, task: dict[str, Any]) -> None:
         if error.__traceback__ and error.__traceback__.tb_next:
             raise
         raise UserError(f"task: {task['target']} must take one argument, the config: TypeError: {error}") from None
+    if isinstance(result, GeneratorType | AsyncGeneratorType):
+        raise UserError(f"task: {task['target']} gave a generator, which nothing runs. Loop over it in a function.")
     if isinstance(result, CoroutineType):
         import asyncio
 
