@@ -17,6 +17,9 @@ const time = z.string().refine((text) => (parseDuration(text) ?? 0) > 0, {
 const seconds = z.union([z.number(), z.string()]).refine((value) => toSeconds(value) > 0, {
   error: "write a positive number of seconds, or a duration such as 90s, 10m or 1h",
 });
+const memory = z.string().refine((text) => !/^[1-9]\d{0,2}$/.test(text), {
+  error: ({ input }) => `is megabytes to Slurm: write ${input}G, or ${input}M if that is meant`,
+});
 const options = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]));
 
 /** What a cluster in `recipe.yaml` may set too. A value here beats the cluster's, so none has a default. */
@@ -27,7 +30,7 @@ export const schedulingShape = {
   qos: resources(z.string().optional(), "Slurm's quality of service."),
   constraint: resources(z.string().optional(), "Features that the nodes must have."),
   cpus_per_task: resources(z.int().positive().optional(), "CPUs for each task."),
-  mem: resources(z.string().optional(), "Memory for each node, such as `64G`."),
+  mem: resources(memory.optional(), "Memory for each node, such as `64G`."),
   container: resources(
     z
       .strictObject({

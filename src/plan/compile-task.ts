@@ -56,6 +56,7 @@ export function compileTask(resolution: Resolution): Task | null {
     report("task.target", task.target, 'must be the dotted name of a function, such as "my_project.train.main".');
   }
   if (task.kind !== "python_script") return task;
+  if (!task.script && !task.module) report("task.script", "", 'must name a file, as in pythonScript("train.py").');
   if (task.config_flag !== undefined && task.config !== "file") {
     report("task.config_flag", task.config_flag, 'applies only with config: "file".');
   }

@@ -12,14 +12,18 @@ export function target<Schema extends z.ZodType>(
   schema: Schema,
 ): (args?: Settings<z.output<Schema> & Instantiation, AnyConfig>) => Target<z.output<Schema>> {
   checkNameAndSchema("target", name, schema);
-  const builder = (args?: object) => {
+  return markBuilder((args?: object) => {
     const site = captureSite();
     if (args !== undefined && !isRecord(args)) {
       throw new UsageError(`${originOf(site, [])}: the builder of ${name} takes an object of named arguments.`);
     }
     const mark: BuilderMark = { schema, origin: (path) => originOf(site, ["0", ...path]) };
     return { _target_: name, ...args, [builderMark]: mark } as unknown as Target<z.output<Schema>>;
-  };
+  });
+}
+
+/** So that a builder that was not called is told from a function of the config. */
+export function markBuilder<Builder extends object>(builder: Builder): Builder {
   return Object.assign(builder, { [builderMark]: true });
 }
 

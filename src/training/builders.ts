@@ -1,5 +1,5 @@
 import { DATA_TARGET, dataSchema, MODEL_TARGET, modelSchema, modelSchemaOf } from "../../schemas/training.ts";
-import { target } from "../plan/target.ts";
+import { markBuilder, target } from "../plan/target.ts";
 
 /** A Llama 3 decoder of 145M parameters. Its arguments give it any other size. */
 export const smallLlama = target(MODEL_TARGET, modelSchema);
@@ -7,7 +7,7 @@ export const smallLlama = target(MODEL_TARGET, modelSchema);
 let qwen2Builder: typeof smallLlama | undefined;
 
 /** A Qwen2 decoder, with biases on its query, key and value projections. It has Qwen2.5 7B's size unless told. */
-export const qwen2: typeof smallLlama = (args) => {
+export const qwen2: typeof smallLlama = markBuilder((args) => {
   // Made on first use, since every command loads this module and a schema takes time to build.
   qwen2Builder ??= target(
     MODEL_TARGET,
@@ -25,7 +25,7 @@ export const qwen2: typeof smallLlama = (args) => {
     }),
   );
   return qwen2Builder(args);
-};
+});
 
 /** Text, JSON Lines or Megatron shards, in samples of 2,048 tokens and steps of 32 samples unless told. */
 export const trainData = target(DATA_TARGET, dataSchema);

@@ -5,6 +5,8 @@ import {
   defineCallback,
   defineRecipe,
   hydraRecipe,
+  pythonScript,
+  qwen2,
   smallLlama,
   target,
   trainingRecipe,
@@ -30,8 +32,13 @@ test.each([
   ["the callback mine needs hooks", () => defineCallback("mine", z.object({}))],
   ["takes an object of named arguments", () => smallLlama(12)],
   ["model is a builder that was not called", compiled({ config: { model: smallLlama } })],
+  ["net is a builder that was not called", compiled({ config: { net: qwen2 } })],
 ])("a mistake that only TypeScript would mark is refused with its line: %s", (reason, step) => {
   expect(refusal(step)).toMatch(new RegExp(`^tests/plan/arguments.test.ts:\\d+: .*${reason}`));
+});
+
+test("a script's task without a file is refused", () => {
+  expect(refusal(compiled({ task: pythonScript() }))).toContain('must name a file, as in pythonScript("train.py")');
 });
 
 test("what JSON cannot hold is refused, and not stored as an empty object", () => {

@@ -57,6 +57,7 @@ test.each([
 
 test.each([
   [{}, ["launcher.time=4:00"], "ambiguous"],
+  [{}, ["launcher.mem=64"], "write 64G"],
   [{ sbatch: { comment: "a\n#SBATCH --nodes=9" } }, [], "cannot hold a newline"],
   [{ sbatch: { "comment=x --nodes": 9 } }, [], "is not the long name of an option"],
   [{ sbatch: { nodes: 9 } }, [], "set launcher.nodes"],
