@@ -3,6 +3,7 @@ import { dirname, resolve, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { isRecipeError, messageOf, UsageError } from "../config/errors.ts";
 import { YAML_EXTENSION } from "../config/yaml/read.ts";
+import { unlessAbandoned } from "./abandoned.ts";
 import { bundleOf, MODULES_KEY, type Modules } from "./bundle-cache.ts";
 import { excerpt, originName, placeIn, registerBundle } from "./call-site.ts";
 import { composerOf } from "./composer.ts";
@@ -61,16 +62,19 @@ export async function importBundle(file: string, library: Library, name = file):
   const code = readFileSync(path, "latin1");
   registerBundle(path, JSON.parse(Buffer.from(code.slice(code.lastIndexOf("base64,") + 7), "base64").toString()));
   Reflect.set(globalThis, Symbol.for(MODULES_KEY), modulesOf(library));
-  const module = await Promise.race([importModule(pathToFileURL(path).href), deadlock()]).catch((error: unknown) => {
-    if (isRecipeError(error)) throw error;
-    const place = placeIn((error as Error | undefined)?.stack ?? "");
-    const thrown =
-      error instanceof Error && error.name !== "Error" ? `${error.name}: ${error.message}` : messageOf(error);
-    const line = place && excerpt(place.text.split(/\r?\n/)[place.line - 1] ?? "", place.line, place.column);
-    throw new UsageError(place ? `${place.file}:${place.line}: ${thrown}\n${line}` : `${name}: ${thrown}`, {
-      cause: error,
-    });
-  });
+  const loading = importModule(pathToFileURL(path).href);
+  const module = await unlessAbandoned(loading, () => "it awaits something that never comes").catch(
+    (error: unknown) => {
+      if (isRecipeError(error)) throw error;
+      const place = placeIn((error as Error | undefined)?.stack ?? "");
+      const thrown =
+        error instanceof Error && error.name !== "Error" ? `${error.name}: ${error.message}` : messageOf(error);
+      const line = place && excerpt(place.text.split(/\r?\n/)[place.line - 1] ?? "", place.line, place.column);
+      throw new UsageError(place ? `${place.file}:${place.line}: ${thrown}\n${line}` : `${name}: ${thrown}`, {
+        cause: error,
+      });
+    },
+  );
   if (isRecipe(module.default)) return module.default;
   throw new UsageError(`${name} does not export a recipe. End it with: export default defineRecipe({ ... });`);
 }
@@ -80,19 +84,6 @@ declare const starterImport: typeof importModule | undefined;
 
 function importModule(url: string): Promise<{ default?: unknown }> {
   return typeof starterImport === "function" ? starterImport(url) : import(url);
-}
-
-let idle: Promise<never> | undefined;
-
-/** Rejects when Node has nothing left to wait for, where it would otherwise exit with 0. */
-function deadlock(): Promise<never> {
-  idle ??= new Promise((_resolve, reject) => {
-    process.once("beforeExit", () => {
-      idle = undefined;
-      reject("it awaits something that never comes");
-    });
-  });
-  return idle;
 }
 
 function modulesOf(library: Library): Modules {

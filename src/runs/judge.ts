@@ -2,6 +2,7 @@ import type { RunEvent } from "../../schemas/events.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import type { CheckResult } from "../../schemas/run.ts";
 import { messageOf } from "../config/errors.ts";
+import { unlessAbandoned } from "../plan/abandoned.ts";
 import { type Callback, type EventHook, type Hooks, hookEvents, type RunView } from "../plan/callback.ts";
 
 /** A callback of a plan, or the reason why its code is not at hand. */
@@ -91,7 +92,8 @@ export class Judge {
     try {
       const result = hook();
       if (!(result instanceof Promise)) return note(result);
-      return unlessAbandoned(result, where).then(note, (error) => this.#failWith(error, where));
+      const neverSettled = () => new Failure(`its promise ${where} never settled`);
+      return unlessAbandoned(result, neverSettled).then(note, (error) => this.#failWith(error, where));
     } catch (error) {
       return this.#failWith(error, where);
     }
@@ -100,14 +102,4 @@ export class Judge {
   #failWith(error: unknown, where: string): undefined {
     this.failure = error instanceof Failure ? error.message : `threw ${where}: ${messageOf(error)}`;
   }
-}
-
-/** Node would otherwise exit with 0, and no verdict, once nothing is left that could settle a hook's promise. */
-function unlessAbandoned(result: Promise<unknown>, where: string): Promise<unknown> {
-  return new Promise((resolve, reject) => {
-    // The immediate revives the event loop, so that the next such hook is caught too.
-    const abandon = () => setImmediate(reject, new Failure(`its promise ${where} never settled`));
-    process.once("beforeExit", abandon);
-    result.then(resolve, reject).finally(() => process.off("beforeExit", abandon));
-  });
 }
