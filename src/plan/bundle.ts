@@ -1,5 +1,4 @@
-import { randomUUID } from "node:crypto";
-import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { dirname, extname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type BuildFailure, build, type Loader, type Message, type Plugin } from "esbuild";
@@ -9,6 +8,7 @@ import { type Bundle, type BundleRequest, digest, MODULES_KEY, type Modules, rec
 import { excerpt, originName } from "./call-site.ts";
 import { makeFolder } from "./make-folder.ts";
 import { cacheDir, findProject, packageDir } from "./places.ts";
+import { replaceFile } from "./replace-file.ts";
 
 type Results = Map<BundleRequest, Bundle | Error>;
 
@@ -101,9 +101,7 @@ function inputsOf(entry: string, graph: Record<string, { imports: { path: string
 function store(file: string, content: string): void {
   try {
     makeFolder(dirname(file));
-    const unfinished = `${file}.${randomUUID()}`;
-    writeFileSync(unfinished, content);
-    renameSync(unfinished, file);
+    replaceFile(file, content);
   } catch (error) {
     throw new EnvironmentError(`cannot write to the cache: ${messageOf(error)}. RECIPE_CACHE moves it.`);
   }

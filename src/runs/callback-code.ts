@@ -7,11 +7,11 @@ import { digest } from "../plan/bundle-cache.ts";
 import type { Callback } from "../plan/callback.ts";
 import { callbacksOf } from "../plan/compile.ts";
 import { importBundle } from "../plan/load.ts";
+import { replaceFile } from "../plan/replace-file.ts";
 import type { Recipe } from "../plan/types.ts";
 import type { RunFolder } from "./folder.ts";
 import type { Revived, Unavailable } from "./judge.ts";
 import { unlessMissing } from "./local-host.ts";
-import { replaceFile } from "./records.ts";
 import { scratchFolder } from "./scratch.ts";
 import { isTrusted, trustCode } from "./trust.ts";
 

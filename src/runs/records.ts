@@ -1,8 +1,8 @@
-import { randomUUID } from "node:crypto";
-import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import * as z from "zod";
 import { codeOf, messageOf, UsageError } from "../config/errors.ts";
 import { parseJson, stringifyJson } from "../config/json.ts";
+import { replaceFile } from "../plan/replace-file.ts";
 
 /** Reads one of a run's JSON files. Undefined if it does not exist. */
 export function readRecord<T>(file: string, schema: z.ZodType<T>): T | undefined {
@@ -17,18 +17,6 @@ export function readRecord<T>(file: string, schema: z.ZodType<T>): T | undefined
 
 export function writeRecord(file: string, record: unknown): void {
   replaceFile(file, recordText(record));
-}
-
-/** Readers see the old content or the new, never a part. write-file-atomic's signal hooks cost a large sweep 0.6 s. */
-export function replaceFile(file: string, content: string | Buffer): void {
-  const draft = `${file}.${randomUUID()}`;
-  try {
-    writeFileSync(draft, content);
-    renameSync(draft, file);
-  } catch (error) {
-    rmSync(draft, { force: true });
-    throw error;
-  }
 }
 
 export function recordText(record: unknown): string {

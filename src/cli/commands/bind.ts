@@ -10,8 +10,8 @@ import type { Answer } from "../../codegen/bind/signature.ts";
 import { EnvironmentError, isRecipeError, RecipeError, UsageError } from "../../config/errors.ts";
 import { stringifyJson } from "../../config/json.ts";
 import { makeFolder } from "../../plan/make-folder.ts";
+import { replaceFile } from "../../plan/replace-file.ts";
 import { projectFiles } from "../../runs/code/project-files.ts";
-import { replaceFile } from "../../runs/records.ts";
 import { openWorkspace, type Workspace } from "../../runs/settings.ts";
 import { dialog, print, style } from "../terminal.ts";
 
