@@ -80,13 +80,13 @@ function licenceOf(folder) {
 rmSync(join(root, "dist"), { recursive: true, force: true });
 await Promise.all([
   bundle({
-    entryPoints: { index: "src/index.ts", supervisor: "src/cli/supervisor.ts" },
+    entryPoints: { index: "src/index.ts", supervisor: "src/bin/supervisor.ts" },
     splitting: true,
     outdir: "dist",
   }),
-  // The command is one function, which src/cli/start.ts runs from V8's code cache. Its modules still load on demand.
+  // The command is one function, which src/bin/start.ts runs from V8's code cache. Its modules still load on demand.
   bundle({
-    entryPoints: ["src/cli/main.ts"],
+    entryPoints: ["src/bin/main.ts"],
     outfile: "dist/cli.cjs",
     format: "cjs",
     supported: { "dynamic-import": false },
@@ -96,7 +96,7 @@ await Promise.all([
   }),
   // The monitor that travels to a cluster must be one file.
   bundle({
-    entryPoints: ["src/cli/job-monitor.ts"],
+    entryPoints: ["src/bin/job-monitor.ts"],
     outfile: "dist/job-monitor.mjs",
     external: [],
     plugins: [englishOnly, withoutExternal],
@@ -106,5 +106,5 @@ const buildId = createHash("sha256")
   .update(readFileSync(join(root, "dist/cli.cjs")))
   .digest("hex")
   .slice(0, 16);
-await bundle({ entryPoints: ["src/cli/start.ts"], outfile: "dist/recipe.js", define: { BUILD_ID: `"${buildId}"` } });
+await bundle({ entryPoints: ["src/bin/start.ts"], outfile: "dist/recipe.js", define: { BUILD_ID: `"${buildId}"` } });
 writeFileSync(join(root, "dist/THIRD-PARTY.txt"), [...bundledPackages].sort().map(licenceOf).join("\n\n"));

@@ -8,7 +8,7 @@ const check = (program, args, options) => run(program, args, { stdio: "inherit",
 run("node", ["scripts/prepare.mjs"]);
 check("biome", ["check", "--error-on-warnings"]);
 check("tsc", []);
-check("tsc", ["-p", "src/cli/report/browser"]);
+check("tsc", ["-p", "src/web/report/browser"]);
 check("node", ["dist/recipe.js", "snapshot", "--check"]);
 check("vitest", ["run", "--project", "fast"]);
 

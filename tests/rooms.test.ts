@@ -38,7 +38,7 @@ test("an import only points up the list of rooms", () => {
       .filter((name) => name.startsWith("."))
       .map((name) => [file, join(dirname(file), name)]),
   );
-  expect(edges).toContainEqual(["src/runs/folder.ts", "schemas/run.ts"]);
+  expect(edges).toContainEqual(["src/runs/store/folder.ts", "schemas/run.ts"]);
   expect(edges.filter(([from, to]) => roomOf(to) > roomOf(from))).toEqual([]);
 });
 

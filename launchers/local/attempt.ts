@@ -3,13 +3,13 @@ import { toSeconds } from "../../schemas/duration.ts";
 import { DEFAULT_GRACE_SECONDS } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import { STOPPED_EXIT_CODE, type StopRequest } from "../../schemas/run.ts";
-import { makeFolder } from "../../src/plan/make-folder.ts";
+import { makeFolder } from "../../src/base/make-folder.ts";
+import { identify, thisProcess } from "../../src/base/process-identity.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
-import { logPath } from "../../src/runs/log-tail.ts";
-import { identify, thisProcess } from "../../src/runs/owner.ts";
+import { logPath } from "../../src/runs/store/log-tail.ts";
+import { reservePort } from "../process/port.ts";
+import { Workers, type WorkersExit } from "../process/workers.ts";
 import { type Placement, workerCommands } from "./commands.ts";
-import { reservePort } from "./port.ts";
-import { Workers, type WorkersExit } from "./workers.ts";
 
 const STOP_POLL_MILLISECONDS = 50;
 const STACK_DUMP_SECONDS = 1;

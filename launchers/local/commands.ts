@@ -2,11 +2,11 @@ import { availableParallelism } from "node:os";
 import { delimiter, join } from "node:path";
 import { ranksPerNode } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
-import { packageDir } from "../../src/plan/places.ts";
+import { shellQuote } from "../../src/base/shell.ts";
+import { packageDir } from "../../src/project/project.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
-import { shellQuote } from "../../src/runs/shell.ts";
-import { torchrunEnv } from "./torchrun-env.ts";
-import type { WorkerCommand } from "./workers.ts";
+import { torchrunEnv } from "../process/torchrun-env.ts";
+import type { WorkerCommand } from "../process/workers.ts";
 
 /** What is known only as an attempt starts. */
 export interface Placement {

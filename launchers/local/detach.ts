@@ -1,10 +1,10 @@
 import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
-import { EnvironmentError } from "../../src/config/errors.ts";
-import { packageDir } from "../../src/plan/places.ts";
+import { EnvironmentError } from "../../src/base/errors.ts";
+import { identify } from "../../src/base/process-identity.ts";
+import { packageDir } from "../../src/project/project.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
-import { identify } from "../../src/runs/owner.ts";
 
 /** What the supervisor reads on its standard input. */
 export interface Handover {

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import type { ExitRecord } from "../../schemas/run.ts";
-import type { RunFolder } from "../../src/runs/folder.ts";
+import { isAlive } from "../../src/base/process-identity.ts";
 import type { JobState } from "../../src/runs/launcher.ts";
-import { isAlive } from "../../src/runs/owner.ts";
+import type { RunFolder } from "../../src/runs/store/folder.ts";
 
 export const cancelledEarly = (message = "cancelled before it started"): ExitRecord => ({
   code: 1,

@@ -2,15 +2,15 @@ import { existsSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { ranksPerNode } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
-import { EnvironmentError, UsageError } from "../../src/config/errors.ts";
-import { checkLateValues, fillLate } from "../../src/plan/late.ts";
-import { packageDir } from "../../src/plan/places.ts";
+import { EnvironmentError, UsageError } from "../../src/base/errors.ts";
+import { expandHome } from "../../src/base/home.ts";
+import { checkLateValues, fillLate } from "../../src/plan/late-values.ts";
+import { packageDir } from "../../src/project/project.ts";
+import type { PythonNeeds } from "../../src/python/find.ts";
 import { snapshotHolds } from "../../src/runs/code/unpack.ts";
-import { expandHome } from "../../src/runs/home.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
-import { trainerOf } from "../../src/runs/training-plan.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
-import type { PythonNeeds } from "./python.ts";
+import { trainerOf } from "../../src/training/training-plan.ts";
 
 /** Throws for all that would keep these from running on this machine. */
 export function checkMachine(launches: readonly Launch[], gpus: readonly string[], { code }: LaunchOptions): void {

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ExitRecord, STOPPED_EXIT_CODE, type StopRequest } from "../../schemas/run.ts";
-import { messageOf } from "../../src/config/errors.ts";
-import { ALLOW_CHANGES_FILE } from "../../src/runs/folder.ts";
+import { messageOf } from "../../src/base/errors.ts";
 import type { JobState, Launch } from "../../src/runs/launcher.ts";
+import { ALLOW_CHANGES_FILE } from "../../src/runs/store/folder.ts";
 import { runAttempt } from "./attempt.ts";
 import type { Placement } from "./commands.ts";
 import { cancelledEarly, lost } from "./job-state.ts";

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { Cluster } from "../../schemas/cluster.ts";
 import type { RunRecord } from "../../schemas/run.ts";
-import { UsageError } from "../../src/config/errors.ts";
-import type { RunFolder } from "../../src/runs/folder.ts";
+import { UsageError } from "../../src/base/errors.ts";
+import type { RunFolder } from "../../src/runs/store/folder.ts";
 
 const jobSchema = z.object({
   attempt: z.int().describe("The attempt that was submitted. Requeues and restarts add later ones."),

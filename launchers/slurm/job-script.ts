@@ -1,13 +1,13 @@
 import type { Cluster } from "../../schemas/cluster.ts";
-import { UsageError } from "../../src/config/errors.ts";
-import { shellQuote } from "../../src/runs/shell.ts";
-import { shellPath } from "../ssh/host.ts";
+import { UsageError } from "../../src/base/errors.ts";
+import { shellQuote } from "../../src/base/shell.ts";
+import { setupLines, shellSource } from "../remote/login-node.ts";
+import { shellPath } from "../remote/ssh/host.ts";
+import { codePath, packagePath } from "../remote/upload.ts";
 import { plainName, runPath } from "./handle.ts";
 import { directives, optionWords } from "./options.ts";
 import type { Resources } from "./resources.ts";
-import { setupLines, shellSource } from "./site.ts";
 import type { Job, Submission } from "./submission.ts";
-import { codePath, packagePath } from "./upload.ts";
 
 /** Succeeds where the in-job monitor can run. */
 export const HAS_NODE = `has_node() { [[ $(node --version 2>/dev/null) =~ ^v([0-9]+) ]] && ((BASH_REMATCH[1] >= 20)); }`;

@@ -1,18 +1,18 @@
 import type { Cluster } from "../../schemas/cluster.ts";
-import { isRecipeError } from "../../src/config/errors.ts";
+import { isRecipeError } from "../../src/base/errors.ts";
 import type { Dialog, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
-import { remoteHost } from "../ssh/host.ts";
+import { Site } from "../remote/login-node.ts";
+import { remoteHost } from "../remote/ssh/host.ts";
+import { unusedSnapshots } from "../remote/upload.ts";
 import { inCluster, type JobRecord, jobOf, makeHandle, runPath } from "./handle.ts";
 import { jobScript } from "./job-script.ts";
 import { poll } from "./poll.ts";
 import { examine, type Facts, type Finding, preflight } from "./preflight.ts";
 import { resourcesOf } from "./resources.ts";
-import { Site } from "./site.ts";
 import { stop } from "./stop.ts";
 import { DEFAULT_ARRAY_SIZE, jobRecords, planSubmission } from "./submission.ts";
 import { submit } from "./submit.ts";
 import { survey } from "./survey.ts";
-import { unusedSnapshots } from "./upload.ts";
 
 /** Someone who follows a job would rather wait for the link than start again. */
 const FOLLOWING_PATIENCE_SECONDS = 24 * 3600;

@@ -1,4 +1,4 @@
-import { offer } from "../../src/config/suggest.ts";
+import { offer } from "../../src/base/suggest.ts";
 import { type Options, slurmSeconds, slurmTime } from "./options.ts";
 import { DEFAULT_ARRAY_SIZE } from "./submission.ts";
 import type { Answer, Survey } from "./survey.ts";

@@ -1,5 +1,5 @@
-import { UsageError } from "../../src/config/errors.ts";
-import { shellQuote } from "../../src/runs/shell.ts";
+import { UsageError } from "../../src/base/errors.ts";
+import { shellQuote } from "../../src/base/shell.ts";
 
 /** Options of sbatch or srun by long name. `true` is a flag, and `false` or undefined leaves the option out. */
 export type Options = Record<string, string | number | boolean | undefined>;

@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
-import { RunFolder } from "../../src/runs/folder.ts";
+import { isAlive } from "../../src/base/process-identity.ts";
+import { shellQuote } from "../../src/base/shell.ts";
 import type { JobState } from "../../src/runs/launcher.ts";
-import { isAlive } from "../../src/runs/owner.ts";
-import { shellQuote } from "../../src/runs/shell.ts";
-import type { Part } from "../ssh/parts.ts";
+import { RunFolder } from "../../src/runs/store/folder.ts";
+import { type Site, shellSource } from "../remote/login-node.ts";
+import { Mirror } from "../remote/mirror.ts";
+import type { Part } from "../remote/ssh/parts.ts";
 import { type JobRecord, jobOf, recordJob, withId } from "./handle.ts";
-import { Mirror } from "./mirror.ts";
-import { type Site, shellSource } from "./site.ts";
 import { hasEnded, jobState, parseRows, type SlurmWord, wordOn } from "./slurm-state.ts";
 
 /** The most events that one remote command brings. */

@@ -1,17 +1,17 @@
 import { join } from "node:path";
 import { launcherSchema } from "../../schemas/launcher.ts";
-import { EnvironmentError, UsageError } from "../../src/config/errors.ts";
-import { checkLateValues, secretsOf } from "../../src/plan/late.ts";
-import { expandHome } from "../../src/runs/home.ts";
+import { EnvironmentError, UsageError } from "../../src/base/errors.ts";
+import { expandHome } from "../../src/base/home.ts";
+import { checkLateValues, secretsOf } from "../../src/plan/late-values.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
-import { trainerOf } from "../../src/runs/training-plan.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
+import { trainerOf } from "../../src/training/training-plan.ts";
+import type { Site } from "../remote/login-node.ts";
+import { expectedEnvironment, requiredFiles, variablesOf } from "../remote/needs.ts";
 import { jobScript } from "./job-script.ts";
 import { arraySize, jobCountProblem, requestProblems } from "./limits.ts";
-import { expectedEnvironment, requiredFiles, variablesOf } from "./needs.ts";
 import type { Options } from "./options.ts";
 import { type Resources, resourcesOf } from "./resources.ts";
-import type { Site } from "./site.ts";
 import { DEFAULT_ARRAY_SIZE, planSubmission } from "./submission.ts";
 import { foldersNamedBy, type Questions, type Survey, survey } from "./survey.ts";
 

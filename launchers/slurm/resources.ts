@@ -1,9 +1,9 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import { toSeconds } from "../../schemas/duration.ts";
 import { DEFAULT_GRACE_SECONDS, type LauncherSettings, ranksPerNode } from "../../schemas/launcher.ts";
-import { UsageError } from "../../src/config/errors.ts";
-import { fillLate } from "../../src/plan/late.ts";
-import { throughLinks } from "./needs.ts";
+import { UsageError } from "../../src/base/errors.ts";
+import { fillLate } from "../../src/plan/late-values.ts";
+import { throughLinks } from "../remote/needs.ts";
 import { type Options, passedThrough, slurmSeconds, slurmTime } from "./options.ts";
 
 const DEFAULT_MAX_REQUEUES = 100;

@@ -1,11 +1,11 @@
 import type { StopRequest } from "../../schemas/run.ts";
-import { EnvironmentError } from "../../src/config/errors.ts";
-import type { RunFolder } from "../../src/runs/folder.ts";
-import { shellQuote } from "../../src/runs/shell.ts";
+import { EnvironmentError } from "../../src/base/errors.ts";
+import { shellQuote } from "../../src/base/shell.ts";
+import type { RunFolder } from "../../src/runs/store/folder.ts";
+import { type Site, shellSource } from "../remote/login-node.ts";
 import { jobOf, runPath } from "./handle.ts";
 import { addressJobs } from "./poll.ts";
 import { killWorkers } from "./signals.ts";
-import { type Site, shellSource } from "./site.ts";
 
 export async function stop(site: Site, runs: readonly RunFolder[], request: StopRequest): Promise<void> {
   const jobs = runs.map((run) => {

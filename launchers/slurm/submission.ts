@@ -1,5 +1,5 @@
 import type { Cluster } from "../../schemas/cluster.ts";
-import { UsageError } from "../../src/config/errors.ts";
+import { UsageError } from "../../src/base/errors.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { inCluster, type JobRecord, jobOf, plainName, runPath } from "./handle.ts";
 import type { Options } from "./options.ts";

@@ -1,15 +1,15 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { EnvironmentError } from "../../src/config/errors.ts";
-import { secretsOf } from "../../src/plan/late.ts";
+import { EnvironmentError } from "../../src/base/errors.ts";
+import { shellQuote } from "../../src/base/shell.ts";
+import { secretsOf } from "../../src/plan/late-values.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
-import { shellQuote } from "../../src/runs/shell.ts";
-import { LinkError } from "../ssh/transport.ts";
+import { type Site, shellSource } from "../remote/login-node.ts";
+import { LinkError } from "../remote/ssh/transport.ts";
+import { packFiles, uploadCode } from "../remote/upload.ts";
 import { jobOf, recordJob, runPath, withId } from "./handle.ts";
 import { jobScript } from "./job-script.ts";
 import { optionWords } from "./options.ts";
-import { type Site, shellSource } from "./site.ts";
 import { jobRecords, type Submission } from "./submission.ts";
-import { packFiles, uploadCode } from "./upload.ts";
 
 /** Sends the code and the run folders, and calls sbatch once for each job. Returns Slurm's ids. */
 export async function submit(site: Site, submission: Submission, monitored: boolean): Promise<string[]> {

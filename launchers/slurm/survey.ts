@@ -1,10 +1,10 @@
 import { dirname } from "node:path/posix";
-import { EnvironmentError } from "../../src/config/errors.ts";
-import { shellQuote } from "../../src/runs/shell.ts";
-import { shellPath } from "../ssh/host.ts";
+import { EnvironmentError } from "../../src/base/errors.ts";
+import { shellQuote } from "../../src/base/shell.ts";
+import { type Site, setupLines } from "../remote/login-node.ts";
+import { shellPath } from "../remote/ssh/host.ts";
 import { HAS_NODE } from "./job-script.ts";
 import { type Options, optionWords } from "./options.ts";
-import { type Site, setupLines } from "./site.ts";
 
 export interface Questions {
   pythons: readonly string[];

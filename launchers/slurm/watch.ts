@@ -2,10 +2,10 @@ import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { STOPPED_EXIT_CODE, type StopRequest } from "../../schemas/run.ts";
-import type { CallbackAccess } from "../../src/runs/callback-code.ts";
-import type { RunFolder } from "../../src/runs/folder.ts";
-import { localHost, unlessMissing } from "../../src/runs/local-host.ts";
-import { Monitor } from "../../src/runs/monitor.ts";
+import { localHost, unlessMissing } from "../../src/base/local-host.ts";
+import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
+import { Monitor } from "../../src/runs/judging/monitor.ts";
+import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { killWorkers } from "./signals.ts";
 
 const POLL_MILLISECONDS = 200;

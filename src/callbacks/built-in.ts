@@ -1,4 +1,4 @@
-import type { Callback } from "../plan/callback.ts";
+import type { Callback } from "../recipe/callback.ts";
 import { precisionCallback } from "./precision.ts";
 import { checkpointLayout, finiteLoss, modelAttributes, optimizerGroups, stepCounts } from "./public.ts";
 

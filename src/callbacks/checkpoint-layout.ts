@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import * as z from "zod";
 import type { EventOf } from "../../schemas/events.ts";
 import { worldSize } from "../../schemas/launcher.ts";
-import { defineCallback, type Hooks } from "../plan/callback.ts";
+import { defineCallback, type Hooks } from "../recipe/callback.ts";
 import { trainingOf } from "../training/derive.ts";
 import { checkOwnRun } from "./checkpoints/own-run.ts";
 import { checkTrainerRun, type Stretch } from "./checkpoints/trainer-run.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { defineCallback } from "../plan/callback.ts";
+import { defineCallback } from "../recipe/callback.ts";
 
 /** Such as `val_loss`, `val/loss`, or Lightning's `val_loss/dataloader_idx_0`. */
 const LOSS = /(?<![a-z])loss(?![a-z])/i;

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
-import { offer } from "../config/suggest.ts";
+import { offer } from "../base/suggest.ts";
+import { counted, some } from "../base/wording.ts";
 import { showValue } from "../config/values.ts";
-import { defineCallback } from "../plan/callback.ts";
-import { counted, some } from "./wording.ts";
+import { defineCallback } from "../recipe/callback.ts";
 
 const attributes = z
   .record(z.string(), z.unknown())

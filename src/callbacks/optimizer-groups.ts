@@ -1,10 +1,10 @@
 import * as z from "zod";
 import type { EventOf } from "../../schemas/events.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
-import { defineCallback } from "../plan/callback.ts";
+import { counted, some } from "../base/wording.ts";
+import { defineCallback } from "../recipe/callback.ts";
 import { trainingOf } from "../training/derive.ts";
 import { groupFinder, isDecayed } from "../training/parameter-groups.ts";
-import { counted, some } from "./wording.ts";
 
 type Groups = NonNullable<EventOf<"train_start">["optimizer_groups"]>;
 

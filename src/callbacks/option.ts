@@ -1,10 +1,10 @@
 import * as z from "zod";
 import type { Plan } from "../../schemas/plan.ts";
+import { offer } from "../base/suggest.ts";
 import { pathText, splitPath, valueAt } from "../config/paths.ts";
-import { offer } from "../config/suggest.ts";
 import { isRecord } from "../config/values.ts";
-import type { Callback } from "../plan/callback.ts";
-import type { RuleProblem } from "../plan/types.ts";
+import type { Callback } from "../recipe/callback.ts";
+import type { RuleProblem } from "../recipe/types.ts";
 
 /** A number, or the dotted key that holds it in a user's own config, so that overrides reach the callback. */
 export const numberOrKey = z.union([z.int(), z.string()]).optional();

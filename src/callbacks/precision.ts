@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { type Dtype, dtypes } from "../../schemas/training.ts";
-import { type Callback, defineCallback } from "../plan/callback.ts";
+import { type Callback, defineCallback } from "../recipe/callback.ts";
 
 /** Checks the type that the live model computes in. Where a program does not say, that of its parameters. */
 export function precision(dtype: Dtype): Callback {

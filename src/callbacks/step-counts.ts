@@ -1,9 +1,9 @@
 import * as z from "zod";
 import type { EventOf } from "../../schemas/events.ts";
-import { defineCallback, type Hooks } from "../plan/callback.ts";
+import { counted } from "../base/wording.ts";
+import { defineCallback, type Hooks } from "../recipe/callback.ts";
 import { trainingOf } from "../training/derive.ts";
 import { numberOrKey, readOption, withKeysChecked } from "./option.ts";
-import { counted } from "./wording.ts";
 
 const optionsSchema = z.strictObject({
   /** The run's length, for a program of your own. What the program reports, if unset. */

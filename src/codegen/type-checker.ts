@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { Project, ts } from "ts-morph";
-import { EnvironmentError } from "../config/errors.ts";
+import { EnvironmentError } from "../base/errors.ts";
 import { libraryTypes, typeOptions } from "./type-options.ts";
 
 export interface TypeProblem {

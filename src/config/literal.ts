@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import { UsageError } from "./errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { MAX_DEPTH, TOO_DEEP } from "./limits.ts";
 import { type Path, pathText } from "./paths.ts";
 import type { Computed, Kept, Node } from "./tree.ts";

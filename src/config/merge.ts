@@ -1,4 +1,4 @@
-import { UsageError } from "./errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { childPath } from "./paths.ts";
 import { type Mapping, type Node, replacing, withIntegerKeys } from "./tree.ts";
 import { MISSING } from "./values.ts";

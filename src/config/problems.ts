@@ -1,4 +1,4 @@
-import { UsageError } from "./errors.ts";
+import { UsageError } from "../base/errors.ts";
 
 /** A key as it stands, and what put it so. */
 export interface Setting {

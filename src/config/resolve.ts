@@ -1,4 +1,5 @@
-import { isRecipeError, messageOf, UsageError } from "./errors.ts";
+import { isRecipeError, messageOf, UsageError } from "../base/errors.ts";
+import { nearest, offer } from "../base/suggest.ts";
 import { MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from "./limits.ts";
 import { fromLiteral } from "./literal.ts";
 import { childPath, type Path, valueAt } from "./paths.ts";
@@ -12,7 +13,6 @@ import { type Field, fieldAt } from "./schema/field.ts";
 import { expectation } from "./schema/wording.ts";
 import { type Outcome, recall, remember } from "./settled.ts";
 import { INVALID, Slot } from "./slot.ts";
-import { nearest, offer } from "./suggest.ts";
 import { childrenOf, DEFAULT, type Leaf, type Node, showNode } from "./tree.ts";
 import { isRecord, MISSING, setKey, showValue } from "./values.ts";
 import { lazyView } from "./view.ts";

@@ -1,4 +1,4 @@
-import { UsageError } from "./errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { MAX_DEPTH, TOO_DEEP } from "./limits.ts";
 
 /** A position in text, for the parsers of overrides and of references. Patterns must be sticky. */

@@ -1,9 +1,9 @@
-import { UsageError } from "./errors.ts";
+import { UsageError } from "../base/errors.ts";
+import { isSlip } from "../base/suggest.ts";
 import { childPath } from "./paths.ts";
 import { Late, toTemplates } from "./reference/late.ts";
 import type { Resolver } from "./resolve.ts";
 import { INVALID, type Slot } from "./slot.ts";
-import { isSlip } from "./suggest.ts";
 import { childrenOf } from "./tree.ts";
 import { Float, isRecord, setKey } from "./values.ts";
 

@@ -1,12 +1,12 @@
 import { existsSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative, resolve } from "node:path";
-import { UsageError } from "../config/errors.ts";
-import { offer } from "../config/suggest.ts";
+import { UsageError } from "../base/errors.ts";
+import { offer } from "../base/suggest.ts";
 import { mapLeaves } from "../config/values.ts";
-import type { RecipeFile } from "../plan/find.ts";
-import type { Library } from "../plan/load.ts";
-import { findProject } from "../plan/places.ts";
+import { findProject } from "../project/project.ts";
+import type { RecipeFile } from "../recipe/load/find.ts";
+import type { Library } from "../recipe/load/load.ts";
 import { checkOut, type Mapping } from "./git/checkout.ts";
 import { findRevision } from "./git/ref.ts";
 import { compareVariants, type Report } from "./report.ts";

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { UsageError } from "../config/errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { writtenValue } from "../config/tree.ts";
 import { isRecord, setKey } from "../config/values.ts";
 import { parseYaml } from "../config/yaml/read.ts";

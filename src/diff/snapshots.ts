@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { isRecipeError, UsageError } from "../config/errors.ts";
-import { offer } from "../config/suggest.ts";
-import type { Library } from "../plan/load.ts";
-import { makeFolder } from "../plan/make-folder.ts";
+import { isRecipeError, UsageError } from "../base/errors.ts";
+import { makeFolder } from "../base/make-folder.ts";
+import { offer } from "../base/suggest.ts";
+import type { Library } from "../recipe/load/load.ts";
 import { goldenText, parseGolden, readGoldenText } from "./golden.ts";
 import { compareVariants, type Report } from "./report.ts";
 import { compileVariants, isCalled, NO_RECIPES, ownRecipes, type Variant } from "./variants.ts";

@@ -1,9 +1,9 @@
-import { isRecipeError, messageOf } from "../config/errors.ts";
-import { compile } from "../plan/compile.ts";
-import { listRecipes, type RecipeFile } from "../plan/find.ts";
-import { type LoadOptions, loadRecipe } from "../plan/load.ts";
-import { optionOverrides } from "../plan/option-overrides.ts";
-import type { Recipe } from "../plan/types.ts";
+import { isRecipeError, messageOf } from "../base/errors.ts";
+import { compile } from "../compile/compile.ts";
+import { optionOverrides } from "../compile/option-overrides.ts";
+import { listRecipes, type RecipeFile } from "../recipe/load/find.ts";
+import { type LoadOptions, loadRecipe } from "../recipe/load/load.ts";
+import type { Recipe } from "../recipe/types.ts";
 import { type Side, sideOf } from "./side.ts";
 
 /** A recipe as it is, or with one option of one of its groups. It has a side, or else the error that it gave. */

@@ -1,13 +1,13 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { PLAN_FORMAT, type Plan, planSchema } from "../../schemas/plan.ts";
-import { codeOf, messageOf, UsageError } from "../config/errors.ts";
+import { codeOf, messageOf, UsageError } from "../base/errors.ts";
+import { metaLine } from "../compile/key-meta.ts";
 import { parseJson, stringifyJson } from "../config/json.ts";
 import { pathText } from "../config/paths.ts";
 import { isRecord, mapLeaves, toFloat, type Value } from "../config/values.ts";
 import { yamlText } from "../config/yaml/write.ts";
 import { planHash } from "./hash.ts";
-import { metaLine } from "./key-meta.ts";
 
 /** Reads a stored plan, given its file or its run's folder, and checks that it is as it was compiled. */
 export function readPlan(path: string): Plan {

@@ -1,15 +1,15 @@
 import { existsSync, readFileSync } from "node:fs";
 import { relative } from "node:path";
 import type { Plan } from "../../schemas/plan.ts";
-import { UsageError } from "../config/errors.ts";
-import { recipeOf } from "../plan/compile.ts";
-import { sourceOf } from "../plan/load.ts";
-import { customCallbackNames } from "./callback-code.ts";
+import { UsageError } from "../base/errors.ts";
+import { recipeOf } from "../compile/compile.ts";
+import type { Workspace } from "../project/settings.ts";
+import { sourceOf } from "../recipe/load/load.ts";
 import { type RecipeFiles, type Snapshot, takeSnapshot } from "./code/snapshot.ts";
-import { createRuns, draftRuns, type NewRuns } from "./create.ts";
-import type { RunFolder } from "./folder.ts";
+import { customCallbackNames } from "./judging/callback-code.ts";
 import type { Dialog, Launch, Launcher, LaunchOptions } from "./launcher.ts";
-import type { Workspace } from "./settings.ts";
+import { createRuns, draftRuns, type NewRuns } from "./store/create.ts";
+import type { RunFolder } from "./store/folder.ts";
 
 export interface LaunchContext {
   workspace: Workspace;

@@ -1,7 +1,7 @@
 import type { Plan } from "../../schemas/plan.ts";
 import type { ExitRecord, RunRecord, StopRequest } from "../../schemas/run.ts";
-import type { RunFolder } from "./folder.ts";
-import type { FileEntry, Host } from "./host.ts";
+import type { FileEntry, Host } from "../base/host.ts";
+import type { RunFolder } from "./store/folder.ts";
 
 /** An attempt to be started. */
 export interface Launch {

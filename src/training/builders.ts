@@ -1,5 +1,5 @@
 import { DATA_TARGET, dataSchema, MODEL_TARGET, modelSchema, modelSchemaOf } from "../../schemas/training.ts";
-import { markBuilder, target } from "../plan/target.ts";
+import { markBuilder, target } from "../recipe/target.ts";
 
 /** A Llama 3 decoder of 145M parameters. Its arguments give it any other size. */
 export const smallLlama = target(MODEL_TARGET, modelSchema);

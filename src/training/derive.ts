@@ -1,7 +1,7 @@
 import { ranksPerNode, worldSize } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
-import type { RuleInput } from "../plan/types.ts";
+import type { RuleInput } from "../recipe/types.ts";
 import { estimateMemory } from "./memory.ts";
 import { countParameters, flopsPerToken } from "./parameters.ts";
 import { degreesOf, meshOf } from "./ranks.ts";

@@ -1,6 +1,6 @@
 import { worldSize } from "../../schemas/launcher.ts";
 import { type ParallelConfig, parallelSchema, type TrainingConfig } from "../../schemas/training.ts";
-import type { Rule, RuleInput } from "../plan/types.ts";
+import type { Rule, RuleInput } from "../recipe/types.ts";
 import { estimateMemory } from "./memory.ts";
 import { degreesOf } from "./ranks.ts";
 import { divisorsOf } from "./rules/advice.ts";

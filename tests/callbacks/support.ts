@@ -1,5 +1,5 @@
 import { eventSchema } from "../../schemas/events.ts";
-import { Judge } from "../../src/runs/judge.ts";
+import { Judge } from "../../src/runs/judging/judge.ts";
 
 /**
  * The verdict on a run that ended well. Each attempt is `{ plan, events }`, and `files` maps paths in the run folder

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { cutToWidth, table } from "../../src/cli/table.ts";
+import { cutToWidth, table } from "../../src/cli/views/table.ts";
 import { folder, recipe } from "../support/cli.ts";
 
 test.each([

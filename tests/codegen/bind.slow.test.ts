@@ -4,7 +4,7 @@ import { execa } from "execa";
 import { Project } from "ts-morph";
 import { beforeAll, describe, expect, test } from "vitest";
 import { typeOptions } from "../../src/codegen/type-options.ts";
-import { compile } from "../../src/plan/compile.ts";
+import { compile } from "../../src/compile/compile.ts";
 import { planText } from "../../src/plan/plan-file.ts";
 import { folder, recipe, root, writeFiles } from "../support/cli.ts";
 import { load, refusal } from "../support/plans.ts";

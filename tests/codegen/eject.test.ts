@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { isRecipeError } from "../../src/base/errors.ts";
 import { stepsFor } from "../../src/codegen/eject/layers.ts";
 import { variantText } from "../../src/codegen/eject/variant-text.ts";
-import { isRecipeError } from "../../src/config/errors.ts";
-import { compile } from "../../src/plan/compile.ts";
-import { sourceOf } from "../../src/plan/load.ts";
+import { compile } from "../../src/compile/compile.ts";
+import { sourceOf } from "../../src/recipe/load/load.ts";
 import { folder, writeFiles } from "../support/cli.ts";
 import { load } from "../support/plans.ts";
 

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { initProject } from "../../src/codegen/init/init.ts";
-import { compile } from "../../src/plan/compile.ts";
+import { compile } from "../../src/compile/compile.ts";
 import { folder } from "../support/cli.ts";
 import { load, refusal } from "../support/plans.ts";
 

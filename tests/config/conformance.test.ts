@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { compile, compileSweep } from "../../src/compile/compile.ts";
 import { stringifyJson } from "../../src/config/json.ts";
-import { compile, compileSweep } from "../../src/plan/compile.ts";
-import { resolvedPlan } from "../../src/plan/late.ts";
+import { resolvedPlan } from "../../src/plan/late-values.ts";
 import { exactConfig } from "../../src/plan/plan-file.ts";
 import { folder, recipe } from "../support/cli.ts";
 import { conformance, linesOf, load, refusal } from "../support/plans.ts";

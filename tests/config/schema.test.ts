@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { compile } from "../../src/compile/compile.ts";
 import { showValue } from "../../src/config/values.ts";
 import { command, defineRecipe, target, z } from "../../src/index.ts";
-import { compile } from "../../src/plan/compile.ts";
 import { exactConfig } from "../../src/plan/plan-file.ts";
 import { refusal } from "../support/plans.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { compileSweep } from "../../src/compile/compile.ts";
 import { command, defineRecipe, z } from "../../src/index.ts";
-import { compileSweep } from "../../src/plan/compile.ts";
 import { refusal } from "../support/plans.ts";
 
 const recipe = defineRecipe({

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { compile } from "../../src/compile/compile.ts";
 import { writtenValue } from "../../src/config/tree.ts";
 import { showValue } from "../../src/config/values.ts";
 import { parseYaml, readConfigText } from "../../src/config/yaml/read.ts";
-import { compile } from "../../src/plan/compile.ts";
 import { planText } from "../../src/plan/plan-file.ts";
 import { folder } from "../support/cli.ts";
 import { load, loadYaml, refusal } from "../support/plans.ts";

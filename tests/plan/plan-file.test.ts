@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { compile, compileSweep } from "../../src/compile/compile.ts";
 import { command, defineRecipe, float, secret } from "../../src/index.ts";
-import { compile, compileSweep } from "../../src/plan/compile.ts";
-import { checkLateValues, fillLate, resolvedPlan, secretsOf } from "../../src/plan/late.ts";
+import { checkLateValues, fillLate, resolvedPlan, secretsOf } from "../../src/plan/late-values.ts";
 import { planLine, planText, readPlan } from "../../src/plan/plan-file.ts";
 import { folder } from "../support/cli.ts";
 import { refusal } from "../support/plans.ts";

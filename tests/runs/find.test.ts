@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { expect, test } from "vitest";
-import { findRuns, listRuns } from "../../src/runs/find.ts";
+import { findRuns, listRuns } from "../../src/runs/store/find.ts";
 import { folder } from "../support/cli.ts";
 
 const [OLD, NEW] = ["20260101-000000-aaaaaa", "20260102-000000-bbbbbb"];

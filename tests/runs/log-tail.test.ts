@@ -1,8 +1,8 @@
 import { appendFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { localHost } from "../../src/runs/local-host.ts";
-import { LogTail, logPath } from "../../src/runs/log-tail.ts";
+import { localHost } from "../../src/base/local-host.ts";
+import { LogTail, logPath } from "../../src/runs/store/log-tail.ts";
 import { folder } from "../support/cli.ts";
 
 test("lines come whole and once, wherever the writes are cut, and a redrawn line as last drawn", async () => {

@@ -2,10 +2,10 @@ import { appendFileSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { command, compile, defineCallback, defineRecipe, z } from "recipe-run";
 import { expect, test } from "vitest";
-import { RunFolder } from "../../src/runs/folder.ts";
-import { eventsOf } from "../../src/runs/history.ts";
-import { localHost } from "../../src/runs/local-host.ts";
-import { Monitor } from "../../src/runs/monitor.ts";
+import { localHost } from "../../src/base/local-host.ts";
+import { eventsOf } from "../../src/runs/events/history.ts";
+import { Monitor } from "../../src/runs/judging/monitor.ts";
+import { RunFolder } from "../../src/runs/store/folder.ts";
 import { folder } from "../support/cli.ts";
 
 const start = (step) => ({ type: "train_start", step });

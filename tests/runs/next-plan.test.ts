@@ -1,8 +1,8 @@
 import { compile } from "recipe-run";
 import { expect, test } from "vitest";
 import tinyLlama from "../../recipes/tiny_llama.ts";
-import { RunFolder } from "../../src/runs/folder.ts";
 import { nextPlan } from "../../src/runs/resume/next-plan.ts";
+import { RunFolder } from "../../src/runs/store/folder.ts";
 import { folder } from "../support/cli.ts";
 
 test("a stored plan loses a stop_on_step that was reached, just as its recipe would", () => {

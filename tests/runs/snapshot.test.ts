@@ -12,10 +12,10 @@ import {
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
-import { findProject } from "../../src/plan/places.ts";
+import { findProject } from "../../src/project/project.ts";
+import { openWorkspace } from "../../src/project/settings.ts";
 import { takeSnapshot } from "../../src/runs/code/snapshot.ts";
 import { unpackCode } from "../../src/runs/code/unpack.ts";
-import { openWorkspace } from "../../src/runs/settings.ts";
 import { folder, writeFiles } from "../support/cli.ts";
 import { commitAll } from "../support/runs.ts";
 

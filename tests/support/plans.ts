@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { isRecipeError } from "../../src/config/errors.ts";
+import { isRecipeError } from "../../src/base/errors.ts";
 import * as library from "../../src/index.ts";
-import { loadRecipe } from "../../src/plan/load.ts";
+import { loadRecipe } from "../../src/recipe/load/load.ts";
 import { folder, root } from "./cli.ts";
 
 export const conformance = join(root, "tests/fixtures/conformance");

@@ -1,5 +1,5 @@
-import type { RunView } from "../../plan/callback.ts";
-import { counted, some } from "../wording.ts";
+import { counted, some } from "../../base/wording.ts";
+import type { RunView } from "../../recipe/callback.ts";
 
 export type Files = Pick<RunView, "list" | "read">;
 export type CheckpointFormat = "nemo" | "files" | "transformers";

@@ -1,5 +1,5 @@
+import { counted, some } from "../../base/wording.ts";
 import { isRecord } from "../../config/values.ts";
-import { counted, some } from "../wording.ts";
 import {
   type Checkpoint,
   countProblems,

@@ -1,5 +1,5 @@
 import type { EventOf } from "../../../schemas/events.ts";
-import type { RunView } from "../../plan/callback.ts";
+import type { RunView } from "../../recipe/callback.ts";
 import {
   type Checkpoint,
   type CheckpointFormat,

@@ -1,6 +1,6 @@
 import { worldSize } from "../../../schemas/launcher.ts";
 import type { TrainingConfig } from "../../../schemas/training.ts";
-import type { RunView } from "../../plan/callback.ts";
+import type { RunView } from "../../recipe/callback.ts";
 import { trainingOf } from "../../training/derive.ts";
 import {
   type Checkpoint,

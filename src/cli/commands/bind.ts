@@ -3,17 +3,17 @@ import { dirname, join, relative, resolve } from "node:path";
 import type { Command } from "commander";
 import { execa } from "execa";
 import { workerPythonPath, workerScript } from "../../../launchers/local/commands.ts";
-import { findPython } from "../../../launchers/local/python.ts";
+import { EnvironmentError, isRecipeError, RecipeError, UsageError } from "../../base/errors.ts";
+import { makeFolder } from "../../base/make-folder.ts";
+import { replaceFile } from "../../base/replace-file.ts";
 import type { Binding } from "../../codegen/bind/bind.ts";
 import { isBindings } from "../../codegen/bind/header.ts";
 import type { Answer } from "../../codegen/bind/signature.ts";
-import { EnvironmentError, isRecipeError, RecipeError, UsageError } from "../../config/errors.ts";
 import { stringifyJson } from "../../config/json.ts";
-import { makeFolder } from "../../plan/make-folder.ts";
-import { replaceFile } from "../../plan/replace-file.ts";
+import { openWorkspace, type Workspace } from "../../project/settings.ts";
+import { findPython } from "../../python/find.ts";
 import { projectFiles } from "../../runs/code/project-files.ts";
-import { openWorkspace, type Workspace } from "../../runs/settings.ts";
-import { dialog, print, style } from "../terminal.ts";
+import { dialog, print, style } from "../views/terminal.ts";
 
 const DEFAULT_FILE = "recipes/bindings.ts";
 

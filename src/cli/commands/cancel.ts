@@ -1,9 +1,9 @@
 import type { Command } from "commander";
-import { EnvironmentError } from "../../config/errors.ts";
-import { follow, isLive, statusOf } from "../../runs/follow.ts";
-import { withRunArgument, withRuns } from "../run-arguments.ts";
-import { statusJson, statusText } from "../status-view.ts";
-import { dialog, print } from "../terminal.ts";
+import { EnvironmentError } from "../../base/errors.ts";
+import { follow, isLive, statusOf } from "../../runs/judging/follow.ts";
+import { withRunArgument, withRuns } from "../args/run-arguments.ts";
+import { statusJson, statusText } from "../views/status-view.ts";
+import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withRunArgument(command)

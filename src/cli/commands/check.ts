@@ -1,15 +1,15 @@
 import { realpathSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { Command } from "commander";
-import { counted, some } from "../../callbacks/wording.ts";
+import { isRecipeError } from "../../base/errors.ts";
+import { counted, some } from "../../base/wording.ts";
 import { checkProject } from "../../codegen/check/check.ts";
 import { type Finding, findingsOf } from "../../codegen/check/finding.ts";
-import { isRecipeError } from "../../config/errors.ts";
 import { stringifyJson } from "../../config/json.ts";
 import * as library from "../../index.ts";
-import { findProject } from "../../plan/places.ts";
-import { openWorkspace } from "../../runs/settings.ts";
-import { dialog, print, style } from "../terminal.ts";
+import { findProject } from "../../project/project.ts";
+import { openWorkspace } from "../../project/settings.ts";
+import { dialog, print, style } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command

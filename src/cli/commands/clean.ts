@@ -1,16 +1,16 @@
 import type { Command } from "commander";
-import { UsageError } from "../../config/errors.ts";
-import { launcherOf, launcherOn, type Session } from "../../launchers.ts";
-import { type Removal, removalOfCheckpoints, removalOfRun, unusedSnapshots } from "../../runs/clean.ts";
-import { findRuns } from "../../runs/find.ts";
-import { isLive } from "../../runs/follow.ts";
+import { launcherOf, launcherOn, type Session } from "../../../launchers/registry.ts";
+import { UsageError } from "../../base/errors.ts";
+import { formatBytes } from "../../base/units.ts";
+import { isLive } from "../../runs/judging/follow.ts";
 import type { Launcher } from "../../runs/launcher.ts";
-import { formatBytes } from "../../runs/units.ts";
-import { openSession } from "../run-arguments.ts";
-import { type RunFilters, surveyRuns, withRunFilters } from "../run-list.ts";
-import { shortPath } from "../status-view.ts";
-import { table } from "../table.ts";
-import { dialog, print } from "../terminal.ts";
+import { type Removal, removalOfCheckpoints, removalOfRun, unusedSnapshots } from "../../runs/store/clean.ts";
+import { findRuns } from "../../runs/store/find.ts";
+import { openSession } from "../args/run-arguments.ts";
+import { type RunFilters, surveyRuns, withRunFilters } from "../args/run-list.ts";
+import { shortPath } from "../views/status-view.ts";
+import { table } from "../views/table.ts";
+import { dialog, print } from "../views/terminal.ts";
 
 interface Flags extends RunFilters {
   checkpoints?: boolean;

@@ -2,7 +2,7 @@ import { Argument, type Command, Option } from "commander";
 import { candidatesFor } from "../completion/candidates.ts";
 import { type Shell, scripts } from "../completion/scripts.ts";
 import { escapeWord, splitWords } from "../completion/words.ts";
-import { print } from "../terminal.ts";
+import { print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command

@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { type Command, Option } from "commander";
 import { type Impact, impacts } from "../../../schemas/plan.ts";
-import { UsageError } from "../../config/errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { compareVariants, exitCodeOf, type Report } from "../../diff/report.ts";
 import * as library from "../../index.ts";
-import { sideNamed } from "../diff-sides.ts";
-import { type FormatFlags, printReport, withFormatOptions } from "../diff-view.ts";
-import { overridesOf, withOverrides } from "../recipe-arguments.ts";
-import { dialog } from "../terminal.ts";
+import { sideNamed } from "../args/diff-sides.ts";
+import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
+import { type FormatFlags, printReport, withFormatOptions } from "../views/diff-view.ts";
+import { dialog } from "../views/terminal.ts";
 
 interface Flags extends FormatFlags {
   base?: string;

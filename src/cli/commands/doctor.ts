@@ -1,16 +1,16 @@
 import { statfsSync } from "node:fs";
 import type { Command } from "commander";
 import { execa } from "execa";
-import { visibleGpus } from "../../../launchers/local/gpus.ts";
-import { findPython } from "../../../launchers/local/python.ts";
-import { messageOf } from "../../config/errors.ts";
-import { clusterNamed } from "../../launchers.ts";
-import { findProject } from "../../plan/places.ts";
-import { checkWritable } from "../../runs/atomic-folder.ts";
-import { openWorkspace } from "../../runs/settings.ts";
-import { formatBytes } from "../../runs/units.ts";
-import { table } from "../table.ts";
-import { dialog, print, style } from "../terminal.ts";
+import { clusterNamed } from "../../../launchers/registry.ts";
+import { checkWritable } from "../../base/atomic-folder.ts";
+import { messageOf } from "../../base/errors.ts";
+import { formatBytes } from "../../base/units.ts";
+import { findProject } from "../../project/project.ts";
+import { openWorkspace } from "../../project/settings.ts";
+import { findPython } from "../../python/find.ts";
+import { visibleGpus } from "../../python/gpus.ts";
+import { table } from "../views/table.ts";
+import { dialog, print, style } from "../views/terminal.ts";
 
 interface Finding {
   name: string;

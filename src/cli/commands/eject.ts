@@ -1,12 +1,12 @@
 import { join, relative, resolve } from "node:path";
 import type { Command } from "commander";
-import { UsageError } from "../../config/errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { stringifyJson } from "../../config/json.ts";
 import * as library from "../../index.ts";
-import { loadRecipe } from "../../plan/load.ts";
-import { findProject } from "../../plan/places.ts";
-import { overridesOf, withRecipeArguments } from "../recipe-arguments.ts";
-import { print, style } from "../terminal.ts";
+import { findProject } from "../../project/project.ts";
+import { loadRecipe } from "../../recipe/load/load.ts";
+import { overridesOf, withRecipeArguments } from "../args/recipe-arguments.ts";
+import { print, style } from "../views/terminal.ts";
 
 interface Options {
   to: string;

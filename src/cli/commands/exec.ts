@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { UsageError } from "../../config/errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { type ExecFlags, withExecFlags } from "../exec/flags.ts";
 import { execHere } from "../exec/here.ts";
 

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
 import type { Plan } from "../../../schemas/plan.ts";
+import { type Explanation, explain } from "../../compile/explain.ts";
 import { stringifyJson } from "../../config/json.ts";
 import { showValue } from "../../config/values.ts";
-import { type Explanation, explain } from "../../plan/explain.ts";
-import { compileArguments, withRecipeArguments } from "../recipe-arguments.ts";
-import { table } from "../table.ts";
-import { print, style } from "../terminal.ts";
+import { compileArguments, withRecipeArguments } from "../args/recipe-arguments.ts";
+import { table } from "../views/table.ts";
+import { print, style } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withRecipeArguments(command, () => command.argument("<key>", "a key, or a section of keys"))

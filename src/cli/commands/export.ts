@@ -4,14 +4,14 @@ import type { Command } from "commander";
 import { execa } from "execa";
 import { workerPythonPath, workerScript } from "../../../launchers/local/commands.ts";
 import { pythonNeeds } from "../../../launchers/local/preflight.ts";
-import { type PythonNeeds, requirePython } from "../../../launchers/local/python.ts";
 import { MODEL_TARGET } from "../../../schemas/training.ts";
-import { EnvironmentError, UsageError } from "../../config/errors.ts";
+import { EnvironmentError, UsageError } from "../../base/errors.ts";
 import { valueAt } from "../../config/paths.ts";
-import { findRuns } from "../../runs/find.ts";
-import { openWorkspace, type Workspace } from "../../runs/settings.ts";
-import { onlyRun } from "../run-arguments.ts";
-import { dialog, print } from "../terminal.ts";
+import { openWorkspace, type Workspace } from "../../project/settings.ts";
+import { type PythonNeeds, requirePython } from "../../python/find.ts";
+import { findRuns } from "../../runs/store/find.ts";
+import { onlyRun } from "../args/run-arguments.ts";
+import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command

@@ -1,11 +1,11 @@
 import { join, resolve } from "node:path";
 import { type Command, Option } from "commander";
+import { UsageError } from "../../base/errors.ts";
+import { shellQuote } from "../../base/shell.ts";
 import type { HydraApp } from "../../codegen/init/hydra.ts";
 import { initProject } from "../../codegen/init/init.ts";
-import { UsageError } from "../../config/errors.ts";
 import { stringifyJson } from "../../config/json.ts";
-import { shellQuote } from "../../runs/shell.ts";
-import { print, style } from "../terminal.ts";
+import { print, style } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command

@@ -1,15 +1,15 @@
 import { readFileSync } from "node:fs";
 import type { Command } from "commander";
-import { isRecipeError } from "../../config/errors.ts";
+import { isRecipeError } from "../../base/errors.ts";
+import { groupsOf } from "../../compile/compile.ts";
 import { stringifyJson } from "../../config/json.ts";
 import * as library from "../../index.ts";
-import { originName } from "../../plan/call-site.ts";
-import { groupsOf } from "../../plan/compile.ts";
-import { listRecipes, type RecipeFile } from "../../plan/find.ts";
-import { loadRecipe } from "../../plan/load.ts";
-import { findProject } from "../../plan/places.ts";
-import { table } from "../table.ts";
-import { print, style } from "../terminal.ts";
+import { findProject } from "../../project/project.ts";
+import { listRecipes, type RecipeFile } from "../../recipe/load/find.ts";
+import { loadRecipe } from "../../recipe/load/load.ts";
+import { originName } from "../../recipe/origins/call-site.ts";
+import { table } from "../views/table.ts";
+import { print, style } from "../views/terminal.ts";
 
 interface Listed extends RecipeFile {
   description: string;

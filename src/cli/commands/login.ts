@@ -1,9 +1,9 @@
 import type { Command } from "commander";
-import { resolveRoute } from "../../../launchers/ssh/config.ts";
-import { LOGIN_HOURS, logIn, logOut } from "../../../launchers/ssh/openssh.ts";
-import { clusterNamed } from "../../launchers.ts";
-import { openWorkspace } from "../../runs/settings.ts";
-import { dialog, print } from "../terminal.ts";
+import { clusterNamed } from "../../../launchers/registry.ts";
+import { resolveRoute } from "../../../launchers/remote/ssh/config.ts";
+import { LOGIN_HOURS, logIn, logOut } from "../../../launchers/remote/ssh/openssh.ts";
+import { openWorkspace } from "../../project/settings.ts";
+import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { UsageError } from "../../config/errors.ts";
-import type { RunFolder } from "../../runs/folder.ts";
-import { follow, isLive } from "../../runs/follow.ts";
-import { processCount } from "../../runs/log-tail.ts";
-import { LogFollower } from "../log-follower.ts";
-import { type RunSession, wholeNumber, withRunArgument, withRuns } from "../run-arguments.ts";
-import { print } from "../terminal.ts";
+import { UsageError } from "../../base/errors.ts";
+import { follow, isLive } from "../../runs/judging/follow.ts";
+import type { RunFolder } from "../../runs/store/folder.ts";
+import { LogFollower } from "../../runs/store/log-follower.ts";
+import { processCount } from "../../runs/store/log-tail.ts";
+import { type RunSession, wholeNumber, withRunArgument, withRuns } from "../args/run-arguments.ts";
+import { print } from "../views/terminal.ts";
 
 interface Flags {
   follow?: boolean;

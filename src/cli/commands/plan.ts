@@ -1,13 +1,13 @@
 import type { Command } from "commander";
 import type { Plan } from "../../../schemas/plan.ts";
-import { recipeOf } from "../../plan/compile.ts";
-import { resolvedPlan } from "../../plan/late.ts";
-import { sourceOf } from "../../plan/load.ts";
-import { findProject, packageDir } from "../../plan/places.ts";
+import { recipeOf } from "../../compile/compile.ts";
+import { resolvedPlan } from "../../plan/late-values.ts";
 import { planLine, planText } from "../../plan/plan-file.ts";
-import { planView, sweepView } from "../plan-view.ts";
-import { compileArguments, withRecipeArguments, withSweepOptions } from "../recipe-arguments.ts";
-import { dialog, print } from "../terminal.ts";
+import { findProject, packageDir } from "../../project/project.ts";
+import { sourceOf } from "../../recipe/load/load.ts";
+import { compileArguments, withRecipeArguments, withSweepOptions } from "../args/recipe-arguments.ts";
+import { planView, sweepView } from "../views/plan-view.ts";
+import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withSweepOptions(withRecipeArguments(command))

@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
-import { type PullRequest, pull } from "../../../launchers/slurm/pull.ts";
-import { UsageError } from "../../config/errors.ts";
-import { statusOf } from "../../runs/follow.ts";
-import { formatBytes } from "../../runs/units.ts";
-import { withRunArgument, withRuns } from "../run-arguments.ts";
-import { print, printError } from "../terminal.ts";
+import { type PullRequest, pull } from "../../../launchers/remote/pull.ts";
+import { UsageError } from "../../base/errors.ts";
+import { formatBytes } from "../../base/units.ts";
+import { statusOf } from "../../runs/judging/follow.ts";
+import { withRunArgument, withRuns } from "../args/run-arguments.ts";
+import { print, printError } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withRunArgument(command)

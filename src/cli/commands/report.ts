@@ -1,16 +1,16 @@
 import { statSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
+import { launcherOf, type Session } from "../../../launchers/registry.ts";
 import type { Status } from "../../../schemas/run.ts";
-import { isRecipeError, UsageError } from "../../config/errors.ts";
+import { isRecipeError, UsageError } from "../../base/errors.ts";
+import { makeFolder } from "../../base/make-folder.ts";
 import { stringifyJson } from "../../config/json.ts";
-import { launcherOf, type Session } from "../../launchers.ts";
-import { makeFolder } from "../../plan/make-folder.ts";
-import { findRuns } from "../../runs/find.ts";
-import type { RunFolder } from "../../runs/folder.ts";
-import { isLive, statusOf } from "../../runs/follow.ts";
-import { openSession, withTrustOption } from "../run-arguments.ts";
-import { dialog, print } from "../terminal.ts";
+import { isLive, statusOf } from "../../runs/judging/follow.ts";
+import { findRuns } from "../../runs/store/find.ts";
+import type { RunFolder } from "../../runs/store/folder.ts";
+import { openSession, withTrustOption } from "../args/run-arguments.ts";
+import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withTrustOption(command)
@@ -33,7 +33,7 @@ export function define(command: Command): void {
       const reported = [...byFolder.values()].sort(
         ({ run: a }, { run: b }) => a.record.created - b.record.created || a.id.localeCompare(b.id, "en", NUMERIC),
       );
-      const page = (await import("../report/page.ts")).reportPage(reported);
+      const page = (await import("../../web/report/page.ts")).reportPage(reported);
       makeFolder(dirname(file));
       writeFileSync(file, page);
       print(flags.json ? stringifyJson({ file: resolve(file), runs: reported.map(({ run }) => run.id) }, 2) : file);

@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import type { Command } from "commander";
-import { UsageError } from "../../config/errors.ts";
-import { firstCallbackCode } from "../../runs/callback-code.ts";
-import { driftSince } from "../../runs/drift.ts";
-import { findRuns } from "../../runs/find.ts";
-import type { RunFolder } from "../../runs/folder.ts";
-import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../launching.ts";
-import { openSession, withRunArgument } from "../run-arguments.ts";
-import { dialog } from "../terminal.ts";
+import { UsageError } from "../../base/errors.ts";
+import { firstCallbackCode } from "../../runs/judging/callback-code.ts";
+import { driftSince } from "../../runs/resume/drift.ts";
+import { findRuns } from "../../runs/store/find.ts";
+import type { RunFolder } from "../../runs/store/folder.ts";
+import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../args/launching.ts";
+import { openSession, withRunArgument } from "../args/run-arguments.ts";
+import { dialog } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withLaunchOptions(withRunArgument(command)).action(async (name: string, flags: LaunchFlags) => {

@@ -1,14 +1,14 @@
 import type { Command } from "commander";
 import type { Status } from "../../../schemas/run.ts";
-import { UsageError } from "../../config/errors.ts";
-import { isLive, statusOf } from "../../runs/follow.ts";
+import { UsageError } from "../../base/errors.ts";
+import { isLive, statusOf } from "../../runs/judging/follow.ts";
 import { planResume, startResume } from "../../runs/resume/resume.ts";
-import { printDryRun, type StartFlags, withStartOptions } from "../launching.ts";
-import { overridesOf, withOverrides } from "../recipe-arguments.ts";
-import { type RunSession, withRunArgument, withRuns } from "../run-arguments.ts";
-import { statusJson, statusText } from "../status-view.ts";
-import { dialog, print } from "../terminal.ts";
-import { watchLaunched } from "../watch.ts";
+import { printDryRun, type StartFlags, withStartOptions } from "../args/launching.ts";
+import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
+import { type RunSession, withRunArgument, withRuns } from "../args/run-arguments.ts";
+import { statusJson, statusText } from "../views/status-view.ts";
+import { dialog, print } from "../views/terminal.ts";
+import { watchLaunched } from "../views/watch.ts";
 
 interface Flags extends StartFlags {
   allowChanges?: boolean;

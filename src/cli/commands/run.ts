@@ -1,11 +1,11 @@
 import { dirname } from "node:path";
 import type { Command } from "commander";
-import { recipeOf } from "../../plan/compile.ts";
-import { firstCallbackCode } from "../../runs/callback-code.ts";
-import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../launching.ts";
-import { compileArguments, withRecipeArguments, withSweepOptions } from "../recipe-arguments.ts";
-import { openSession } from "../run-arguments.ts";
-import { dialog } from "../terminal.ts";
+import { recipeOf } from "../../compile/compile.ts";
+import { firstCallbackCode } from "../../runs/judging/callback-code.ts";
+import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../args/launching.ts";
+import { compileArguments, withRecipeArguments, withSweepOptions } from "../args/recipe-arguments.ts";
+import { openSession } from "../args/run-arguments.ts";
+import { dialog } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withLaunchOptions(withSweepOptions(withRecipeArguments(command))).action(async (name: string) => {

@@ -1,15 +1,15 @@
 import { basename } from "node:path";
 import type { Command } from "commander";
 import type { Status } from "../../../schemas/run.ts";
-import { UsageError } from "../../config/errors.ts";
+import { UsageError } from "../../base/errors.ts";
+import { offer } from "../../base/suggest.ts";
+import { formatDuration } from "../../base/units.ts";
 import { stringifyJson } from "../../config/json.ts";
-import { offer } from "../../config/suggest.ts";
-import { formatDuration } from "../../runs/units.ts";
-import { openSession, wholeNumber } from "../run-arguments.ts";
-import { type Listed, type RunFilters, surveyRuns, withRunFilters } from "../run-list.ts";
-import { formatMetric, formatStep, paint, runSummary, shortPath } from "../status-view.ts";
-import { table } from "../table.ts";
-import { dialog, print, style } from "../terminal.ts";
+import { openSession, wholeNumber } from "../args/run-arguments.ts";
+import { type Listed, type RunFilters, surveyRuns, withRunFilters } from "../args/run-list.ts";
+import { formatMetric, formatStep, paint, runSummary, shortPath } from "../views/status-view.ts";
+import { table } from "../views/table.ts";
+import { dialog, print, style } from "../views/terminal.ts";
 
 interface Flags extends RunFilters {
   sort?: string;

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
+import { jsonSchemaOf } from "../../compile/json-schema.ts";
 import { stringifyJson } from "../../config/json.ts";
 import * as library from "../../index.ts";
-import { jsonSchemaOf } from "../../plan/json-schema.ts";
-import { loadRecipe } from "../../plan/load.ts";
-import { overridesOf, withOverrides } from "../recipe-arguments.ts";
-import { print } from "../terminal.ts";
+import { loadRecipe } from "../../recipe/load/load.ts";
+import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
+import { print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withOverrides(command.argument("<recipe>", "a recipe's name, or the path of a .ts or .yaml file"))

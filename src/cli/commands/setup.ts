@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { setUpPython } from "../../../launchers/local/python.ts";
-import { dialog, print } from "../terminal.ts";
+import { setUpPython } from "../../python/find.ts";
+import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command

@@ -4,9 +4,9 @@ import { exitCodeOf } from "../../diff/report.ts";
 import { checkSnapshots, fileOf, openSnapshots, type Written, writeSnapshots } from "../../diff/snapshots.ts";
 import { nameOf } from "../../diff/variants.ts";
 import * as library from "../../index.ts";
-import { findProject } from "../../plan/places.ts";
-import { type FormatFlags, indented, printReport, withFormatOptions } from "../diff-view.ts";
-import { dialog, print, printError } from "../terminal.ts";
+import { findProject } from "../../project/project.ts";
+import { type FormatFlags, indented, printReport, withFormatOptions } from "../views/diff-view.ts";
+import { dialog, print, printError } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withFormatOptions(command)

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { isRecipeError } from "../../config/errors.ts";
-import { listCheckpoints } from "../../runs/checkpoints.ts";
-import { statusOf } from "../../runs/follow.ts";
-import { onlyRun, type RunSession, withRunArgument, withRuns, withTrustOption } from "../run-arguments.ts";
-import { statusJson, statusText } from "../status-view.ts";
-import { dialog, print } from "../terminal.ts";
-import { watch } from "../watch.ts";
+import { isRecipeError } from "../../base/errors.ts";
+import { statusOf } from "../../runs/judging/follow.ts";
+import { listCheckpoints } from "../../training/checkpoints.ts";
+import { onlyRun, type RunSession, withRunArgument, withRuns, withTrustOption } from "../args/run-arguments.ts";
+import { statusJson, statusText } from "../views/status-view.ts";
+import { dialog, print } from "../views/terminal.ts";
+import { watch } from "../views/watch.ts";
 
 export function define(command: Command): void {
   withTrustOption(withRunArgument(command))

@@ -2,14 +2,14 @@ import { statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Command } from "commander";
 import type { Status } from "../../../schemas/run.ts";
+import { UsageError } from "../../base/errors.ts";
+import { localHost } from "../../base/local-host.ts";
 import { checkNemoFolder } from "../../callbacks/checkpoints/nemo.ts";
-import { UsageError } from "../../config/errors.ts";
-import { runsAt } from "../../runs/find.ts";
-import { statusOf } from "../../runs/follow.ts";
-import { localHost } from "../../runs/local-host.ts";
-import { wholeNumber, withRunArgument, withRuns, withTrustOption } from "../run-arguments.ts";
-import { paint, statusJson, statusText } from "../status-view.ts";
-import { print } from "../terminal.ts";
+import { statusOf } from "../../runs/judging/follow.ts";
+import { runsAt } from "../../runs/store/find.ts";
+import { wholeNumber, withRunArgument, withRuns, withTrustOption } from "../args/run-arguments.ts";
+import { paint, statusJson, statusText } from "../views/status-view.ts";
+import { print } from "../views/terminal.ts";
 
 interface Flags {
   json?: boolean;

@@ -1,6 +1,6 @@
 import type { Command, Option } from "commander";
-import { listRecipes } from "../../plan/find.ts";
-import { findProject } from "../../plan/places.ts";
+import { findProject } from "../../project/project.ts";
+import { listRecipes } from "../../recipe/load/find.ts";
 import { buildProgram } from "../program.ts";
 
 export interface Candidate {
@@ -109,15 +109,15 @@ async function valuesOf(
   }
 }
 
-const workspace = async () => (await import("../../runs/settings.ts")).openWorkspace();
+const workspace = async () => (await import("../../project/settings.ts")).openWorkspace();
 
 async function recipeOfRun(name: string): Promise<string> {
-  const [run] = (await import("../../runs/find.ts")).findRuns(await workspace(), name).runs;
+  const [run] = (await import("../../runs/store/find.ts")).findRuns(await workspace(), name).runs;
   return run?.record.source?.name ?? "";
 }
 
 async function recentRuns(prefix: string): Promise<Candidate[]> {
-  const runs = (await import("../../runs/find.ts")).listRuns(await workspace(), () => {});
+  const runs = (await import("../../runs/store/find.ts")).listRuns(await workspace(), () => {});
   const named = runs.flatMap(({ record: { id, sweep, recipe } }): [string, string][] => {
     const own: [string, string] = [id, [recipe, ...(sweep?.varied ?? [])].join(" ")];
     // A sweep's points would crowd out the other runs.

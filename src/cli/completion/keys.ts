@@ -1,9 +1,9 @@
+import { groupsOf } from "../../compile/compile.ts";
+import { jsonSchemaOf } from "../../compile/json-schema.ts";
 import { childPath } from "../../config/paths.ts";
 import * as library from "../../index.ts";
-import { groupsOf } from "../../plan/compile.ts";
-import { jsonSchemaOf } from "../../plan/json-schema.ts";
-import { loadRecipe } from "../../plan/load.ts";
-import type { Recipe } from "../../plan/types.ts";
+import { loadRecipe } from "../../recipe/load/load.ts";
+import type { Recipe } from "../../recipe/types.ts";
 import type { Candidate } from "./candidates.ts";
 
 interface Schema {

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { Streams } from "../../../launchers/local/exec/job.ts";
-import { FORWARDED_SIGNALS } from "../../../launchers/local/exec/signals.ts";
+import type { Streams } from "../../../launchers/exec/job.ts";
+import { FORWARDED_SIGNALS } from "../../../launchers/exec/signals.ts";
 import { toSeconds } from "../../../schemas/duration.ts";
 import { acceptTorchrunSpellings, petVariable } from "./spellings.ts";
 

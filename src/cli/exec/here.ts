@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { workerCommands } from "../../../launchers/local/exec/commands.ts";
-import type { Job } from "../../../launchers/local/exec/job.ts";
-import { pythonForExec } from "../../../launchers/local/exec/python.ts";
-import { runJob } from "../../../launchers/local/exec/run.ts";
-import { EnvironmentError, UsageError } from "../../config/errors.ts";
-import { dialog, print } from "../terminal.ts";
+import { workerCommands } from "../../../launchers/exec/commands.ts";
+import type { Job } from "../../../launchers/exec/job.ts";
+import { runJob } from "../../../launchers/exec/run.ts";
+import { EnvironmentError, UsageError } from "../../base/errors.ts";
+import { pythonForExec } from "../../python/for-exec.ts";
+import { dialog, print } from "../views/terminal.ts";
 import type { ExecFlags } from "./flags.ts";
 
 const STATIC_PORT = 29_500;
@@ -83,7 +83,7 @@ function parseEndpoint(text: string): { host: string; port: number | undefined }
 
 async function countWorkers(wanted: ExecFlags["nprocPerNode"]): Promise<number> {
   if (typeof wanted === "number") return wanted;
-  const gpus = wanted === "cpu" ? [] : await (await import("../../../launchers/local/gpus.ts")).visibleGpus();
+  const gpus = wanted === "cpu" ? [] : await (await import("../../python/gpus.ts")).visibleGpus();
   if (gpus.length > 0 || wanted !== "gpu") return gpus.length || availableParallelism();
   throw new EnvironmentError("--nproc-per-node is gpu, and nvidia-smi shows no GPU to use. Give a number, or auto.");
 }
@@ -91,7 +91,7 @@ async function countWorkers(wanted: ExecFlags["nprocPerNode"]): Promise<number> 
 async function describe(job: Job, flags: ExecFlags): Promise<void> {
   const [{ showCommand }, { printDryRun }] = await Promise.all([
     import("../../../launchers/local/commands.ts"),
-    import("../launching.ts"),
+    import("../args/launching.ts"),
   ]);
   const { nodes, ranksPerNode, masterAddress, masterPort = STATIC_PORT } = job;
   const nodeRank = job.meeting?.nodeRank ?? 0;

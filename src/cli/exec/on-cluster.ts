@@ -1,13 +1,13 @@
 import { relative, resolve } from "node:path";
 import type { Command } from "commander";
 import type { Task } from "../../../schemas/task.ts";
-import { UsageError } from "../../config/errors.ts";
+import { UsageError } from "../../base/errors.ts";
+import { compile } from "../../compile/compile.ts";
 import { escapeText } from "../../config/reference/late.ts";
-import { compile } from "../../plan/compile.ts";
-import { defineRecipe } from "../../plan/recipe.ts";
-import { launchWithFlags } from "../launching.ts";
-import { openSession } from "../run-arguments.ts";
-import { dialog } from "../terminal.ts";
+import { defineRecipe } from "../../recipe/recipe.ts";
+import { launchWithFlags } from "../args/launching.ts";
+import { openSession } from "../args/run-arguments.ts";
+import { dialog } from "../views/terminal.ts";
 import type { ExecFlags } from "./flags.ts";
 
 /** Slurm places the nodes, and the run folder holds the logs. */

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { UsageError } from "../../config/errors.ts";
+import { UsageError } from "../../base/errors.ts";
 
 /** The flags of torchrun that we lack, each with what to do instead. */
 const LACKING: Record<string, string> = {

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import { EnvironmentError, UsageError } from "../../config/errors.ts";
+import { EnvironmentError, UsageError } from "../../base/errors.ts";
 import { type Change, changesBetween } from "./changes.ts";
 import { bindingsText, buildersIn } from "./file.ts";
 import { isBindings } from "./header.ts";

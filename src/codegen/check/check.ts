@@ -1,8 +1,8 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join, relative } from "node:path";
-import { UsageError } from "../../config/errors.ts";
-import { findRecipe, listRecipes } from "../../plan/find.ts";
-import type { Library } from "../../plan/load.ts";
+import { UsageError } from "../../base/errors.ts";
+import { findRecipe, listRecipes } from "../../recipe/load/find.ts";
+import type { Library } from "../../recipe/load/load.ts";
 import { compileAll } from "./compile-all.ts";
 import type { Finding } from "./finding.ts";
 

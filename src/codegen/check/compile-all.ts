@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
-import { isRecipeError } from "../../config/errors.ts";
-import { originName } from "../../plan/call-site.ts";
-import { compile } from "../../plan/compile.ts";
-import type { RecipeFile } from "../../plan/find.ts";
-import { type Library, loadRecipe } from "../../plan/load.ts";
-import { optionOverrides } from "../../plan/option-overrides.ts";
-import type { Recipe } from "../../plan/types.ts";
+import { isRecipeError } from "../../base/errors.ts";
+import { compile } from "../../compile/compile.ts";
+import { optionOverrides } from "../../compile/option-overrides.ts";
+import type { RecipeFile } from "../../recipe/load/find.ts";
+import { type Library, loadRecipe } from "../../recipe/load/load.ts";
+import { originName } from "../../recipe/origins/call-site.ts";
+import type { Recipe } from "../../recipe/types.ts";
 import { type Finding, findingsOf } from "./finding.ts";
 
 interface Context {

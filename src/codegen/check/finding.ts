@@ -1,4 +1,4 @@
-import type { RecipeError } from "../../config/errors.ts";
+import type { RecipeError } from "../../base/errors.ts";
 import { ConfigError, type Setting } from "../../config/problems.ts";
 
 export interface Place {

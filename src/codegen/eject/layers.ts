@@ -1,14 +1,14 @@
 import { launcherSchema } from "../../../schemas/launcher.ts";
-import { isRecipeError } from "../../config/errors.ts";
+import { isRecipeError } from "../../base/errors.ts";
+import { composerOf } from "../../compile/composer.ts";
+import { type Draft, launcherPrefix } from "../../compile/layers.ts";
 import { parseOverride } from "../../config/override/parse.ts";
 import { checkScalar } from "../../config/schema/check.ts";
 import { type Field, fieldOf, fieldsBelow } from "../../config/schema/field.ts";
 import { childOf, childrenOf, DEFAULT, type Node } from "../../config/tree.ts";
 import { Float, isRecord, setKey } from "../../config/values.ts";
-import { composerOf } from "../../plan/composer.ts";
-import { type Draft, launcherPrefix } from "../../plan/layers.ts";
-import { definitionOf } from "../../plan/recipe.ts";
-import type { Recipe } from "../../plan/types.ts";
+import { definitionOf } from "../../recipe/recipe.ts";
+import type { Recipe } from "../../recipe/types.ts";
 
 /** An argument of `.with()`: values, or the text of an override that values cannot express. */
 export type Step = Record<string, unknown> | string;

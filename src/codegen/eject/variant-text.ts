@@ -1,8 +1,8 @@
 import { dirname, relative } from "node:path";
 import { Project } from "ts-morph";
 import { Float, isRecord, mapLeaves } from "../../config/values.ts";
-import { originName } from "../../plan/call-site.ts";
-import type { Source } from "../../plan/recipe.ts";
+import { originName } from "../../recipe/origins/call-site.ts";
+import type { Source } from "../../recipe/recipe.ts";
 import { bracketed, docComment, keyText, LINE_WIDTH, scalarText } from "../source-text.ts";
 import type { Step } from "./layers.ts";
 

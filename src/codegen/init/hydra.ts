@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, relative, resolve } from "node:path";
-import { UsageError } from "../../config/errors.ts";
+import { UsageError } from "../../base/errors.ts";
+import { compile } from "../../compile/compile.ts";
 import { resolverNames } from "../../config/reference/resolvers.ts";
-import { compile } from "../../plan/compile.ts";
-import { hydraRecipe } from "../../plan/hydra-recipe.ts";
-import { definitionOf, recipeFrom } from "../../plan/recipe.ts";
+import { hydraRecipe } from "../../recipe/hydra-recipe.ts";
+import { definitionOf, recipeFrom } from "../../recipe/recipe.ts";
 import { bracketed, docComment, scalarText } from "../source-text.ts";
 
 /** An existing Hydra application. Paths start at the current folder, or else at the project. */

@@ -1,8 +1,8 @@
 import { existsSync, lstatSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { UsageError } from "../../config/errors.ts";
-import { listRecipes } from "../../plan/find.ts";
-import { makeFolder } from "../../plan/make-folder.ts";
+import { UsageError } from "../../base/errors.ts";
+import { makeFolder } from "../../base/make-folder.ts";
+import { listRecipes } from "../../recipe/load/find.ts";
 import { typeOptions } from "../type-options.ts";
 import { type HydraApp, hydraRecipeFile } from "./hydra.ts";
 import { SETTINGS, STARTER } from "./starter.ts";

@@ -1,8 +1,8 @@
 import { posix } from "node:path";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
+import { offer } from "../../base/suggest.ts";
 import { MAX_DEPTH, MAX_POINTS, TOO_DEEP } from "../limits.ts";
 import { evaluateText } from "../reference/evaluate.ts";
-import { offer } from "../suggest.ts";
 import { MISSING } from "../values.ts";
 import { YAML_EXTENSION } from "../yaml/read.ts";
 import { type Choice, type Entry, SELF } from "./entries.ts";

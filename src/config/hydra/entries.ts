@@ -1,4 +1,4 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { type Node, showNode } from "../tree.ts";
 
 export type Choice = string | string[] | null;

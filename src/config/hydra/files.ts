@@ -1,6 +1,6 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { type List, type Mapping, withEntry } from "../tree.ts";
 import { parseYaml, readConfigText, YAML_EXTENSION } from "../yaml/read.ts";
 import { type Entry, readEntries } from "./entries.ts";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { type MergeRules, merge } from "../merge.ts";
 import { splitPath } from "../paths.ts";
 import { emptyMapping, type Mapping, type Node, nodeAt, withEntry, writtenValue } from "../tree.ts";

@@ -1,8 +1,8 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
+import { nearest, offer } from "../../base/suggest.ts";
 import { childPath, listIndex, type Path, pathText } from "../paths.ts";
 import { type Field, fieldsBelow, keptField } from "../schema/field.ts";
 import { isOpen, readAs } from "../schema/read-as.ts";
-import { nearest, offer } from "../suggest.ts";
 import {
   childOf,
   childrenOf,

@@ -1,6 +1,6 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
+import { offer } from "../../base/suggest.ts";
 import { MAX_POINTS } from "../limits.ts";
-import { offer } from "../suggest.ts";
 import { isInteger, isNumeric, readNumber, type Scalar, toFloat, toInteger } from "../values.ts";
 import {
   isSweep,

@@ -1,4 +1,4 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { MAX_DEPTH, TOO_DEEP } from "../limits.ts";
 import { type Path, splitPath } from "../paths.ts";
 import { CLOSE_BRACE, CLOSE_LIST, ESCAPE, Scanner } from "../scanner.ts";

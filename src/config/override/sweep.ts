@@ -1,7 +1,7 @@
-import { isRecipeError, UsageError } from "../errors.ts";
+import { isRecipeError, UsageError } from "../../base/errors.ts";
+import { offer } from "../../base/suggest.ts";
 import { MAX_POINTS } from "../limits.ts";
 import { wildcard } from "../paths.ts";
-import { offer } from "../suggest.ts";
 import { type Override, parseOverride } from "./parse.ts";
 import { isSweep, optionText, type Sweep } from "./written.ts";
 

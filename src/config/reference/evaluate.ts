@@ -1,4 +1,4 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { MAX_FILE_BYTES } from "../limits.ts";
 import type { Path } from "../paths.ts";
 import { pythonText, readScalar, setKey } from "../values.ts";

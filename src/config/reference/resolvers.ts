@@ -1,6 +1,6 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
+import { offer } from "../../base/suggest.ts";
 import { type Path, splitPath } from "../paths.ts";
-import { offer } from "../suggest.ts";
 import { isRecord, showValue } from "../values.ts";
 import { evaluateArgument, type Scope } from "./evaluate.ts";
 import { argumentText, findLate, Late } from "./late.ts";

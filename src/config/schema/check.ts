@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
+import { offer } from "../../base/suggest.ts";
 import { fromLiteral } from "../literal.ts";
 import { type Path, valueAt } from "../paths.ts";
 import { Late } from "../reference/late.ts";
-import { offer } from "../suggest.ts";
 import { childrenOf, type Node } from "../tree.ts";
 import { Float, isInteger, isNumeric, isRecord, mapLeaves, setKey, toFloat, toInteger } from "../values.ts";
 import { containerFor, type Field, fieldOf, fieldsBelow, INSTANTIATION_KEYS } from "./field.ts";

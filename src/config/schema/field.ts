@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { childOf, type Kept, type Node } from "../tree.ts";
 
 export type Kind = "any" | "text" | "integer" | "float" | "bigint" | "boolean" | "null" | "list" | "mapping";

@@ -1,4 +1,4 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import type { Written } from "../override/written.ts";
 import { isNumeric, MISSING, readNumber, type Scalar } from "../values.ts";
 import { type Field, keptField } from "./field.ts";

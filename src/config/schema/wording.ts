@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import { offer } from "../suggest.ts";
+import { offer } from "../../base/suggest.ts";
 import { showValue } from "../values.ts";
 import type { Field } from "./field.ts";
 

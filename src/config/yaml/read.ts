@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import type * as Yaml from "yaml";
-import { codeOf, messageOf, UsageError } from "../errors.ts";
+import { codeOf, messageOf, UsageError } from "../../base/errors.ts";
 import { MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from "../limits.ts";
 import { emptyMapping, INTEGER_KEY, type Mapping, type Node, withIntegerKeys } from "../tree.ts";
 import { isInteger, readNumber, type Scalar, toFloat } from "../values.ts";

@@ -1,5 +1,5 @@
+import { git, gitRecords } from "../../base/git.ts";
 import { MAX_FILE_BYTES } from "../../config/limits.ts";
-import { git, gitRecords } from "./run.ts";
 
 export interface Entry {
   path: string;

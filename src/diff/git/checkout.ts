@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, readdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
-import { makeFolder } from "../../plan/make-folder.ts";
+import { commitOf, gitRecords } from "../../base/git.ts";
+import { makeFolder } from "../../base/make-folder.ts";
 import { entriesOf, isSource, readBlobs } from "./blobs.ts";
 import type { Revision } from "./ref.ts";
-import { commitOf, gitRecords } from "./run.ts";
 
 /** Where a path of the working tree lies in the checkout. One outside the repository stays where it is. */
 export type Mapping = (path: string) => string;

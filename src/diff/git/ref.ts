@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
-import { messageOf, UsageError } from "../../config/errors.ts";
-import { nearest } from "../../config/suggest.ts";
-import { commitOf, git } from "./run.ts";
+import { messageOf, UsageError } from "../../base/errors.ts";
+import { commitOf, git } from "../../base/git.ts";
+import { nearest } from "../../base/suggest.ts";
 
 export interface Revision {
   /** The root of the working tree. */

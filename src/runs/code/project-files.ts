@@ -1,9 +1,9 @@
 import { existsSync, lstatSync, readdirSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import picomatch from "picomatch";
-import { RunFolder } from "../folder.ts";
-import { unlessMissing } from "../local-host.ts";
-import type { Workspace } from "../settings.ts";
+import { unlessMissing } from "../../base/local-host.ts";
+import type { Workspace } from "../../project/settings.ts";
+import { RunFolder } from "../store/folder.ts";
 import { askGit } from "./git.ts";
 import { storeDir } from "./store.ts";
 

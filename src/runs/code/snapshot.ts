@@ -5,12 +5,12 @@ import { pipeline } from "node:stream/promises";
 import { create } from "tar";
 import type { Plan } from "../../../schemas/plan.ts";
 import type { CodeRecord } from "../../../schemas/run.ts";
-import { UsageError } from "../../config/errors.ts";
+import { UsageError } from "../../base/errors.ts";
+import { scratchFolder } from "../../base/scratch.ts";
+import { formatBytes } from "../../base/units.ts";
+import type { Workspace } from "../../project/settings.ts";
+import { trainerOf } from "../../training/training-plan.ts";
 import type { Dialog } from "../launcher.ts";
-import { scratchFolder } from "../scratch.ts";
-import type { Workspace } from "../settings.ts";
-import { trainerOf } from "../training-plan.ts";
-import { formatBytes } from "../units.ts";
 import { gitState } from "./git.ts";
 import { projectFiles } from "./project-files.ts";
 

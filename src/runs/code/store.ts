@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { chmodSync, copyFileSync, existsSync, linkSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { makeFolder } from "../../plan/make-folder.ts";
+import { makeFolder } from "../../base/make-folder.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** One tar file for each content. Runs hold hard links to them, so a run folder is whole wherever it is moved. */

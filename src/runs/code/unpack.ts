@@ -1,10 +1,10 @@
 import { existsSync, lstatSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { extract, list } from "tar";
-import { UsageError } from "../../config/errors.ts";
-import { buildAtomically } from "../atomic-folder.ts";
-import type { RunFolder } from "../folder.ts";
-import { unlessMissing } from "../local-host.ts";
+import { buildAtomically } from "../../base/atomic-folder.ts";
+import { UsageError } from "../../base/errors.ts";
+import { unlessMissing } from "../../base/local-host.ts";
+import type { RunFolder } from "../store/folder.ts";
 
 /** The run's own writable copy of its snapshot, which is kept across attempts. */
 export function workDir(run: RunFolder): string {

@@ -1,5 +1,5 @@
 import type { Plan } from "../../../schemas/plan.ts";
-import { UsageError } from "../../config/errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { describeChange } from "../../diff/describe.ts";
 import { diffPlans } from "../../diff/plans.ts";
 

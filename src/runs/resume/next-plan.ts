@@ -1,12 +1,12 @@
 import type { Plan } from "../../../schemas/plan.ts";
-import { UsageError } from "../../config/errors.ts";
+import { UsageError } from "../../base/errors.ts";
+import { compile } from "../../compile/compile.ts";
 import { mapLeaves } from "../../config/values.ts";
-import { compile } from "../../plan/compile.ts";
 import { planHash } from "../../plan/hash.ts";
 import { exactConfig } from "../../plan/plan-file.ts";
-import type { Recipe } from "../../plan/types.ts";
-import type { RunFolder } from "../folder.ts";
-import { trainerOf } from "../training-plan.ts";
+import type { Recipe } from "../../recipe/types.ts";
+import { trainerOf } from "../../training/training-plan.ts";
+import type { RunFolder } from "../store/folder.ts";
 import { unpackedAt } from "./recipes.ts";
 
 const CLEAR_STOP = "trainer.stop_on_step=null";

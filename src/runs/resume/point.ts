@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import type { Plan } from "../../../schemas/plan.ts";
-import { UsageError } from "../../config/errors.ts";
-import { listCheckpoints } from "../checkpoints.ts";
-import { EventReader } from "../event-reader.ts";
-import type { RunFolder } from "../folder.ts";
+import { UsageError } from "../../base/errors.ts";
+import { listCheckpoints } from "../../training/checkpoints.ts";
+import { trainerOf } from "../../training/training-plan.ts";
+import { EventReader } from "../events/event-reader.ts";
 import type { Launcher } from "../launcher.ts";
-import { trainerOf } from "../training-plan.ts";
+import type { RunFolder } from "../store/folder.ts";
 
 /** What a new attempt would continue from. */
 export interface ResumePoint {

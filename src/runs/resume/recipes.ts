@@ -1,11 +1,11 @@
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
-import { loadRecipe } from "../../plan/load.ts";
-import type { Recipe } from "../../plan/types.ts";
-import type { CallbackAccess } from "../callback-code.ts";
+import { scratchFolder } from "../../base/scratch.ts";
+import { loadRecipe } from "../../recipe/load/load.ts";
+import type { Recipe } from "../../recipe/types.ts";
 import { unpackCode } from "../code/unpack.ts";
-import type { RunFolder } from "../folder.ts";
-import { scratchFolder } from "../scratch.ts";
+import type { CallbackAccess } from "../judging/callback-code.ts";
+import type { RunFolder } from "../store/folder.ts";
 
 type Library = CallbackAccess["library"];
 

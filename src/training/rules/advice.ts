@@ -1,4 +1,4 @@
-import type { RuleProblem } from "../../plan/types.ts";
+import type { RuleProblem } from "../../recipe/types.ts";
 
 export const WORLD_KEYS = ["launcher.nodes", "launcher.nproc_per_node", "launcher.gpus_per_node"];
 

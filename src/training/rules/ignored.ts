@@ -1,6 +1,6 @@
 import type { TrainingConfig } from "../../../schemas/training.ts";
 import { splitPath, valueAt } from "../../config/paths.ts";
-import type { Rule, RuleInput, RuleProblem } from "../../plan/types.ts";
+import type { Rule, RuleInput, RuleProblem } from "../../recipe/types.ts";
 import { groupFinder, isDecayed, parameterNames } from "../parameter-groups.ts";
 import { problem } from "./advice.ts";
 

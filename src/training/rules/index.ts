@@ -1,5 +1,5 @@
 import type { TrainingConfig } from "../../../schemas/training.ts";
-import type { Rule } from "../../plan/types.ts";
+import type { Rule } from "../../recipe/types.ts";
 import { ignoredRules } from "./ignored.ts";
 import { layoutRules } from "./layout.ts";
 import { modelRules } from "./model.ts";

@@ -1,5 +1,5 @@
 import type { TrainingConfig } from "../../../schemas/training.ts";
-import type { Rule, RuleInput, RuleProblem } from "../../plan/types.ts";
+import type { Rule, RuleInput, RuleProblem } from "../../recipe/types.ts";
 import { either, nearestMultiples, needDivisor, needMultiple, problem, WORLD_KEYS } from "./advice.ts";
 import { legalDegrees } from "./world.ts";
 

@@ -1,5 +1,5 @@
 import type { TrainingConfig } from "../../../schemas/training.ts";
-import type { Rule } from "../../plan/types.ts";
+import type { Rule } from "../../recipe/types.ts";
 import { divisorsOf, either, nearestMultiples, nearestOf, needDivisor, problem } from "./advice.ts";
 
 const BYTE_VALUES = 256;

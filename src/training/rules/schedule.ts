@@ -1,5 +1,5 @@
 import type { TrainingConfig } from "../../../schemas/training.ts";
-import type { Rule } from "../../plan/types.ts";
+import type { Rule } from "../../recipe/types.ts";
 import { problem } from "./advice.ts";
 
 /** The learning rate's schedule, and that of validating and saving. */

@@ -2,7 +2,7 @@ import { ranksPerNode } from "../../../schemas/launcher.ts";
 import { MODEL_TARGET, type TrainingConfig } from "../../../schemas/training.ts";
 import { valueAt } from "../../config/paths.ts";
 import { INSTANTIATION_KEYS } from "../../config/schema/field.ts";
-import type { Rule, RuleInput, RuleProblem } from "../../plan/types.ts";
+import type { Rule, RuleInput, RuleProblem } from "../../recipe/types.ts";
 import { problem } from "./advice.ts";
 
 type Input = RuleInput<TrainingConfig>;

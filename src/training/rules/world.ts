@@ -1,6 +1,6 @@
 import { worldSize } from "../../../schemas/launcher.ts";
 import type { ParallelConfig } from "../../../schemas/training.ts";
-import type { Rule, RuleInput, RuleProblem } from "../../plan/types.ts";
+import type { Rule, RuleInput, RuleProblem } from "../../recipe/types.ts";
 import { type Degrees, degreesOf } from "../ranks.ts";
 import {
   divisorsOf,

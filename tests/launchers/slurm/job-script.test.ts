@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { slurmLauncher } from "../../../launchers/slurm/launcher.ts";
 import { clusterSchema } from "../../../schemas/cluster.ts";
 import { command, compile, defineRecipe, secret } from "../../../src/index.ts";
-import { RunFolder } from "../../../src/runs/folder.ts";
+import { RunFolder } from "../../../src/runs/store/folder.ts";
 
 const recipe = defineRecipe({ task: command(["true"]), config: { token: secret("TOKEN") } });
 const lab = { ssh: { host: "lab", config: "/a/dry/run/reads/no/config" }, dir: "/scratch/me/recipe" };

@@ -3,9 +3,9 @@ import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSy
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
+import { Site } from "../../../launchers/remote/login-node.ts";
+import { uploadCode } from "../../../launchers/remote/upload.ts";
 import { directives } from "../../../launchers/slurm/options.ts";
-import { Site } from "../../../launchers/slurm/site.ts";
-import { uploadCode } from "../../../launchers/slurm/upload.ts";
 import { clusterSchema } from "../../../schemas/cluster.ts";
 import { folder, root, until } from "../../support/cli.ts";
 import { clusterHome, clusterPackage, clusterPython, useCluster, withNode } from "../../support/cluster.ts";

@@ -1,0 +1,66 @@
+import { constants } from "node:os";
+import { RecipeError } from "../../src/base/errors.ts";
+import { reservePort } from "../process/port.ts";
+import type { WorkersExit } from "../process/workers.ts";
+import { startAttempt } from "./attempt.ts";
+import type { Group, Job, Outcome, Terminal } from "./job.ts";
+import { Logs } from "./logs.ts";
+import { exitCodeOf, SignalRelay } from "./signals.ts";
+
+/** Runs a job's workers on this node, with restarts. Returns the exit code, or throws a failure that carries it. */
+export async function runJob(job: Job, terminal: Terminal): Promise<number> {
+  const logs = new Logs(job, terminal);
+  const signals = new SignalRelay(job, terminal);
+  const group = job.meeting ? (await import("./rendezvous.ts")).meet(job, job.meeting, terminal) : await alone(job);
+  try {
+    let failure: RecipeError | undefined;
+    for (let attempt = 0; attempt <= job.maxRestarts; attempt++) {
+      const place = await Promise.race([signals.stopped, group.begin()]);
+      if (signals.stop) return exitCodeOf(signals.stop);
+      if (!place) break;
+      if (failure) terminal.notice(`${failure.message}\nRestart ${attempt} of ${job.maxRestarts}.`);
+
+      const { workers, drained } = startAttempt(job, place, attempt, logs);
+      signals.workers = workers;
+      const shared = group.outcome(workers.exited.then(({ code, rank }) => ({ code, rank, nodeRank: place.nodeRank })));
+      const abort = (): void => workers.abort();
+      shared.then(abort, abort);
+      const [own] = await Promise.all([workers.exited, drained]);
+      signals.workers = undefined;
+
+      const outcome = await Promise.race([signals.stopped, shared]);
+      if (!outcome) return codeAfterStop(own.code, signals.stop);
+      if (outcome.code === 0) return 0;
+      const isOurs = outcome.nodeRank === place.nodeRank;
+      const evidence = isOurs ? logs.evidence(attempt, (own.rank ?? 0) - place.firstRank) : [];
+      failure = new RecipeError([describe(outcome, isOurs ? own : undefined), ...evidence].join("\n  "), outcome.code);
+      if (own.warned || own.message) break;
+    }
+    throw failure;
+  } finally {
+    group.leave();
+    logs.close();
+  }
+}
+
+/** The group of a job with one node. */
+async function alone({ masterAddress, masterPort, ranksPerNode }: Job): Promise<Group> {
+  const { port, release } = masterPort === undefined ? await reservePort() : { port: masterPort, release() {} };
+  return {
+    begin: async () => ({ nodeRank: 0, firstRank: 0, worldSize: ranksPerNode, masterAddress, masterPort: port }),
+    outcome: (own) => own,
+    leave: release,
+  };
+}
+
+/** A chain of commands must not go on after Ctrl-C, however well the workers took it. */
+function codeAfterStop(code: number, signal: NodeJS.Signals | undefined): number {
+  return signal === "SIGINT" && (code === 0 || code === exitCodeOf("SIGKILL")) ? exitCodeOf(signal) : code;
+}
+
+function describe({ code, rank, nodeRank }: Outcome, own: WorkersExit | undefined): string {
+  if (own?.message) return own.message;
+  const who = own ? `rank ${rank}` : `rank ${rank}, on node ${nodeRank},`;
+  const signal = Object.entries(constants.signals).find(([, number]) => number === code - 128)?.[0];
+  return signal ? `${who} was killed by ${signal}` : `${who} exited with code ${code}`;
+}

@@ -1,0 +1,64 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Cluster } from "../../schemas/cluster.ts";
+import { packageDir } from "../../src/project/project.ts";
+import type { Dialog } from "../../src/runs/launcher.ts";
+import { Connection } from "./ssh/connection.ts";
+import { shellPath } from "./ssh/host.ts";
+import { type Part, SEND_PARTS, splitParts } from "./ssh/parts.ts";
+import type { ScriptOptions } from "./ssh/script.ts";
+
+/** A cluster, and the way to it. */
+export class Site {
+  readonly connection: Connection;
+
+  constructor(
+    readonly name: string,
+    readonly cluster: Cluster,
+    readonly dialog: Dialog,
+  ) {
+    this.connection = new Connection(name, cluster.ssh, dialog);
+  }
+
+  /** Runs lines of bash as a login would, with Slurm's commands, `$recipe_dir` and the functions that send parts. */
+  async ask(task: string, lines: readonly string[], options?: ScriptOptions): Promise<Part[]> {
+    const { ssh, setup, dir } = this.cluster;
+    const script = [
+      // The job's setup lines may need what the profile defines and does not export, such as conda's function.
+      ssh ? quietly([setup.length > 0 ? "set -a" : "", LOAD_PROFILE, "set +a"]) : "",
+      `if ! command -v sbatch >/dev/null; then ${quietly(setup)}; fi`,
+      PLAIN_SHELL,
+      `recipe_dir=${shellPath(dir)}`,
+      SEND_PARTS,
+      // What a profile's exit trap prints must not join the answer.
+      `(\n${lines.join("\n")}\n); recipe_code=$?; exec >/dev/null; exit $recipe_code`,
+    ];
+    return splitParts(await this.connection.output(task, script.join("\n"), options));
+  }
+}
+
+/** SSH runs a command without the profile, which is where clusters set PATH and define `module`. */
+const LOAD_PROFILE = `. /etc/profile
+for file in ~/.bash_profile ~/.bash_login ~/.profile; do [[ -r $file ]] && { . "$file"; break; }; done`;
+
+/** Undoes the preferences that would change what our lines mean. */
+const PLAIN_SHELL = "set +efuxC; shopt -u failglob; unset -f cd cp grep ls mv rm sacct squeue; cd";
+
+const quietly = (lines: readonly string[]): string => `{ :\n${lines.join("\n")}\n} </dev/null &>/dev/null`;
+
+/** The cluster's `setup` lines. `onFailure` runs if one fails, but not for a failure within a file that one sources. */
+export function setupLines({ setup }: Cluster, onFailure: string): string[] {
+  if (setup.length === 0) return [];
+  // In bash 4, `((` and `[[` would overwrite $BASH_COMMAND.
+  const trap = `trap '[ \${#BASH_SOURCE[@]} -gt $recipe_depth ] || ${onFailure}' ERR`;
+  return [`recipe_depth=\${#BASH_SOURCE[@]}`, trap, ...setup, "trap - ERR"];
+}
+
+const sources = new Map<string, string>();
+
+/** The text of a file of bash functions in `shell/`. */
+export function shellSource(name: "job" | "login-node"): string {
+  const text = sources.get(name) ?? readFileSync(join(packageDir(), "launchers/slurm/shell", `${name}.sh`), "utf8");
+  sources.set(name, text);
+  return text.trimEnd();
+}

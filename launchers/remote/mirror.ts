@@ -1,0 +1,62 @@
+import { closeSync, constants, copyFileSync, openSync, readdirSync, statSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { type ExitRecord, exitRecordSchema, stopRequestSchema } from "../../schemas/run.ts";
+import { buildAtomically } from "../../src/base/atomic-folder.ts";
+import { unlessMissing } from "../../src/base/local-host.ts";
+import { makeFolder } from "../../src/base/make-folder.ts";
+import type { RunFolder } from "../../src/runs/store/folder.ts";
+import { runPath } from "../slurm/handle.ts";
+import type { Part } from "./ssh/parts.ts";
+
+const EVENT_FILE = /^rank-\d+\.jsonl$/;
+
+/** Copies what a run's folder on the cluster has gained: attempts, events, and stop and exit records. */
+export class Mirror {
+  attempt: number;
+  /** The job's own record of `attempt`. It is stored only once it is known to be the last word. */
+  exit: ExitRecord | undefined;
+
+  constructor(readonly run: RunFolder) {
+    this.attempt = run.latestAttempt();
+  }
+
+  /** The call of `mirror` in `shell/login-node.sh`. */
+  request(index: number): string {
+    const dir = this.run.attemptPath(this.attempt, "events");
+    const files = (unlessMissing(() => readdirSync(dir)) ?? []).filter((name) => EVENT_FILE.test(name));
+    const sizes = files.map((name) => `${name} ${statSync(join(dir, name)).size}`);
+    return ["mirror", index, runPath(this.run.record), this.attempt, ...sizes].join(" ");
+  }
+
+  take({ label: [kind, , file = "", offset], data }: Part): void {
+    const { run, attempt } = this;
+    if (kind === "events" && data.length > 0 && EVENT_FILE.test(file)) {
+      writeAt(run.attemptPath(attempt, "events"), file, Number(offset), data);
+    } else if (kind === "stop") {
+      run.requestStop(attempt, stopRequestSchema.parse(JSON.parse(`${data}`)));
+    } else if (kind === "exit") {
+      this.exit = exitRecordSchema.parse(JSON.parse(`${data}`));
+    } else if (kind === "log" && this.exit) {
+      const what = this.exit.message ?? `srun failed with code ${this.exit.code}`;
+      this.exit.message = `${what}. The end of ${run.record.launcher.dir}/slurm.log:\n${data}`;
+    } else if (kind === "attempt") {
+      const previousPlan = run.attemptPath(attempt, "plan.json");
+      buildAtomically(run.attemptPath(attempt + 1), (dir) => copyFileSync(previousPlan, join(dir, "plan.json")));
+      // Only now, or the run would seem to have ended.
+      if (this.exit) run.setExit(attempt, this.exit);
+      this.attempt++;
+      this.exit = undefined;
+    }
+  }
+}
+
+/** At an offset and not at the end, so that two processes may follow one run. */
+function writeAt(dir: string, name: string, offset: number, data: Buffer): void {
+  makeFolder(dir);
+  const file = openSync(join(dir, name), constants.O_WRONLY | constants.O_CREAT);
+  try {
+    writeSync(file, data, 0, data.length, offset);
+  } finally {
+    closeSync(file);
+  }
+}

@@ -1,0 +1,115 @@
+import { execFile } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { homedir, userInfo } from "node:os";
+import { promisify } from "node:util";
+import type { SshSettings } from "../../../schemas/cluster.ts";
+import { codeOf, EnvironmentError, UsageError } from "../../../src/base/errors.ts";
+import { expandHome } from "../../../src/base/home.ts";
+
+/** The jump hosts in order, and then the host itself. */
+export type Route = [...HostConfig[], HostConfig];
+
+const MAX_HOPS = 8;
+const DEFAULT_IDENTITIES = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"];
+
+export async function resolveRoute(ssh: SshSettings, depth = 0): Promise<Route> {
+  if (ssh.config && !existsSync(expandHome(ssh.config))) throw new UsageError(`no SSH config file at ${ssh.config}`);
+  if (depth > MAX_HOPS) throw new UsageError(`the ProxyJump settings of ${ssh.host} go round in a circle`);
+  const host = await resolveHost(ssh);
+  const [first, ...later] = host.get("proxyjump")?.split(",") ?? [];
+  if (first === undefined) return [host];
+  // As in OpenSSH, only the first jump host may have jump hosts of its own.
+  const hop = (name: string): SshSettings => ({ ...ssh, host: name.startsWith("ssh://") ? name : `ssh://${name}` });
+  const before = await resolveRoute(hop(first), depth + 1);
+  return [...before, ...(await Promise.all(later.map((name) => resolveHost(hop(name))))), host];
+}
+
+export const targetOf = (route: Route): HostConfig => route.at(-1) as HostConfig;
+
+/** What the SSH config says about one host. Options have their lower-case names. */
+export class HostConfig {
+  readonly hostname: string;
+  readonly port: number;
+  readonly user: string;
+
+  constructor(
+    readonly alias: string,
+    /** The last arguments of an `ssh` command for this host. */
+    readonly sshArguments: readonly string[],
+    private readonly options: ReadonlyMap<string, readonly string[]>,
+  ) {
+    this.hostname = this.get("hostname") ?? alias;
+    this.port = Number(this.get("port") ?? 22);
+    this.user = this.get("user") ?? userInfo().username;
+  }
+
+  get(option: string): string | undefined {
+    const value = this.options.get(option)?.[0];
+    return value === "none" ? undefined : value;
+  }
+
+  isOn(option: string): boolean {
+    return ["yes", "true"].includes(this.get(option) ?? "");
+  }
+
+  isOff(option: string): boolean {
+    return ["no", "false", "off"].includes(this.get(option) ?? "");
+  }
+
+  get identityFiles(): string[] {
+    return (this.options.get("identityfile") ?? DEFAULT_IDENTITIES).map((file) => this.expand(file));
+  }
+
+  /** The user's own come first. */
+  get knownHostsFiles(): string[] {
+    const lists = [this.get("userknownhostsfile") ?? "~/.ssh/known_hosts", this.get("globalknownhostsfile") ?? ""];
+    // `ssh -G` joins paths with bare spaces, so only a space before the start of a path is a separator.
+    return lists.flatMap((list) => (list ? list.split(/ (?=[/~])/) : [])).map((file) => this.expand(file));
+  }
+
+  get agentSocket(): string | undefined {
+    const socket = this.options.get("identityagent")?.[0] ?? "SSH_AUTH_SOCK";
+    if (socket === "none") return undefined;
+    const variable = /^(?:\$(\w+)|(SSH_AUTH_SOCK))$/.exec(socket);
+    return variable ? process.env[variable[1] ?? socket] : this.expand(socket);
+  }
+
+  private expand(path: string): string {
+    const tokens = { "%": "%", d: homedir(), h: this.hostname, n: this.alias, p: this.port, r: this.user };
+    return expandHome(path)
+      .replace(/%([%dhnpr])/g, (_, token: keyof typeof tokens) => String(tokens[token]))
+      .replaceAll("%u", () => userInfo().username)
+      .replace(/\$\{(\w+)\}/g, (_, name: string) => process.env[name] ?? "");
+  }
+}
+
+function argumentsFor({ config, host }: SshSettings): string[] {
+  return [...(config ? ["-F", expandHome(config)] : []), "--", host];
+}
+
+/** OpenSSH reads its own config best: `Include`, `Match`, wildcards and the system's defaults. */
+async function resolveHost(ssh: SshSettings): Promise<HostConfig> {
+  const options = new Map<string, string[]>();
+  try {
+    const { stdout } = await promisify(execFile)("ssh", ["-G", "-T", ...argumentsFor(ssh)]);
+    for (const [, option = "", value = ""] of stdout.matchAll(/^(\S+) (.*)$/gm)) {
+      options.set(option, [...(options.get(option) ?? []), value]);
+    }
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return resolveWithoutOpenSsh(ssh);
+    throw new EnvironmentError(`ssh cannot read its config: ${(error as { stderr: string }).stderr.trim()}`);
+  }
+  return new HostConfig(options.get("host")?.[0] ?? ssh.host, argumentsFor(ssh), options);
+}
+
+async function resolveWithoutOpenSsh(ssh: SshSettings): Promise<HostConfig> {
+  const { default: SshConfig } = await import("ssh-config");
+  const file = expandHome(ssh.config ?? "~/.ssh/config");
+  const { username, hostname, port } = new URL(ssh.host.replace(/^(ssh:\/\/)?/, "ssh://"));
+  const found = SshConfig.parse(existsSync(file) ? readFileSync(file, "utf8") : "").compute(hostname);
+  const options = new Map(Object.entries(found).map(([option, value]) => [option.toLowerCase(), [value].flat()]));
+  if (options.has("include")) throw new EnvironmentError(`${file} uses Include, which needs OpenSSH's ssh on PATH`);
+  if (username) options.set("user", [username]);
+  if (port) options.set("port", [port]);
+  return new HostConfig(hostname, argumentsFor(ssh), options);
+}

@@ -1,0 +1,44 @@
+import type { Host } from "../../../src/base/host.ts";
+import { shellQuote } from "../../../src/base/shell.ts";
+import type { Connection } from "./connection.ts";
+import { SEND_PARTS, splitParts } from "./parts.ts";
+
+export interface RemoteHost extends Host {
+  connection: Connection;
+}
+
+/** The files of a Linux machine at the other end of a connection. */
+export function remoteHost(connection: Connection): RemoteHost {
+  return {
+    connection,
+
+    async list(dir) {
+      // A checkpoint may be pruned while it is being listed, which makes find fail for nothing.
+      const script = `[[ -d ${shellPath(dir)} ]] || exit 0
+        cd ${shellPath(dir)} && { find . -type f -printf '%s %P\\0'; true; }`;
+      const listing = (await connection.output(`list ${dir}`, script)).toString();
+      return [...listing.matchAll(/(\d+) ([^\0]*)\0/g)].map(([, size, path = ""]) => ({ path, size: Number(size) }));
+    },
+
+    async read(requests) {
+      if (requests.length === 0) return [];
+      const calls = requests.map(
+        ({ path, offset = 0, length = Number.MAX_SAFE_INTEGER }, index) =>
+          `send_file ${index} ${shellPath(path)} ${offset} ${Math.min(length, Number.MAX_SAFE_INTEGER)}`,
+      );
+      const parts = splitParts(await connection.output("read files", [SEND_PARTS, ...calls].join("\n")));
+      const found = new Map(parts.map(({ label, data }) => [Number(label[0]), data]));
+      return requests.map((_, index) => found.get(index));
+    },
+
+    async remove(paths) {
+      const input = () => [Buffer.from(paths.map((path) => `${path.replace(/^~\//, "./")}\0`).join(""))];
+      if (paths.length > 0) await connection.output("remove files", "xargs -0 rm -rf --", { input });
+    },
+  };
+}
+
+/** A path as one shell word, in which a leading `~/` still means the home folder. */
+export function shellPath(path: string): string {
+  return path.startsWith("~/") ? `~/${shellQuote(path.slice(2))}` : shellQuote(path);
+}

@@ -1,0 +1,44 @@
+import { closeSync, fstatSync, openSync, readdirSync, readSync, statSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { codeOf } from "./errors.ts";
+import type { FileEntry, Host, ReadRequest } from "./host.ts";
+
+export const localHost: Host = {
+  list: async (dir) => listFiles(dir, ""),
+  read: async (requests) => requests.map(readRange),
+  async remove(paths) {
+    for (const path of paths) await rm(path, { recursive: true, force: true });
+  },
+};
+
+/** A running job may remove any file while we look. */
+export function unlessMissing<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
+}
+
+export function readRange({ path, offset = 0, length = Number.POSITIVE_INFINITY }: ReadRequest): Buffer | undefined {
+  const file = unlessMissing(() => openSync(path, "r"));
+  if (file === undefined) return undefined;
+  try {
+    const buffer = Buffer.allocUnsafe(Math.max(0, Math.min(length, fstatSync(file).size - offset)));
+    return buffer.subarray(0, readSync(file, buffer, 0, buffer.length, offset));
+  } finally {
+    closeSync(file);
+  }
+}
+
+function listFiles(root: string, folder: string): FileEntry[] {
+  const entries = unlessMissing(() => readdirSync(join(root, folder), { withFileTypes: true })) ?? [];
+  return entries.flatMap((entry) => {
+    const path = join(folder, entry.name);
+    if (entry.isDirectory()) return listFiles(root, path);
+    const stats = unlessMissing(() => statSync(join(root, path)));
+    return stats?.isFile() ? [{ path, size: stats.size }] : [];
+  });
+}

@@ -1,0 +1,37 @@
+#!/usr/bin/env node
+// Runs the bundled command from V8's code cache, since compiling it takes as long as all the rest of `recipe plan`.
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, extname, join } from "node:path";
+import { Script } from "node:vm";
+import { makeFolder } from "../base/make-folder.ts";
+import { cacheDir } from "../project/project.ts";
+
+/** The digest of cli.cjs, set by the build. V8 itself compares only the length of the source. */
+declare const BUILD_ID: string;
+
+const bundle = new URL("cli.cjs", import.meta.url);
+// A cache holds only the functions that have run, so each kind of command has its own.
+const kind = `${process.argv[2]}${extname(process.argv[3] ?? "")}`.replace(/\W/g, "").slice(0, 24);
+const cache = join(cacheDir(), "compiled", `${BUILD_ID}-${process.version}-${process.arch}-${kind}`);
+
+const cachedData = unlessUnusable(() => readFileSync(cache));
+// Not its path: the cache keeps the name, and two installations of one build share a cache.
+const script = new Script(readFileSync(bundle, "utf8"), { filename: "recipe-run:cli.cjs", cachedData });
+if (!cachedData || script.cachedDataRejected) process.on("exit", (code) => code === 0 && unlessUnusable(save));
+script.runInThisContext()(createRequire(bundle), bundle.href, (url: string) => import(url));
+
+function save(): void {
+  makeFolder(dirname(cache));
+  writeFileSync(`${cache}.${process.pid}`, script.createCachedData());
+  renameSync(`${cache}.${process.pid}`, cache);
+}
+
+/** Without a cache folder the command is only slower. */
+function unlessUnusable<T>(step: () => T): T | undefined {
+  try {
+    return step();
+  } catch {
+    return undefined;
+  }
+}

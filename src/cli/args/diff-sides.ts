@@ -1,0 +1,47 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { isRecipeError, UsageError } from "../../base/errors.ts";
+import { compile } from "../../compile/compile.ts";
+import { parseGolden, readGoldenText } from "../../diff/golden.ts";
+import { type Side, sideOf } from "../../diff/side.ts";
+import * as library from "../../index.ts";
+import { readPlan } from "../../plan/plan-file.ts";
+import { findProject } from "../../project/project.ts";
+import { findRecipe } from "../../recipe/load/find.ts";
+import { loadRecipe } from "../../recipe/load/load.ts";
+
+/** What a word of `recipe diff` stands for: a recipe or its file, a stored or golden plan, or a run. */
+export async function sideNamed(name: string, overrides: readonly string[]): Promise<Side> {
+  const stored = await storedSide(name);
+  if (!stored) return sideOf(compile(await loadRecipe(name, { library }), overrides, { allowMissing: true }));
+  if (overrides.length === 0) return stored;
+  throw new UsageError(`${name} is a sealed plan, and takes no overrides. Try: recipe diff ${name} RECIPE OVERRIDE...`);
+}
+
+async function storedSide(name: string): Promise<Side | undefined> {
+  if (name.endsWith(".json")) return sideOf(readPlan(name));
+  const golden = name.endsWith(".yaml") && existsSync(name) ? readGoldenText(name) : undefined;
+  if (golden !== undefined) {
+    const { side, error } = parseGolden(golden, name);
+    if (side) return side;
+    throw new UsageError(String(error));
+  }
+  try {
+    findRecipe(name, findProject().dir, process.cwd());
+    return undefined;
+  } catch (error) {
+    // A run's id starts with its date.
+    if (!isRecipeError(error) || !(/^(latest$|\d[\da-f-]*$)/.test(name) || existsSync(name))) throw error;
+    return runSide(name);
+  }
+}
+
+/** The plan of a run's latest attempt, which is what its checkpoints were last trained with. */
+async function runSide(name: string): Promise<Side> {
+  if (existsSync(join(name, "plan.json")) && !existsSync(join(name, "attempts"))) return sideOf(readPlan(name));
+  const [{ findRuns }, { onlyRun, openSession }] = await Promise.all([
+    import("../../runs/store/find.ts"),
+    import("./run-arguments.ts"),
+  ]);
+  return sideOf(onlyRun(findRuns((await openSession()).workspace, name)).plan());
+}

@@ -1,0 +1,77 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { Command } from "commander";
+import type { Plan } from "../../../schemas/plan.ts";
+import { UsageError } from "../../base/errors.ts";
+import { compile, compileSweep } from "../../compile/compile.ts";
+import { readPlan } from "../../plan/plan-file.ts";
+import { loadRecipe } from "../../recipe/load/load.ts";
+
+/** Adds `<recipe> [overrides...]`, `-o` and `--allow-missing`. `between` adds arguments that precede the overrides. */
+export function withRecipeArguments(command: Command, between?: (command: Command) => void): Command {
+  command.argument("<recipe>", "a recipe's name, or the path of a .ts, .yaml or plan.json file");
+  between?.(command);
+  return withOverrides(command).option("--allow-missing", "keep ??? and unknown resolvers as they are written");
+}
+
+/** Adds `[overrides...]` and `-o`. */
+export function withOverrides(command: Command): Command {
+  return command
+    .argument("[overrides...]", "key=value, +key=value, ~key or group=option")
+    .option("-o, --override <override>", "an override; may be repeated", collect);
+}
+
+export function withSweepOptions(command: Command): Command {
+  return command
+    .option("-m, --multirun", "sweep over comma lists, range(), choice() and glob()")
+    .option("--zip <keys>", "pair the values of these swept keys instead of crossing them; may be repeated", collect);
+}
+
+/** The bare overrides and those behind `-o`, in the order in which they were typed, since the last one wins. */
+export function overridesOf(command: Command): string[] {
+  const position = command.registeredArguments.findIndex((argument) => argument.name() === "overrides");
+  const bare = position < 0 ? [] : command.args.slice(position);
+  const flagged = [...(command.opts<{ override?: string[] }>().override ?? [])];
+  const ordered: string[] = [];
+  // Commander keeps the two kinds apart, so their order is read from what the program passed on to this command.
+  const typed = command.parent?.args ?? [];
+  for (const [index, word] of typed.entries()) {
+    const [next] = flagged;
+    const isFlagged = /^(-m?o|--override)$/.test(typed[index - 1] ?? "")
+      ? word === next
+      : word.replace(/^(-m?o|--override=)/, "\0") === `\0${next}`;
+    if (isFlagged) ordered.push(...flagged.splice(0, 1));
+    else if (word === bare[0]) ordered.push(...bare.splice(0, 1));
+  }
+  return [...ordered, ...bare, ...flagged];
+}
+
+/** The plans that the command line names. Under `-m`, `varied` holds each point's own overrides. */
+export async function compileArguments(command: Command): Promise<{ plans: Plan[]; varied?: string[][] }> {
+  const [name = ""] = command.args;
+  const overrides = overridesOf(command);
+  const { multirun, zip, allowMissing } = command.opts<{
+    multirun?: boolean;
+    zip?: string[];
+    allowMissing?: boolean;
+  }>();
+  if (zip && !multirun) throw new UsageError("--zip pairs the values of a sweep, so it needs -m.");
+  if (isStoredPlan(name)) {
+    if (overrides.length === 0) return { plans: [readPlan(name)] };
+    throw new UsageError(`${name} is a sealed plan, and takes no overrides. Give its recipe instead.`);
+  }
+  const recipe = await loadRecipe(name, { library: () => import("../../index.ts") });
+  if (!multirun) return { plans: [compile(recipe, overrides, { allowMissing })] };
+  return compileSweep(recipe, overrides, {
+    allowMissing,
+    zip: zip?.map((keys) => keys.split(",").map((key) => key.trim())),
+  });
+}
+
+function isStoredPlan(name: string): boolean {
+  return name.endsWith(".json") || (name.includes("/") && existsSync(join(name, "plan.json")));
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}

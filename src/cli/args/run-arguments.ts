@@ -1,0 +1,56 @@
+import { type Command, InvalidArgumentError } from "commander";
+import { launcherOf, type Session } from "../../../launchers/registry.ts";
+import { UsageError } from "../../base/errors.ts";
+import * as library from "../../index.ts";
+import { openWorkspace } from "../../project/settings.ts";
+import type { Launcher } from "../../runs/launcher.ts";
+import { type Found, findRuns } from "../../runs/store/find.ts";
+import type { RunFolder } from "../../runs/store/folder.ts";
+import { dialog } from "../views/terminal.ts";
+
+export interface RunSession extends Session, Found {
+  launcher: Launcher;
+}
+
+export async function openSession({ trust }: { trust?: boolean } = {}): Promise<Session> {
+  return { workspace: await openWorkspace(), dialog, access: { library, trust } };
+}
+
+export function withRunArgument(command: Command): Command {
+  return command.argument("<run>", "a run or a sweep: its id, a unique prefix, its folder, or `latest`");
+}
+
+export function withTrustOption(command: Command): Command {
+  return command.option("--trust", "run the custom callbacks of a run that someone else launched");
+}
+
+/** Finds a run or a sweep and its launcher, for the time that `use` takes. */
+export async function withRuns<T>(
+  name: string,
+  flags: { trust?: boolean },
+  use: (session: RunSession) => Promise<T>,
+): Promise<T> {
+  const session = await openSession(flags);
+  const found = findRuns(session.workspace, name);
+  const launcher = await launcherOf(found.runs[0] as RunFolder, session);
+  try {
+    return await use({ ...session, ...found, launcher });
+  } finally {
+    await launcher.close();
+  }
+}
+
+/** For a command that cannot act on a whole sweep. */
+export function onlyRun({ runs, sweep }: Found): RunFolder {
+  const first = runs[0] as RunFolder;
+  if (runs.length === 1) return first;
+  throw new UsageError(`${sweep} is a sweep of ${runs.length} runs. Name one of them, such as ${first.id}.`);
+}
+
+/** A parser for a flag that takes a whole number. */
+export function wholeNumber(least: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least) return Number(text);
+    throw new InvalidArgumentError(`Write a whole number, ${least} or more.`);
+  };
+}

@@ -1,0 +1,130 @@
+import { relative } from "node:path";
+import type { CheckResult, State, Status } from "../../../schemas/run.ts";
+import { formatBytes } from "../../base/units.ts";
+import { stringifyJson } from "../../config/json.ts";
+import type { Found } from "../../runs/store/find.ts";
+import type { RunFolder } from "../../runs/store/folder.ts";
+import type { Checkpoint } from "../../training/checkpoints.ts";
+import { table } from "./table.ts";
+import { style } from "./terminal.ts";
+
+const PAINT = {
+  passed: style.green,
+  succeeded: style.green,
+  failed: style.red,
+  running: style.cyan,
+  pending: style.dim,
+  skipped: style.yellow,
+  stopped: style.yellow,
+  cancelled: style.yellow,
+  unknown: style.yellow,
+};
+
+/** `result` is the number that a `pythonFunction` returned. */
+const HEADLINE_METRICS = ["loss", "val_loss", "result"];
+
+export const paint = (word: State | CheckResult["result"]): string => PAINT[word](word);
+
+export function formatMetric(value: unknown): string {
+  if (typeof value !== "number") return value === undefined || value === null ? "-" : String(value);
+  if (Number.isInteger(value) || !Number.isFinite(value)) return String(value);
+  return Math.abs(value) >= 1e4
+    ? value.toFixed(0)
+    : Math.abs(value) < 1e-3
+      ? value.toExponential(2)
+      : value.toPrecision(5);
+}
+
+export function formatStep({ step, max_steps }: Pick<Status, "step" | "max_steps">): string {
+  return max_steps === null ? String(step) : `${step}/${max_steps}`;
+}
+
+/** Relative to the current folder where that is shorter. */
+export function shortPath(path: string): string {
+  const near = relative(process.cwd(), path);
+  return near === "" || near.startsWith("..") ? path : near;
+}
+
+/** A run's verdicts and where to find it; for a sweep, a table of its points. */
+export function statusText(found: Found, statuses: readonly Status[], checkpoints: readonly Checkpoint[] = []): string {
+  if (found.sweep !== undefined) return sweepText(found, statuses);
+  const [run, status] = [found.runs[0] as RunFolder, statuses[0] as Status];
+  const facts = [
+    ...progressRows(status),
+    ...HEADLINE_METRICS.filter((name) => name in status.metrics).map((name) => [
+      name,
+      `${formatMetric(status.metrics[name])}  ${name === "loss" ? sparkline(status.losses) : ""}`,
+    ]),
+    ...checkpoints.map(({ name, bytes, defect }) => ["checkpoint", `${name} (${defect ?? formatBytes(bytes)})`]),
+    ["folder", shortPath(run.dir)],
+    ...status.warnings.map((warning) => ["warning", warning]),
+  ];
+  const checks = status.checks.map(({ name, result, message }) => [paint(result), name, message]);
+  const headline = `${paint(status.state)}${status.message && `: ${status.message}`}`;
+  return [
+    `${style.bold(run.record.recipe)} ${run.id} on ${run.record.launcher.place} ${headline}`,
+    table(facts, "  "),
+    table(checks, "  "),
+  ]
+    .filter(Boolean)
+    .join("\n");
+}
+
+/** A program that reports no steps is not at step 0. */
+function progressRows(status: Status): string[][] {
+  const { step, max_steps, attempt } = status;
+  if (step === 0 && max_steps === null) return attempt > 0 ? [["attempt", String(attempt)]] : [];
+  return [["step", formatStep(status) + (attempt > 0 ? ` (attempt ${attempt})` : "")]];
+}
+
+export function statusJson(found: Found, statuses: readonly Status[], more: object = {}): string {
+  const runs = statuses.map((status, index) => runSummary(found.runs[index] as RunFolder, status));
+  const sweep = { id: found.sweep, state: overallState(statuses), runs };
+  return stringifyJson(found.sweep === undefined ? { ...runs[0], ...more } : sweep, 2);
+}
+
+/** A run as `--json` shows it. */
+export function runSummary({ dir, record }: RunFolder, status: Status): object {
+  const { events_bytes, losses, ...shown } = status;
+  return {
+    ...shown,
+    recipe: record.recipe,
+    place: record.launcher.place,
+    created: record.created,
+    sweep: record.sweep,
+    dir,
+  };
+}
+
+const WORST_FIRST: State[] = ["running", "pending", "failed", "unknown", "cancelled", "stopped"];
+
+function overallState(statuses: readonly Status[]): State {
+  return WORST_FIRST.find((state) => statuses.some((status) => status.state === state)) ?? "succeeded";
+}
+
+function sweepText({ runs, sweep }: Found, statuses: readonly Status[]): string {
+  const metrics = HEADLINE_METRICS.filter((name) => statuses.some((status) => name in status.metrics));
+  const rows = statuses.map((status, index) => [
+    status.id,
+    runs[index]?.record.sweep?.varied.join(" ") ?? "",
+    paint(status.state),
+    formatStep(status),
+    ...metrics.map((name) => formatMetric(status.metrics[name])),
+    status.state === "succeeded" ? "" : (status.message.split("\n")[0] ?? ""),
+  ]);
+  const header = ["run", "overrides", "state", "step", ...metrics].map(style.bold);
+  return `${table([header, ...rows])}\nsweep ${sweep}: ${countStates(statuses)}`;
+}
+
+export function countStates(statuses: Iterable<Status>): string {
+  const counts = new Map<State, number>();
+  for (const { state } of statuses) counts.set(state, (counts.get(state) ?? 0) + 1);
+  return [...counts].map(([state, count]) => `${count} ${state}`).join(", ");
+}
+
+function sparkline(losses: readonly unknown[]): string {
+  const finite = losses.filter((loss): loss is number => Number.isFinite(loss));
+  const [low, high] = [Math.min(...finite), Math.max(...finite)];
+  const bar = (loss: number): string => "▁▂▃▄▅▆▇█"[Math.round(((loss - low) / (high - low || 1)) * 7)] ?? "!";
+  return losses.map((loss) => bar(Number(loss))).join("");
+}

@@ -1,0 +1,148 @@
+import { once } from "node:events";
+import type { EventOf } from "../../../schemas/events.ts";
+import type { Status } from "../../../schemas/run.ts";
+import { evidenceOf } from "../../api/evidence.ts";
+import { follow, isLive, statusOf, type Watcher } from "../../runs/judging/follow.ts";
+import type { RunFolder } from "../../runs/store/folder.ts";
+import { LogFollower } from "../../runs/store/log-follower.ts";
+import type { RunSession } from "../args/run-arguments.ts";
+import { RunProgress } from "./run-progress.ts";
+import { countStates, statusJson, statusText } from "./status-view.ts";
+import { dialog, errorStyle, print } from "./terminal.ts";
+
+export interface WatchFlags {
+  json?: boolean;
+  detach?: boolean;
+}
+
+/** Follows runs that have just been started, unless they are detached. */
+export async function watchLaunched(started: RunSession, flags: WatchFlags): Promise<void> {
+  const { runs, sweep, launcher, access } = started;
+  const id = sweep ?? runs[0]?.id;
+  if (!flags.detach) {
+    dialog.notice(sweep === undefined ? `run ${id}` : `sweep ${id}: ${runs.length} runs`);
+    return watch(started, flags);
+  }
+  print(flags.json ? statusJson(started, await statusOf(runs, launcher, { ...access, replay: true })) : `${id}`);
+  dialog.notice(`Started. Follow it with: recipe status ${id} --follow`);
+}
+
+/** Follows runs to their end, shows the verdict, and sets the exit code. */
+export async function watch(session: RunSession, { json }: WatchFlags): Promise<void> {
+  const { runs, sweep, launcher, access } = session;
+  const leave = new AbortController();
+  const interrupts = handleInterrupts(session, leave);
+  const errors = new Map<RunFolder, EventOf<"error"> | undefined>();
+  const watcher = sweep === undefined ? watchRun(session) : watchSweep();
+  let statuses: Status[];
+  try {
+    const following = follow(runs, launcher, {
+      ...access,
+      signal: leave.signal,
+      onEvent: watcher.onEvent,
+      onStatus(run, status, error) {
+        errors.set(run, error);
+        return watcher.onStatus?.(run, status, error);
+      },
+    });
+    // A poll may be waiting for a lost link to come back, and Ctrl-C must not wait for that.
+    statuses = await Promise.race([following, once(leave.signal, "abort").then(() => [])]);
+  } catch (error) {
+    // Nobody would be judging them any more.
+    if (launcher.supervising) await launcher.stop(runs, { reason: "interrupted", message: "", force: false });
+    throw error;
+  } finally {
+    interrupts.dispose();
+    dialog.progress(undefined);
+  }
+
+  const id = sweep ?? runs[0]?.id;
+  if (leave.signal.aborted) {
+    dialog.notice(
+      `It is still running. Come back with: recipe status ${id} --follow\nEnd it with: recipe cancel ${id}`,
+    );
+  } else {
+    print(json ? statusJson(session, statuses) : statusText(session, statuses));
+    const failed = statuses.findIndex(({ state }) => state === "failed");
+    const run = runs[failed];
+    const evidence = run && (await evidenceOf(run, launcher, statuses[failed] as Status, errors.get(run)));
+    if (evidence) dialog.notice(sweep === undefined ? evidence : `The first failure, ${run.id}:\n${evidence}`);
+    if (statuses.some(({ state }) => state === "stopped")) dialog.notice(`Continue it with: recipe resume ${id}`);
+  }
+  process.exitCode = interrupts.exitCode() ?? exitCodeOf(statuses);
+}
+
+/** Only success and a planned stop are 0: a chain of commands must not go on from a run that was cut short. */
+export function exitCodeOf(statuses: readonly Status[]): number {
+  const good = ({ state, reason }: Status) =>
+    state === "succeeded" || (state === "stopped" && reason === "stop_on_step");
+  return statuses.every(good) ? 0 : 1;
+}
+
+function watchRun({ runs, launcher }: RunSession): Watcher {
+  const run = runs[0] as RunFolder;
+  const first = run.latestAttempt();
+  const progress = new RunProgress();
+  const logs = new LogFollower(run, launcher, first, (rank, line) =>
+    dialog.notice(`${errorStyle.dim(`[rank ${rank}]`)} ${line}`),
+  );
+  let attempt = first;
+  return {
+    onEvent(_, event, from) {
+      if (from >= first) progress.onEvent(event);
+    },
+    async onStatus(_, status) {
+      if (status.state !== "pending") await logs.catchUp(status.attempt, !isLive(status.state));
+      if (status.attempt > attempt) dialog.notice(`restarted as attempt ${status.attempt}`);
+      attempt = status.attempt;
+      progress.onStatus(status);
+    },
+  };
+}
+
+function watchSweep(): Watcher {
+  const statuses = new Map<RunFolder, Status>();
+  return {
+    onStatus(run, status) {
+      const changed = statuses.get(run)?.state !== status.state;
+      statuses.set(run, status);
+      if (!changed) return;
+      const varied = run.record.sweep?.varied.join(" ");
+      if (!isLive(status.state)) dialog.notice(`${run.id}  ${varied}  ${status.state}: ${status.message}`);
+      dialog.progress(countStates(statuses.values()));
+    },
+  };
+}
+
+const SIGNAL_EXIT_CODES = { SIGINT: 130, SIGTERM: 143, SIGHUP: 129 };
+
+/** Our own workers are asked to stop, and killed at the second Ctrl-C. Jobs that live without us are left running. */
+function handleInterrupts(
+  { runs, launcher }: RunSession,
+  leave: AbortController,
+): { exitCode(): number | undefined; dispose(): void } {
+  let exitCode: number | undefined;
+  let killed = false;
+  const onSignal = (signal: keyof typeof SIGNAL_EXIT_CODES): void => {
+    const again = exitCode !== undefined && signal === "SIGINT";
+    if (exitCode !== undefined && !again) return;
+    exitCode = SIGNAL_EXIT_CODES[signal];
+    // With the workers killed, a third Ctrl-C leaves a callback that hangs.
+    if (launcher.supervising && !killed) {
+      killed = again;
+      dialog.notice(again ? "Killing the workers." : "Asking the workers to save and stop. Ctrl-C again kills them.");
+      launcher.stop(runs, { reason: "interrupted", message: "", force: again });
+    } else if (again) {
+      process.exit(exitCode);
+    } else {
+      leave.abort();
+    }
+  };
+  for (const signal of Object.keys(SIGNAL_EXIT_CODES)) process.on(signal, onSignal);
+  return {
+    exitCode: () => exitCode,
+    dispose() {
+      for (const signal of Object.keys(SIGNAL_EXIT_CODES)) process.off(signal, onSignal);
+    },
+  };
+}

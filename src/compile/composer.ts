@@ -1,0 +1,176 @@
+import { existsSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { isRecipeError, UsageError } from "../base/errors.ts";
+import type { GroupOverride } from "../config/hydra/defaults-list.ts";
+import { type Composition, HydraTree } from "../config/hydra/tree.ts";
+import { fromLiteral } from "../config/literal.ts";
+import { type Override, parseOverride } from "../config/override/parse.ts";
+import type { Problem } from "../config/problems.ts";
+import { fieldOf, fieldsBelow } from "../config/schema/field.ts";
+import { emptyMapping } from "../config/tree.ts";
+import { isRecord } from "../config/values.ts";
+import { findProject } from "../project/project.ts";
+import { type Callback, isCallback } from "../recipe/callback.ts";
+import { originName, originOf, type Site } from "../recipe/origins/call-site.ts";
+import type { Definition } from "../recipe/recipe.ts";
+import { Groups, type WrittenLayer } from "./groups.ts";
+import * as layers from "./layers.ts";
+
+export interface Composed {
+  draft: layers.Draft;
+  /** Set for a Hydra tree, with the overrides of its `hydra` node. */
+  hydra?: (Composition & { overrides: Override[] }) | undefined;
+}
+
+const composers = new WeakMap<Definition, Composer>();
+
+export function composerOf(definition: Definition): Composer {
+  const composer = composers.get(definition) ?? new Composer(definition, openTree(definition));
+  composers.set(definition, composer);
+  return composer;
+}
+
+/** Stacks a recipe's layers, groups and overrides. All but the overrides of values is done once for a sweep. */
+export class Composer {
+  readonly groups: Groups;
+  /** The arguments of `.with()`, less the groups that they declare. */
+  private readonly variations: WrittenLayer[];
+  private readonly bases = new Map<string, Composed>();
+  private readonly overrides = new Map<string, GroupOverride | Override>();
+
+  constructor(
+    private readonly definition: Definition,
+    readonly tree?: HydraTree,
+  ) {
+    const { config, schema, groups } = definition.given;
+    const declared = fieldsBelow(schema && fieldOf(schema), emptyMapping("")).keys;
+    const groupsIsAKey = declared.includes("groups") || (isRecord(config) && "groups" in config);
+    this.groups = new Groups(tree);
+    this.groups.declare(groups, originsAt(definition.site, "0", "groups"));
+    this.variations = definition.layers.map(({ layer, site, position }) => {
+      const origin = originsAt(site, `${position}`);
+      if (groupsIsAKey || !isRecord(layer)) return { layer, origin };
+      this.groups.declare(layer.groups, originsAt(site, `${position}`, "groups"));
+      return { layer: { ...layer, groups: undefined }, origin };
+    });
+  }
+
+  /** An override that cannot be applied is left out and added to `problems`, so that the rest are still checked. */
+  compose(texts: readonly string[], allowMissing: boolean, problems: Problem[]): Composed {
+    const { choices, values } = this.sort(texts, problems);
+    const key = [allowMissing, ...choices.map(({ from }) => from)].join("\n");
+    let composed = this.bases.get(key) ?? this.composeBase(choices, allowMissing);
+    this.bases.set(key, composed);
+    problems.push(...composed.draft.slips);
+    for (const override of values) {
+      composed = attempt(override.text, problems, () => this.withValue(composed, override)) ?? composed;
+    }
+    return composed;
+  }
+
+  /** The callbacks alone, for which no config is needed. */
+  callbacks(texts: readonly string[]): readonly Callback[] {
+    const lists = this.stack(this.sort(texts, []).choices).map(({ layer }) => (isRecord(layer) ? layer.callbacks : []));
+    return layers.lastOfEachName([this.definition.given.callbacks, ...lists].flat().filter(isCallback));
+  }
+
+  private sort(texts: readonly string[], problems: Problem[]): { choices: GroupOverride[]; values: Override[] } {
+    const choices: GroupOverride[] = [];
+    const values: Override[] = [];
+    for (const text of texts) {
+      const read = this.overrides.get(text) ?? attempt(text, problems, () => this.read(text));
+      if (read && "choice" in read) choices.push(read);
+      else if (read) values.push(read);
+    }
+    return { choices, values };
+  }
+
+  private read(text: string): GroupOverride | Override {
+    const override = parseOverride(text);
+    const read = this.groups.asChoice(override) ?? override;
+    this.overrides.set(text, read);
+    return read;
+  }
+
+  /** The layers in order. Groups come as they were declared, so that the order of arguments changes nothing. */
+  private stack(choices: GroupOverride[]): WrittenLayer[] {
+    const chosen = new Map(choices.map((choice) => [choice.key, choice]));
+    const written = this.variations.map(({ layer }) =>
+      typeof layer === "string" ? this.sort([layer], []).choices[0] : undefined,
+    );
+    const variations = this.variations.flatMap((variation, index) => {
+      const choice = written[index];
+      if (!choice) return [variation];
+      const isLast = [...written, ...choices].findLast((other) => other?.key === choice.key) === choice;
+      return isLast ? this.groups.layersOf(choice) : [];
+    });
+    const last = this.groups.declared.flatMap((name) => chosen.get(name) ?? []);
+    return [...variations, ...last.flatMap((choice) => this.groups.layersOf(choice))];
+  }
+
+  private composeBase(choices: GroupOverride[], allowMissing: boolean): Composed {
+    const { given, site } = this.definition;
+    const written = this.sort(
+      this.variations.flatMap(({ layer }) => (typeof layer === "string" ? [layer] : [])),
+      [],
+    );
+    const inTree = [...written.choices, ...choices].filter(({ key }) => !this.groups.declared.includes(key));
+    const composition = this.tree?.compose(inTree, allowMissing, this.definition.hydra?.config_store);
+    const config = composition?.config ?? fromLiteral(given.config ?? {}, originsAt(site, "0", "config"));
+    if (config.kind !== "mapping") throw new UsageError(`${config.from}: config must be an object.`);
+
+    let draft = layers.startDraft(config, given.schema && fieldOf(given.schema));
+    draft = layers.withLauncher(draft, given.launcher, originsAt(site, "0", "launcher"));
+    draft = layers.withCallbacks(draft, given.callbacks, originOf(site, ["0", "callbacks"]));
+    const start: Composed = { draft, hydra: composition && { ...composition, overrides: [] } };
+    return this.stack(choices).reduce((composed, layer) => this.withLayer(composed, layer), start);
+  }
+
+  private withLayer(composed: Composed, { layer, origin }: WrittenLayer): Composed {
+    if (typeof layer !== "string") return { ...composed, draft: layers.withLayer(composed.draft, layer, origin) };
+    const problems: Problem[] = [];
+    const [override] = this.sort([layer], problems).values;
+    const next =
+      override && attempt(layer, problems, () => this.withValue(composed, { ...override, text: origin([]) }));
+    if (next) return next;
+    throw new UsageError(`${origin([])}: ${layer}: ${problems[0]?.message ?? "a group cannot be chosen here."}`);
+  }
+
+  private withValue({ draft, hydra }: Composed, override: Override): Composed {
+    if (hydra && override.path[0] === "hydra") {
+      return { draft, hydra: { ...hydra, overrides: [...hydra.overrides, override] } };
+    }
+    return {
+      hydra,
+      draft: layers.withOverride(draft, override, () => [
+        ...this.groups.declared,
+        ...(this.tree?.files.subgroups("") ?? []),
+      ]),
+    };
+  }
+}
+
+function openTree({ hydra, site, source, root }: Definition): HydraTree | undefined {
+  if (!hydra) return undefined;
+  const project = source?.project ?? findProject().dir;
+  const starts = [project, root ?? project, source ? dirname(source.file) : "."];
+  const file = starts.map((start) => resolve(start, hydra.config)).find((candidate) => existsSync(candidate));
+  if (file) return new HydraTree(file, project, (path) => originName(path, root ?? project));
+  throw new UsageError(
+    `${originOf(site, ["0", "config"])}: there is no file ${hydra.config} in the project, ${project}.`,
+  );
+}
+
+function originsAt(site: Site, ...prefix: string[]): layers.Origins {
+  return (path) => originOf(site, [...prefix, ...path]);
+}
+
+function attempt<T>(text: string, problems: Problem[], step: () => T): T | undefined {
+  try {
+    return step();
+  } catch (error) {
+    if (!isRecipeError(error)) throw error;
+    problems.push({ path: text, message: error.message });
+    return undefined;
+  }
+}

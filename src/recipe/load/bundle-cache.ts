@@ -1,0 +1,71 @@
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import manifest from "../../../package.json" with { type: "json" };
+import { cacheDir, packageDir } from "../../project/project.ts";
+
+/** Where a built recipe finds the modules that it imports. Stored bundles rely on this name. */
+export const MODULES_KEY = "recipe-run.modules";
+
+export type Modules = Record<"recipe-run" | "zod", object>;
+
+export interface BundleRequest {
+  file: string;
+  /** The folder that origins are relative to. */
+  root: string;
+  modules: Modules;
+  /** Whether the file is in a temporary folder, so that a record of its build would never be used again. */
+  transient?: boolean | undefined;
+}
+
+/** A recipe and its imports as one ES module. */
+export interface Bundle {
+  file: string;
+  /** The digest of each file that went into it. */
+  inputs: Record<string, string>;
+}
+
+export function digest(content: string | Uint8Array): string {
+  return createHash("sha256").update(content).digest("hex").slice(0, 32);
+}
+
+export function recordFile({ file, root, modules }: BundleRequest): string {
+  const key = [manifest.version, packageDir(), Object.keys(modules["recipe-run"]), root, file].join("\n");
+  return join(cacheDir(), "recipes", `${digest(key)}.json`);
+}
+
+let waiting: { request: BundleRequest; settle(result: Bundle | Error): void }[] = [];
+
+/** The recipe's bundle, from the cache if none of its inputs changed. Requests made together share one build. */
+export async function bundleOf(request: BundleRequest): Promise<Bundle> {
+  const result =
+    cached(request) ??
+    (await new Promise<Bundle | Error>((settle) => {
+      if (waiting.push({ request, settle }) === 1) setImmediate(buildWaiting);
+    }));
+  if (result instanceof Error) throw result;
+  return result;
+}
+
+async function buildWaiting(): Promise<void> {
+  const batch = waiting;
+  waiting = [];
+  try {
+    const { buildBundles } = await import("./bundle.ts");
+    const results = await buildBundles(batch.map(({ request }) => request));
+    for (const { request, settle } of batch) settle(results.get(request) as Bundle | Error);
+  } catch (error) {
+    for (const { settle } of batch) settle(error as Error);
+  }
+}
+
+function cached(request: BundleRequest): Bundle | undefined {
+  try {
+    const bundle: Bundle = JSON.parse(readFileSync(recordFile(request), "utf8"));
+    const isFresh = Object.entries(bundle.inputs).every(([file, known]) => digest(readFileSync(file)) === known);
+    return isFresh && existsSync(bundle.file) ? bundle : undefined;
+  } catch {
+    // No record, or an input that has gone: either way it is built again.
+    return undefined;
+  }
+}

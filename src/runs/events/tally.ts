@@ -1,0 +1,76 @@
+import type { EventOf, RunEvent } from "../../../schemas/events.ts";
+import type { CheckResult } from "../../../schemas/run.ts";
+
+const MOST_LOSSES = 48;
+
+/** What a run's events add up to, apart from any callback. */
+export class Tally {
+  step = 0;
+  maxSteps: number | null = null;
+  /** The latest value of each. */
+  readonly metrics: Record<string, unknown> = {};
+  /** The loss at evenly spaced steps, thinned out as the run grows. */
+  losses: number[] = [];
+  #lossesSeen = 0;
+  #stride = 1;
+  #attempt = 0;
+  #trainEnd: EventOf<"train_end"> | undefined;
+  #errors: EventOf<"error">[] = [];
+  readonly #checks = new Map<string, { event: EventOf<"check">; attempt: number }>();
+
+  add(event: RunEvent, attempt: number): void {
+    if (attempt !== this.#attempt) [this.#attempt, this.#trainEnd, this.#errors] = [attempt, undefined, []];
+    switch (event.type) {
+      case "train_start":
+        [this.step, this.maxSteps, this.#trainEnd] = [event.step, event.max_steps ?? null, undefined];
+        break;
+      case "step":
+        this.step = event.step;
+        if (event.loss != null) this.#sample(event.loss);
+        Object.assign(this.metrics, event.metrics);
+        for (const name of ["loss", "lr", "grad_norm", "tokens_per_s"] as const) {
+          if (event[name] != null) this.metrics[name] = event[name];
+        }
+        break;
+      case "validation":
+        Object.assign(this.metrics, event.metrics);
+        break;
+      case "train_end":
+        [this.step, this.#trainEnd] = [event.step, event];
+        break;
+      case "result":
+        if (typeof event.value === "number") this.metrics.result = event.value;
+        break;
+      case "error":
+        this.#errors.push(event);
+        break;
+      case "check": {
+        // A failure stands for the rest of its attempt; a later attempt may make the assertion anew.
+        const earlier = this.#checks.get(event.name);
+        if (earlier?.attempt !== attempt || earlier.event.ok) this.#checks.set(event.name, { event, attempt });
+      }
+    }
+  }
+
+  inAttempt(attempt: number): { step: number; trainEnd?: EventOf<"train_end">; errors: EventOf<"error">[] } {
+    const { step } = this;
+    return attempt === this.#attempt ? { step, trainEnd: this.#trainEnd, errors: this.#errors } : { step, errors: [] };
+  }
+
+  /** The assertions made inside the workers, with the failed ones of other ranks laid over rank 0's. */
+  checks(latest: number, otherRanks: readonly RunEvent[]): CheckResult[] {
+    // A program that has done no step has nothing to carry over, so each of its attempts stands alone.
+    const own = [...this.#checks.values()].filter(({ attempt }) => attempt === latest || this.step > 0);
+    const others = otherRanks.filter((event) => event.type === "check").filter(({ ok }) => !ok);
+    const events = [...own.map(({ event }) => event), ...others];
+    const byName = new Map(events.map((event) => [event.name, event]));
+    return [...byName.values()].map(({ name, ok, message }) => ({ name, result: ok ? "passed" : "failed", message }));
+  }
+
+  #sample(loss: number): void {
+    if (this.#lossesSeen++ % this.#stride === 0) this.losses.push(Number(loss.toPrecision(4)));
+    if (this.losses.length <= MOST_LOSSES) return;
+    this.losses = this.losses.filter((_, index) => index % 2 === 0);
+    this.#stride *= 2;
+  }
+}

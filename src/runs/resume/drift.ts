@@ -1,0 +1,62 @@
+import type { Plan } from "../../../schemas/plan.ts";
+import { isRecipeError } from "../../base/errors.ts";
+import { compile } from "../../compile/compile.ts";
+import { describeChange } from "../../diff/describe.ts";
+import { diffPlans } from "../../diff/plans.ts";
+import { gitState } from "../code/git.ts";
+import { PARTIAL_CODE } from "../code/snapshot.ts";
+import { EventReader } from "../events/event-reader.ts";
+import type { CallbackAccess } from "../judging/callback-code.ts";
+import { type LaunchContext, snapshotFor } from "../launch.ts";
+import { silentDialog } from "../launcher.ts";
+import type { RunFolder } from "../store/folder.ts";
+import { currentRecipe } from "./recipes.ts";
+
+/** How the project and its environment today differ from those that a run was launched with. */
+export async function driftSince(
+  run: RunFolder,
+  context: LaunchContext,
+  library: CallbackAccess["library"],
+): Promise<string[]> {
+  const [plan, then] = [run.plan(0), run.firstCode()];
+  const now = await gitState(context.workspace.dir);
+  const drift: string[] = [];
+
+  let today: Plan | undefined;
+  try {
+    const recipe = await currentRecipe(run, context.workspace.dir, library);
+    today = recipe && compile(recipe, plan.overrides);
+    if (today) drift.push(...diffPlans(plan, today).changes.map((change) => `recipe: ${describeChange(change)}`));
+  } catch (error) {
+    if (!isRecipeError(error)) throw error;
+    drift.push(`recipe: it no longer compiles: ${error.message.split("\n")[0]}`);
+  }
+
+  if (then.commit !== now.commit) {
+    drift.push(`commit: ${then.commit?.slice(0, 12) ?? "none"} then, ${now.commit?.slice(0, 12) ?? "none"} now`);
+  }
+  if ((then.dirty || now.dirty || now.commit === null) && (await codeDiffers(context, today ?? plan, then.code_hash))) {
+    const edits = (dirty: boolean): string => (dirty ? "some" : "none");
+    const counts = `uncommitted edits: ${edits(then.dirty)} then, ${edits(now.dirty)} now, and `;
+    drift.push(`${now.commit === null ? "code: " : counts}the files differ from the recorded ones`);
+  }
+
+  if (then.partial) drift.push(`code: ${PARTIAL_CODE}`);
+
+  const [before, after] = [recordedTorch(run), await context.launcher.torchVersion(plan)];
+  if (before && after && before !== after) drift.push(`PyTorch: ${before} then, ${after} now`);
+  return drift;
+}
+
+async function codeDiffers(context: LaunchContext, plan: Plan, hash: string): Promise<boolean> {
+  const snapshot = await snapshotFor({ ...context, dialog: silentDialog }, plan, true);
+  snapshot.discard?.();
+  return snapshot.record.code_hash !== hash;
+}
+
+function recordedTorch(run: RunFolder): string | undefined {
+  for (const event of new EventReader(run.eventsFile(0)).read()) {
+    if (event.type === "train_start") return event.versions?.torch;
+  }
+  return undefined;
+}

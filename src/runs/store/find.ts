@@ -1,0 +1,133 @@
+import { existsSync, readdirSync, realpathSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import { codeOf, isRecipeError, messageOf, UsageError } from "../../base/errors.ts";
+import { unlessMissing } from "../../base/local-host.ts";
+import { cacheDir } from "../../project/project.ts";
+import type { Workspace } from "../../project/settings.ts";
+import { digest } from "../../recipe/load/bundle-cache.ts";
+import { RunFolder } from "./folder.ts";
+
+/** One run, or all the points of a sweep. */
+export interface Found {
+  runs: RunFolder[];
+  sweep?: string;
+}
+
+/** Holds a link to each of the project's runs that `--run-dir` put elsewhere, so that its id still finds it. */
+export function elsewhereDir({ dir }: Workspace): string {
+  return join(cacheDir(), "runs", digest(dir).slice(0, 16));
+}
+
+/** Finds a run or a sweep by its folder, its id, a unique prefix of that, or `latest`. */
+export function findRuns(workspace: Workspace, name: string): Found {
+  const inFolder = runsAt(resolve(name));
+  if (inFolder) return inFolder;
+  const all = locateRuns(workspace, () => undefined);
+  const newest = all.findLast(({ dir }) => RunFolder.isAt(dir));
+  if (!newest) throw new UsageError(`No run is called ${name}: ${workspace.runsDir} holds no runs.`);
+  if (name === "latest") return latest(all, newest);
+
+  const exact = originals(all.filter(({ id, dir }) => id === name || basename(dir) === name));
+  const matches = exact.length > 0 ? exact : originals(all.filter(({ id }) => name !== "" && id.startsWith(name)));
+  const owners = [...new Set(matches.map(({ id }) => sweepOrRunId(id)))];
+  if (matches.length === 0) throw new UsageError(`No run is called ${name}. \`recipe runs\` lists them.`);
+  const runs = matches.map(({ dir }) => new RunFolder(dir));
+  if (owners.length === 1 && owners[0]?.startsWith(name)) return group(runs);
+  if (runs.length === 1) return { runs };
+  const candidates = owners.length > 1 ? owners : matches.map(({ id }) => id);
+  throw new UsageError(
+    `${name} could be any of ${candidates.length}: ${candidates.slice(-5).join(", ")}. Type more of it.`,
+  );
+}
+
+/** Every run of the project, oldest first. `onDamage` hears of those whose record cannot be read. */
+export function listRuns(workspace: Workspace, onDamage: (message: string) => void): RunFolder[] {
+  const runs = locateRuns(workspace, onDamage).flatMap(({ dir }) => readable(dir, onDamage) ?? []);
+  return runs.sort((a, b) => a.record.created - b.record.created || (a.id < b.id ? -1 : 1));
+}
+
+/** The run in this folder, or the sweep whose points are its subfolders. */
+export function runsAt(dir: string): Found | undefined {
+  if (RunFolder.isAt(dir)) return { runs: [new RunFolder(dir)] };
+  const runs = children(dir)
+    .filter((child) => RunFolder.isAt(child))
+    .map((child) => new RunFolder(child));
+  const sweep = runs[0]?.record.sweep?.id;
+  return sweep !== undefined && runs.every(({ record }) => record.sweep?.id === sweep) ? group(runs) : undefined;
+}
+
+interface Located {
+  id: string;
+  dir: string;
+}
+
+const ID = /^(\d{8}-\d{6}-[0-9a-f]+)(-\d+)?$/;
+const sweepOrRunId = (id: string): string => ID.exec(id)?.[1] ?? id;
+
+/** By their names where these are ids, so that finding one run among thousands opens no file. */
+function locateRuns(workspace: Workspace, onDamage: (message: string) => void): Located[] {
+  const byRecord = (dir: string): Located[] => {
+    const run = RunFolder.isAt(dir) && readable(dir, onDamage);
+    return run ? [{ id: run.id, dir }] : [];
+  };
+  const here = children(workspace.runsDir).flatMap((folder) =>
+    RunFolder.isAt(folder)
+      ? byRecord(folder)
+      : children(folder).flatMap((dir) => (ID.test(basename(dir)) ? [{ id: basename(dir), dir }] : byRecord(dir))),
+  );
+  const known = new Set(here.map(({ id }) => id));
+  const elsewhere = children(elsewhereDir(workspace)).flatMap((link) => {
+    const id = basename(link);
+    const dir = known.has(id) ? undefined : unlessMissing(() => realpathSync(link));
+    // The folder may since have been emptied, and used for another run.
+    return dir && (readable(dir, () => undefined)?.id ?? id) === id ? [{ id, dir }] : [];
+  });
+  return [...here, ...elsewhere].sort((a, b) => (a.id < b.id ? -1 : 1));
+}
+
+function readable(dir: string, onDamage: (message: string) => void): RunFolder | undefined {
+  try {
+    const run = new RunFolder(dir);
+    return run.record && run;
+  } catch (error) {
+    if (!isRecipeError(error) && codeOf(error) === undefined) throw error;
+    if (existsSync(join(dir, "run.json"))) onDamage(messageOf(error));
+    return undefined;
+  }
+}
+
+/** Leaves out what only has the name of a run, and the copies of a run that is itself still there. */
+function originals(located: readonly Located[]): Located[] {
+  const runs = located.filter(({ dir }) => RunFolder.isAt(dir));
+  const names = new Set(runs.map(({ dir }) => basename(dir)));
+  return runs.filter(({ id, dir }) => basename(dir) === id || !names.has(id));
+}
+
+function latest(all: readonly Located[], last: Located): Found {
+  const second = last.id.slice(0, "YYYYMMDD-HHMMSS".length);
+  const runs = originals(all.filter(({ id }) => id.startsWith(second))).map(({ dir }) => new RunFolder(dir));
+  const newest = runs.reduce((a, b) => (b.record.created > a.record.created ? b : a));
+  const sweep = newest.record.sweep?.id;
+  return sweep === undefined ? { runs: [newest] } : group(runs.filter(({ record }) => record.sweep?.id === sweep));
+}
+
+function group(runs: RunFolder[]): Found {
+  const [first] = runs;
+  if (first && runs.length > 1 && !first.record.sweep) {
+    throw new UsageError(
+      `${first.id} is in several folders: ${runs.map(({ dir }) => dir).join(", ")}. Name the one you mean.`,
+    );
+  }
+  return { runs, sweep: first?.record.sweep?.id };
+}
+
+function children(dir: string): string[] {
+  try {
+    const names = unlessMissing(() => readdirSync(dir)) ?? [];
+    return names.flatMap((name) => (name.startsWith(".") ? [] : join(dir, name))).sort();
+  } catch (error) {
+    // A disk of its own has lost+found, and a shared one has other people's folders.
+    if (codeOf(error) === "EACCES") return [];
+    throw error;
+  }
+}
