@@ -1,10 +1,11 @@
 import { type Cluster, clusterSchema } from "../schemas/cluster.ts";
+import type { Dialog } from "../src/base/dialog.ts";
 import { UsageError } from "../src/base/errors.ts";
 import { offer } from "../src/base/suggest.ts";
 import type { Workspace } from "../src/project/settings.ts";
 import { isTrusted } from "../src/project/trust.ts";
 import type { CallbackAccess } from "../src/runs/judging/callback-code.ts";
-import type { Dialog, Launcher } from "../src/runs/launcher.ts";
+import type { Launcher } from "../src/runs/launcher.ts";
 import type { RunFolder } from "../src/runs/store/folder.ts";
 import { LocalLauncher } from "./local/launcher.ts";
 
@@ -15,7 +16,7 @@ export interface Session {
 }
 
 /** The launcher for `--on`. */
-export async function launcherOn(place: string | undefined, session: Session): Promise<Launcher> {
+export async function openLauncher(place: string | undefined, session: Session): Promise<Launcher> {
   const { workspace, dialog, access } = session;
   if (place === undefined || (place === "local" && !workspace.settings.clusters.local))
     return new LocalLauncher(dialog, access);
@@ -23,7 +24,7 @@ export async function launcherOn(place: string | undefined, session: Session): P
 }
 
 /** The launcher that a run was started with. */
-export async function launcherOf(run: RunFolder, session: Session): Promise<Launcher> {
+export async function openRunLauncher(run: RunFolder, session: Session): Promise<Launcher> {
   const { kind, place, cluster } = run.record.launcher;
   if (kind === "local") return new LocalLauncher(session.dialog, session.access);
   if (kind !== "slurm") throw new UsageError(`${run.id} was launched with "${kind}", which this version lacks.`);

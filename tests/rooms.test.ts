@@ -3,17 +3,21 @@ import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { root } from "./support/cli.ts";
 
-/** An import only points up this list. The folders of one entry may import each other. */
+/** A folder imports only from the rows above it and from its own row. */
 const ROOMS = [
   ["schemas/"],
+  ["src/base/"],
   ["src/config/"],
-  ["src/plan/"],
-  ["src/training/"],
-  ["src/callbacks/"],
+  ["src/project/", "src/python/"],
+  ["src/plan/", "src/recipe/", "src/compile/"],
+  ["src/callbacks/", "src/training/"],
   ["src/diff/", "src/codegen/"],
   ["src/runs/"],
+  ["src/supervisor/"],
   ["launchers/"],
-  ["src/"],
+  ["src/api/"],
+  ["src/web/"],
+  ["src/cli/", "src/bin/", "src/index.ts"],
 ];
 
 const roomOf = (file) => ROOMS.findIndex((folders) => folders.some((folder) => file.startsWith(folder)));
@@ -32,21 +36,34 @@ const importsOf = (text) =>
 
 const product = sourcesIn("schemas", "src", "launchers");
 
-test("an import only points up the list of rooms", () => {
-  const edges = product.flatMap(({ file, text }) =>
-    importsOf(text)
-      .filter((name) => name.startsWith("."))
-      .map((name) => [file, join(dirname(file), name)]),
-  );
+const edges = product.flatMap(({ file, text }) =>
+  importsOf(text)
+    .filter((name) => name.startsWith("."))
+    .map((name) => [file, join(dirname(file), name)]),
+);
+
+test("every source file lies in one of the folders", () => {
   expect(edges).toContainEqual(["src/runs/store/folder.ts", "schemas/run.ts"]);
-  expect(edges.filter(([from, to]) => roomOf(to) > roomOf(from))).toEqual([]);
+  expect(product.map(({ file }) => file).filter((file) => roomOf(file) < 0)).toEqual([]);
 });
 
-test("only src/codegen uses ts-morph, and only src/cli writes to the terminal", () => {
-  const outside = (folder, offends) =>
-    product.filter((source) => !source.file.startsWith(folder) && offends(source.text)).map(({ file }) => file);
-  expect(outside("src/codegen/", (text) => importsOf(text).includes("ts-morph"))).toEqual([]);
-  expect(outside("src/cli/", (text) => /\bconsole\.\w+\(|process\.std(out|err)\.write/.test(text))).toEqual([]);
+test.each(ROOMS.map((folders, row) => [folders.join(", "), row]))("%s import nothing from the rows below", (_, row) => {
+  expect(edges.filter(([from, to]) => roomOf(from) === row && roomOf(to) > row)).toEqual([]);
+});
+
+test("a launcher imports only itself and the folders that launchers share", () => {
+  const launcherAt = (file) => /^launchers\/(\w+)\//.exec(file)?.[1];
+  const allowed = (from, to) => [undefined, "process", "remote", launcherAt(from)].includes(launcherAt(to));
+  expect(edges.filter(([from, to]) => launcherAt(from) && !allowed(from, to))).toEqual([]);
+});
+
+test("only src/codegen uses ts-morph, and only the command writes to the terminal", () => {
+  const outside = (folders, offends) =>
+    product.filter((source) => !folders.test(source.file) && offends(source.text)).map(({ file }) => file);
+  expect(outside(/^src\/codegen\//, (text) => importsOf(text).includes("ts-morph"))).toEqual([]);
+  expect(outside(/^src\/(cli|bin)\//, (text) => /\bconsole\.\w+\(|process\.std(out|err)\.write/.test(text))).toEqual(
+    [],
+  );
 });
 
 test("no folder is made by Node's recursive mkdir, which can loop for ever", () => {

@@ -4,7 +4,7 @@ import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Workers } from "../process/workers.ts";
 import { workerCommands } from "./commands.ts";
-import type { Job, Place } from "./job.ts";
+import type { ExecJob, NodeAssignment } from "./job.ts";
 import type { Logs } from "./logs.ts";
 
 const TICK_MILLISECONDS = 50;
@@ -12,8 +12,8 @@ const STRAY_PIPE_TICKS = 20;
 
 /** Starts this node's workers. `drained` settles once they have ended and all their output has been shown. */
 export function startAttempt(
-  job: Job,
-  place: Place,
+  job: ExecJob,
+  place: NodeAssignment,
   attempt: number,
   logs: Logs,
 ): { workers: Workers; drained: Promise<void> } {

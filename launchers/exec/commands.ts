@@ -1,10 +1,10 @@
 import { torchrunEnv } from "../process/torchrun-env.ts";
 import type { WorkerCommand } from "../process/workers.ts";
-import type { Job, Place } from "./job.ts";
+import type { ExecJob, NodeAssignment } from "./job.ts";
 import { FORWARDED_SIGNALS } from "./signals.ts";
 
 /** This node's workers for one attempt, by local rank. */
-export function workerCommands(job: Job, place: Place, restarts: number): WorkerCommand[] {
+export function workerCommands(job: ExecJob, place: NodeAssignment, restarts: number): WorkerCommand[] {
   const [program, ...args] = job.python === undefined ? job.argv : [job.python, "-u", ...job.argv];
   return Array.from({ length: job.ranksPerNode }, (_, localRank) => {
     const rank = place.firstRank + localRank;

@@ -1,5 +1,5 @@
 import type { Server } from "node:net";
-import type { Job } from "./job.ts";
+import type { ExecJob } from "./job.ts";
 import { type Introduction, Link } from "./link.ts";
 
 /** Runs in node 0's launcher. It gives each node its place, and tells all of them how an attempt ended. */
@@ -14,7 +14,7 @@ export class Hub {
 
   constructor(
     private readonly server: Server,
-    private readonly job: Job,
+    private readonly job: ExecJob,
     private readonly masterPort: number,
   ) {
     server.on("connection", (socket) => this.#serve(new Link(socket)));

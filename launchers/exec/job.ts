@@ -13,7 +13,7 @@ export interface Meeting {
 }
 
 /** What `recipe exec` runs on this node. */
-export interface Job {
+export interface ExecJob {
   id: string;
   /** Undefined runs `argv` as it is. */
   python: string | undefined;
@@ -32,7 +32,7 @@ export interface Job {
 }
 
 /** This node's place among the others, for one attempt. */
-export interface Place {
+export interface NodeAssignment {
   nodeRank: number;
   firstRank: number;
   worldSize: number;
@@ -41,7 +41,7 @@ export interface Place {
 }
 
 /** How an attempt ended: 0, or the first failure on any node. */
-export interface Outcome {
+export interface AttemptResult {
   code: number;
   nodeRank?: number;
   rank?: number;
@@ -50,9 +50,9 @@ export interface Outcome {
 /** The launchers of one job, as one of them sees it. */
 export interface Group {
   /** Waits until every node is ready for an attempt. Undefined if one has left for good. */
-  begin(): Promise<Place | undefined>;
+  begin(): Promise<NodeAssignment | undefined>;
   /** Tells the others how this node's workers end. Settles at the first failure anywhere, or once all have succeeded. */
-  outcome(own: Promise<Outcome>): Promise<Outcome>;
+  outcome(own: Promise<AttemptResult>): Promise<AttemptResult>;
   leave(): void;
 }
 

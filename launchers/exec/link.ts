@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
-import type { Outcome, Place } from "./job.ts";
+import type { AttemptResult, NodeAssignment } from "./job.ts";
 
 export interface Introduction {
   id: string;
@@ -14,8 +14,8 @@ export type Message =
   | ({ type: "ready" } & Introduction)
   | { type: "waiting"; present: number }
   | { type: "refused"; reason: string }
-  | { type: "start"; place: Place }
-  | { type: "ended" | "outcome"; outcome: Outcome };
+  | { type: "start"; place: NodeAssignment }
+  | { type: "ended" | "outcome"; outcome: AttemptResult };
 
 const KEEP_ALIVE_MILLISECONDS = 30_000;
 

@@ -6,7 +6,7 @@ import type { Readable } from "node:stream";
 import { messageOf } from "../../src/base/errors.ts";
 import { makeFolder } from "../../src/base/make-folder.ts";
 import type { Output } from "../process/workers.ts";
-import type { Job, Streams, Terminal } from "./job.ts";
+import type { ExecJob, Streams, Terminal } from "./job.ts";
 
 type Stream = "stdout" | "stderr";
 const BITS = { stdout: 1, stderr: 2 };
@@ -18,7 +18,7 @@ export class Logs {
   readonly #scratch: boolean;
 
   constructor(
-    private readonly job: Job,
+    private readonly job: ExecJob,
     private readonly terminal: Terminal,
   ) {
     const { dir, redirects, tee } = job.logs;

@@ -6,14 +6,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, EnvironmentError, messageOf, UsageError } from "../../src/base/errors.ts";
 import { reservePort } from "../process/port.ts";
 import { Hub } from "./hub.ts";
-import type { Group, Job, Meeting, Outcome, Place, Terminal } from "./job.ts";
+import type { AttemptResult, ExecJob, Group, Meeting, NodeAssignment, Terminal } from "./job.ts";
 import { Link } from "./link.ts";
 
 const RETRY_MILLISECONDS = 100;
 const NOTICE_MILLISECONDS = 10_000;
 
 /** The group of a job with several nodes. Node 0's launcher listens at the meeting place, and all connect to it. */
-export function meet(job: Job, meeting: Meeting, terminal: Terminal): Group {
+export function meet(job: ExecJob, meeting: Meeting, terminal: Terminal): Group {
   return new Rendezvous(job, meeting, terminal);
 }
 
@@ -27,14 +27,14 @@ class Rendezvous implements Group {
   #progress = "no launcher of this job answers there";
 
   constructor(
-    private readonly job: Job,
+    private readonly job: ExecJob,
     private readonly meeting: Meeting,
     private readonly terminal: Terminal,
   ) {
     this.#where = `${meeting.host.includes(":") ? `[${meeting.host}]` : meeting.host}:${meeting.port}`;
   }
 
-  async begin(): Promise<Place | undefined> {
+  async begin(): Promise<NodeAssignment | undefined> {
     if (this.#begun) return this.#awaitStart();
     const { host, port, timeoutSeconds } = this.meeting;
     const notice = () => this.terminal.notice(`Waiting for the other nodes at ${this.#where}: ${this.#progress}.`);
@@ -59,7 +59,7 @@ class Rendezvous implements Group {
     );
   }
 
-  async outcome(own: Promise<Outcome>): Promise<Outcome> {
+  async outcome(own: Promise<AttemptResult>): Promise<AttemptResult> {
     own.then((outcome) => this.#link?.send({ type: "ended", outcome }));
     const message = await this.#link?.receive();
     if (message?.type === "outcome") return message.outcome;
@@ -73,7 +73,7 @@ class Rendezvous implements Group {
     this.#releasePort?.();
   }
 
-  async #awaitStart(): Promise<Place | undefined> {
+  async #awaitStart(): Promise<NodeAssignment | undefined> {
     const { id, nodes, ranksPerNode } = this.job;
     this.#link?.send({ type: "ready", id, nodes, ranksPerNode, nodeRank: this.#hub ? 0 : this.meeting.nodeRank });
     for (;;) {

@@ -1,14 +1,14 @@
-import { constants } from "node:os";
 import { RecipeError } from "../../src/base/errors.ts";
+import { signalExitCode, signalOf } from "../../src/base/signals.ts";
 import { reservePort } from "../process/port.ts";
 import type { WorkersExit } from "../process/workers.ts";
 import { startAttempt } from "./attempt.ts";
-import type { Group, Job, Outcome, Terminal } from "./job.ts";
+import type { AttemptResult, ExecJob, Group, Terminal } from "./job.ts";
 import { Logs } from "./logs.ts";
-import { exitCodeOf, SignalRelay } from "./signals.ts";
+import { SignalRelay } from "./signals.ts";
 
 /** Runs a job's workers on this node, with restarts. Returns the exit code, or throws a failure that carries it. */
-export async function runJob(job: Job, terminal: Terminal): Promise<number> {
+export async function runJob(job: ExecJob, terminal: Terminal): Promise<number> {
   const logs = new Logs(job, terminal);
   const signals = new SignalRelay(job, terminal);
   const group = job.meeting ? (await import("./rendezvous.ts")).meet(job, job.meeting, terminal) : await alone(job);
@@ -16,7 +16,7 @@ export async function runJob(job: Job, terminal: Terminal): Promise<number> {
     let failure: RecipeError | undefined;
     for (let attempt = 0; attempt <= job.maxRestarts; attempt++) {
       const place = await Promise.race([signals.stopped, group.begin()]);
-      if (signals.stop) return exitCodeOf(signals.stop);
+      if (signals.stop) return signalExitCode(signals.stop);
       if (!place) break;
       if (failure) terminal.notice(`${failure.message}\nRestart ${attempt} of ${job.maxRestarts}.`);
 
@@ -44,7 +44,7 @@ export async function runJob(job: Job, terminal: Terminal): Promise<number> {
 }
 
 /** The group of a job with one node. */
-async function alone({ masterAddress, masterPort, ranksPerNode }: Job): Promise<Group> {
+async function alone({ masterAddress, masterPort, ranksPerNode }: ExecJob): Promise<Group> {
   const { port, release } = masterPort === undefined ? await reservePort() : { port: masterPort, release() {} };
   return {
     begin: async () => ({ nodeRank: 0, firstRank: 0, worldSize: ranksPerNode, masterAddress, masterPort: port }),
@@ -55,12 +55,12 @@ async function alone({ masterAddress, masterPort, ranksPerNode }: Job): Promise<
 
 /** A chain of commands must not go on after Ctrl-C, however well the workers took it. */
 function codeAfterStop(code: number, signal: NodeJS.Signals | undefined): number {
-  return signal === "SIGINT" && (code === 0 || code === exitCodeOf("SIGKILL")) ? exitCodeOf(signal) : code;
+  return signal === "SIGINT" && (code === 0 || code === signalExitCode("SIGKILL")) ? signalExitCode(signal) : code;
 }
 
-function describe({ code, rank, nodeRank }: Outcome, own: WorkersExit | undefined): string {
+function describe({ code, rank, nodeRank }: AttemptResult, own: WorkersExit | undefined): string {
   if (own?.message) return own.message;
   const who = own ? `rank ${rank}` : `rank ${rank}, on node ${nodeRank},`;
-  const signal = Object.entries(constants.signals).find(([, number]) => number === code - 128)?.[0];
+  const signal = signalOf(code);
   return signal ? `${who} was killed by ${signal}` : `${who} exited with code ${code}`;
 }

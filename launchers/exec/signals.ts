@@ -1,11 +1,8 @@
-import { constants } from "node:os";
 import type { Workers } from "../process/workers.ts";
-import type { Job, Terminal } from "./job.ts";
+import type { ExecJob, Terminal } from "./job.ts";
 
 export const FORWARDED_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
 type Signal = (typeof FORWARDED_SIGNALS)[number];
-
-export const exitCodeOf = (signal: NodeJS.Signals): number => 128 + constants.signals[signal];
 
 /** Passes this process's signals on to the workers. USR1 and USR2 are messages; the others end the job. */
 export class SignalRelay {
@@ -18,7 +15,7 @@ export class SignalRelay {
   #onStop = (_: undefined): void => {};
 
   constructor(
-    private readonly job: Job,
+    private readonly job: ExecJob,
     private readonly terminal: Terminal,
   ) {
     this.stopped = new Promise((resolve) => {

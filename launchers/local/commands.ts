@@ -1,9 +1,8 @@
 import { availableParallelism } from "node:os";
-import { delimiter, join } from "node:path";
 import { ranksPerNode } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
-import { shellQuote } from "../../src/base/shell.ts";
-import { packageDir } from "../../src/project/project.ts";
+import { packageDir } from "../../src/base/install-paths.ts";
+import { workerPythonPath, workerScript } from "../../src/python/worker-paths.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
 import { torchrunEnv } from "../process/torchrun-env.ts";
 import type { WorkerCommand } from "../process/workers.ts";
@@ -16,7 +15,7 @@ export interface Placement {
   /** Undefined leaves CUDA_VISIBLE_DEVICES as it is. */
   gpus: readonly string[] | undefined;
   /** How many runs share the CPUs. */
-  sharers: number;
+  concurrentRuns: number;
   restarts: number;
 }
 
@@ -34,10 +33,10 @@ export function workerCommands({ run, attempt, plan }: Launch, placement: Placem
     restarts: placement.restarts,
     maxRestarts: max_restarts,
   };
-  const threads = Math.max(1, Math.floor(availableParallelism() / (ranks * placement.sharers)));
+  const threads = Math.max(1, Math.floor(availableParallelism() / (ranks * placement.concurrentRuns)));
   const shared = {
     // A worker that is alone gets PyTorch's own choice, which counts physical cores.
-    ...(ranks * placement.sharers > 1 && { OMP_NUM_THREADS: process.env.OMP_NUM_THREADS ?? String(threads) }),
+    ...(ranks * placement.concurrentRuns > 1 && { OMP_NUM_THREADS: process.env.OMP_NUM_THREADS ?? String(threads) }),
     ...(placement.gpus && { CUDA_VISIBLE_DEVICES: placement.gpus.join(",") }),
     PYTHONPATH: workerPythonPath(),
     RECIPE_RUN_DIR: run.dir,
@@ -64,25 +63,6 @@ export function workerCommands({ run, attempt, plan }: Launch, placement: Placem
     cwd: placement.cwd,
     env: { ...(mode === "rank" ? torchrunEnv(topology, rank) : startsItsOwnWorkers), ...shared },
   }));
-}
-
-/** One of `recipe_worker`'s programs. Under `python -m`, a project's `json.py` would hide Python's own from it. */
-export function workerScript(name: string): string {
-  return join(packageDir(), "worker/recipe_worker", name);
-}
-
-/** PYTHONPATH with `recipe_worker` on it. */
-export function workerPythonPath(): string {
-  return [join(packageDir(), "worker"), process.env.PYTHONPATH].filter(Boolean).join(delimiter);
-}
-
-/** A worker's command as a shell would take it. */
-export function showCommand({ rank, program, args, cwd, env }: WorkerCommand): string {
-  const variables = Object.entries(env).flatMap(([name, value]) =>
-    value === undefined ? [] : [`${name}=${shellQuote(value)}`],
-  );
-  const lines = [`cd ${shellQuote(cwd)} &&`, ...variables, [program, ...args].map(shellQuote).join(" ")];
-  return `# rank ${rank}\n${lines.join(" \\\n  ")}`;
 }
 
 /** `launcher.env`, as comments: the worker sets it itself, once it has filled the late values. */

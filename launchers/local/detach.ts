@@ -2,8 +2,8 @@ import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { EnvironmentError } from "../../src/base/errors.ts";
+import { packageDir } from "../../src/base/install-paths.ts";
 import { identify } from "../../src/base/process-identity.ts";
-import { packageDir } from "../../src/project/project.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 
 /** What the supervisor reads on its standard input. */

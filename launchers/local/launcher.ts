@@ -1,5 +1,6 @@
 import type { Plan } from "../../schemas/plan.ts";
 import type { RunRecord, StopRequest } from "../../schemas/run.ts";
+import type { Dialog } from "../../src/base/dialog.ts";
 import { codeOf, messageOf, UsageError } from "../../src/base/errors.ts";
 import type { Host } from "../../src/base/host.ts";
 import { localHost } from "../../src/base/local-host.ts";
@@ -10,9 +11,10 @@ import { unpackCode, workDir } from "../../src/runs/code/unpack.ts";
 import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
 import { follow } from "../../src/runs/judging/follow.ts";
 import { Monitor } from "../../src/runs/judging/monitor.ts";
-import type { Dialog, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
+import type { JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
-import { showCommand, showOwnEnv, workerCommands } from "./commands.ts";
+import { showCommand } from "../process/show-command.ts";
+import { showOwnEnv, workerCommands } from "./commands.ts";
 import { detach } from "./detach.ts";
 import { jobState } from "./job-state.ts";
 import { checkMachine, checkOneNode, gpusUsed, pythonNeeds } from "./preflight.ts";
@@ -42,12 +44,12 @@ export class LocalLauncher implements Launcher {
   async describe(launches: readonly Launch[], options: LaunchOptions): Promise<string> {
     const [{ plan, run }] = launches as [Launch];
     const python = await foreseePython(pythonNeeds(plan, run.record.project));
-    const sharers = sharersOf(launches, options);
+    const concurrentRuns = countConcurrentRuns(launches, options);
     const commands = launches.flatMap((launch) => {
       checkOneNode(launch.plan);
       const cwd = options.inPlace ? launch.run.record.project : workDir(launch.run);
       const gpus = launch.plan.launcher.gpus_per_node === 0 ? [] : undefined;
-      const workers = workerCommands(launch, { python, cwd, port: 29500, gpus, sharers, restarts: 0 });
+      const workers = workerCommands(launch, { python, cwd, port: 29500, gpus, concurrentRuns, restarts: 0 });
       return [...showOwnEnv(launch.plan), ...workers.map(showCommand)];
     });
     return ["# A free port takes the place of MASTER_PORT when the run starts.", ...commands].join("\n");
@@ -64,8 +66,8 @@ export class LocalLauncher implements Launcher {
   async start(launches: readonly Launch[], options: LaunchOptions): Promise<void> {
     if (options.detach) return detach(launches, options);
     const present = await this.#visibleGpus();
-    const sharers = sharersOf(launches, options);
-    const slots = new Slots(sharers, [...present]);
+    const concurrentRuns = countConcurrentRuns(launches, options);
+    const slots = new Slots(concurrentRuns, [...present]);
     const pythons = await Promise.all(launches.map((launch) => this.#python(launch)));
     const abandoned = new AbortController();
     const parents = options.after?.length ? this.#awaitParents(options.after, abandoned.signal) : undefined;
@@ -74,16 +76,21 @@ export class LocalLauncher implements Launcher {
       const python = (pythons[index] as Python).program;
       const admit = async () => {
         const { gpus, release } = await slots.take(gpusUsed(plan, present.length));
-        const confined = present.length > 0 && (sharers > 1 || plan.launcher.gpus_per_node !== undefined);
-        const place = () => ({ python, sharers, gpus: confined ? gpus : undefined, cwd: workingFolder(run, options) });
+        const confined = present.length > 0 && (concurrentRuns > 1 || plan.launcher.gpus_per_node !== undefined);
+        const place = () => ({
+          python,
+          concurrentRuns,
+          gpus: confined ? gpus : undefined,
+          cwd: workingFolder(run, options),
+        });
         return { place, release };
       };
-      const isCondemned = async (): Promise<boolean> => {
+      const hasFailedCheck = async (): Promise<boolean> => {
         const monitor = new Monitor(run, this.access);
         await monitor.advance();
-        return monitor.condemned;
+        return monitor.hasFailedCheck;
       };
-      this.#supervised.set(run.dir, new Supervision(launch, { parents, admit, isCondemned }));
+      this.#supervised.set(run.dir, new Supervision(launch, { parents, admit, hasFailedCheck }));
     }
     this.close().then(() => abandoned.abort());
   }
@@ -143,7 +150,7 @@ export class LocalLauncher implements Launcher {
   }
 }
 
-function sharersOf(launches: readonly Launch[], { maxParallel = 1 }: LaunchOptions): number {
+function countConcurrentRuns(launches: readonly Launch[], { maxParallel = 1 }: LaunchOptions): number {
   return Math.min(maxParallel, launches.length);
 }
 

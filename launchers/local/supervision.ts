@@ -14,7 +14,7 @@ export interface Surroundings {
   /** Waits for the run's turn. */
   admit(): Promise<{ place(): Omit<Placement, "port" | "restarts">; release(): void }>;
   /** Whether the run has failed a callback or an assertion. */
-  isCondemned(): Promise<boolean>;
+  hasFailedCheck(): Promise<boolean>;
 }
 
 /** One run that this process sees through: its wait, its attempt, and the restarts after a crash. */
@@ -84,7 +84,7 @@ export class Supervision {
 
   async #deservesRestart({ code }: ExitRecord, restarts: number): Promise<boolean> {
     if (code === 0 || code === STOPPED_EXIT_CODE || restarts >= this.launch.plan.launcher.max_restarts) return false;
-    if (await this.surroundings.isCondemned()) return false;
+    if (await this.surroundings.hasFailedCheck()) return false;
     return (this.stopRequest()?.reason ?? "stalled") === "stalled";
   }
 

@@ -1,15 +1,12 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import type { Cluster } from "../../schemas/cluster.ts";
-import { packageDir } from "../../src/project/project.ts";
-import type { Dialog } from "../../src/runs/launcher.ts";
+import type { Dialog } from "../../src/base/dialog.ts";
+import { shellPath } from "../../src/base/shell.ts";
 import { Connection } from "./ssh/connection.ts";
-import { shellPath } from "./ssh/host.ts";
 import { type Part, SEND_PARTS, splitParts } from "./ssh/parts.ts";
 import type { ScriptOptions } from "./ssh/script.ts";
 
 /** A cluster, and the way to it. */
-export class Site {
+export class LoginNode {
   readonly connection: Connection;
 
   constructor(
@@ -52,13 +49,4 @@ export function setupLines({ setup }: Cluster, onFailure: string): string[] {
   // In bash 4, `((` and `[[` would overwrite $BASH_COMMAND.
   const trap = `trap '[ \${#BASH_SOURCE[@]} -gt $recipe_depth ] || ${onFailure}' ERR`;
   return [`recipe_depth=\${#BASH_SOURCE[@]}`, trap, ...setup, "trap - ERR"];
-}
-
-const sources = new Map<string, string>();
-
-/** The text of a file of bash functions in `shell/`. */
-export function shellSource(name: "job" | "login-node"): string {
-  const text = sources.get(name) ?? readFileSync(join(packageDir(), "launchers/slurm/shell", `${name}.sh`), "utf8");
-  sources.set(name, text);
-  return text.trimEnd();
 }

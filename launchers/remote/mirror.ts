@@ -2,10 +2,10 @@ import { closeSync, constants, copyFileSync, openSync, readdirSync, statSync, wr
 import { join } from "node:path";
 import { type ExitRecord, exitRecordSchema, stopRequestSchema } from "../../schemas/run.ts";
 import { buildAtomically } from "../../src/base/atomic-folder.ts";
-import { unlessMissing } from "../../src/base/local-host.ts";
 import { makeFolder } from "../../src/base/make-folder.ts";
+import { unlessMissing } from "../../src/base/missing.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
-import { runPath } from "../slurm/handle.ts";
+import { runPath } from "./paths.ts";
 import type { Part } from "./ssh/parts.ts";
 
 const EVENT_FILE = /^rank-\d+\.jsonl$/;

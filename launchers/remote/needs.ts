@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { isAbsolute, join, normalize } from "node:path/posix";
 import type { Cluster } from "../../schemas/cluster.ts";
 import type { Plan } from "../../schemas/plan.ts";
+import { packageDir } from "../../src/base/install-paths.ts";
 import { fillLate, secretsOf } from "../../src/plan/late-values.ts";
-import { packageDir } from "../../src/project/project.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
 
 /** Set in a job and not on the login node, so their absence there means nothing. */

@@ -2,15 +2,16 @@ import { mkdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import picomatch from "picomatch";
 import { extract } from "tar";
+import type { Dialog } from "../../src/base/dialog.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import type { FileEntry, Host } from "../../src/base/host.ts";
 import { makeFolder } from "../../src/base/make-folder.ts";
+import { shellPath } from "../../src/base/shell.ts";
 import { formatBytes } from "../../src/base/units.ts";
-import type { Dialog } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { type Checkpoint, listCheckpoints } from "../../src/training/checkpoints.ts";
 import type { Connection } from "./ssh/connection.ts";
-import { type RemoteHost, shellPath } from "./ssh/host.ts";
+import type { RemoteHost } from "./ssh/host.ts";
 
 export interface PullRequest {
   checkpoint?: "best" | "last";

@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { createGzip, gzipSync } from "node:zlib";
 import type { FileEntry } from "../../src/base/host.ts";
+import { packageDir } from "../../src/base/install-paths.ts";
 import { formatBytes } from "../../src/base/units.ts";
-import { packageDir } from "../../src/project/project.ts";
-import { inCluster, plainName } from "../slurm/handle.ts";
-import type { Site } from "./login-node.ts";
+import type { LoginNode } from "./login-node.ts";
+import { inCluster, plainName } from "./paths.ts";
 
 /** What a job needs of this package: the worker, the sample data, and the monitor. */
 const PACKAGE_PARTS = ["package.json", "worker/recipe_worker", "data", "dist/job-monitor.mjs"];
@@ -19,9 +19,9 @@ export const packagePath = (): string => `package/${packageFiles().hash}`;
  * Sends the snapshots (files by hash) and the package, unless the cluster has them. Each is checked by gzip
  * and then renamed, so one that exists is whole.
  */
-export async function uploadCode(site: Site, snapshots: ReadonlyMap<string, string>): Promise<void> {
+export async function uploadCode(login: LoginNode, snapshots: ReadonlyMap<string, string>): Promise<void> {
   const paths = [packagePath(), ...[...snapshots.keys()].map(codePath)];
-  const found = await site.ask("look for the code", [
+  const found = await login.ask("look for the code", [
     `for path in ${paths.join(" ")}; do [[ ! -e $recipe_dir/$path ]] || { touch -c "$recipe_dir/$path"; send_text "$path" ''; }; done`,
   ]);
   const present = new Set(found.map(({ label }) => label[0]));
@@ -29,7 +29,7 @@ export async function uploadCode(site: Site, snapshots: ReadonlyMap<string, stri
   if (!present.has(packagePath())) {
     const archive = await packFiles(packageFiles().files);
     const unpack = `mkdir "$draft" && gzip -d | tar -xmf - -C "$draft"`;
-    await receive(site, packagePath(), unpack, () => [archive]);
+    await receive(login, packagePath(), unpack, () => [archive]);
   }
   for (const [hash, file] of snapshots) {
     if (present.has(codePath(hash))) continue;
@@ -37,33 +37,33 @@ export async function uploadCode(site: Site, snapshots: ReadonlyMap<string, stri
     async function* withProgress(): AsyncGenerator<Buffer> {
       let sent = 0;
       for await (const chunk of createReadStream(file, { highWaterMark: 1 << 20 })) {
-        site.dialog.progress(`Sending the code to ${site.name}: ${formatBytes(sent)} of ${formatBytes(size)}`);
+        login.dialog.progress(`Sending the code to ${login.name}: ${formatBytes(sent)} of ${formatBytes(size)}`);
         sent += chunk.length;
         yield chunk;
       }
     }
-    await receive(site, codePath(hash), 'gzip -d >"$draft"', () =>
+    await receive(login, codePath(hash), 'gzip -d >"$draft"', () =>
       Readable.from(withProgress()).compose(createGzip({ level: 1 })),
     );
-    site.dialog.progress(undefined);
-    site.dialog.notice(`Sent the code to ${site.name} (${formatBytes(size)}).`);
+    login.dialog.progress(undefined);
+    login.dialog.notice(`Sent the code to ${login.name} (${formatBytes(size)}).`);
   }
 }
 
 /** Snapshots that no run on the cluster names. One touched in the last hour may be about to be submitted. */
-export async function unusedSnapshots(site: Site): Promise<FileEntry[]> {
-  const parts = await site.ask("list the snapshots", [
+export async function unusedSnapshots(login: LoginNode): Promise<FileEntry[]> {
+  const parts = await login.ask("list the snapshots", [
     `send_text used "$(find "$recipe_dir/runs" -maxdepth 3 -name run.json -exec grep -h '"code_hash"' {} + | sort -u)"`,
     `send_text stored "$(find "$recipe_dir/code" -name '*.tar' -mmin +60 -printf '%s %f\\n')"`,
   ]);
   const [used, stored] = parts.map(({ data }) => `${data}`) as [string, string];
   return [...stored.matchAll(/^(\d+) (\w+)\.tar$/gm)]
     .filter(([, , hash = ""]) => !used.includes(hash))
-    .map(([, size, hash = ""]) => ({ path: inCluster(site.cluster, codePath(hash)), size: Number(size) }));
+    .map(([, size, hash = ""]) => ({ path: inCluster(login.cluster, codePath(hash)), size: Number(size) }));
 }
 
 async function receive(
-  site: Site,
+  login: LoginNode,
   path: string,
   fillDraft: string,
   input: () => AsyncIterable<Buffer> | Iterable<Buffer>,
@@ -75,7 +75,7 @@ async function receive(
     // Another submission may have sent the same in the meantime.
     `mv -T "$draft" "$target" || [[ -e $target ]]`,
   ];
-  await site.ask("store the code", lines, { input });
+  await login.ask("store the code", lines, { input });
 }
 
 /** A gzipped tar of these files, by path. */

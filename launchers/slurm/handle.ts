@@ -3,6 +3,7 @@ import type { Cluster } from "../../schemas/cluster.ts";
 import type { RunRecord } from "../../schemas/run.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
+import { inCluster, type RunName, runPath } from "../remote/paths.ts";
 
 const jobSchema = z.object({
   attempt: z.int().describe("The attempt that was submitted. Requeues and restarts add later ones."),
@@ -24,8 +25,6 @@ const jobSchema = z.object({
 
 /** A run's latest job, as `run.json` records it under `launcher.job`. */
 export type JobRecord = z.infer<typeof jobSchema>;
-
-type RunName = Pick<RunRecord, "recipe" | "id">;
 
 export function makeHandle(
   place: string,
@@ -50,17 +49,4 @@ export function recordJob(run: RunFolder, job: JobRecord): void {
 export function withId(job: JobRecord, printed: string): JobRecord {
   const [id, federated] = printed.split(";");
   return { ...job, id: job.task === undefined ? id : `${id}_${job.task}`, ...(federated ? { federated } : {}) };
-}
-
-/** A run's folder, relative to the cluster's `dir`. It needs no quotes. */
-export function runPath({ recipe, id }: RunName): string {
-  return `runs/${plainName(recipe)}/${plainName(id)}`;
-}
-
-export function inCluster({ dir }: Cluster, path: string): string {
-  return `${dir.replace(/\/+$/, "")}/${path}`;
-}
-
-export function plainName(text: string): string {
-  return text.replace(/^\W|[^\w.-]/g, "_").slice(0, 64) || "_";
 }

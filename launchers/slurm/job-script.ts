@@ -1,12 +1,12 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/base/errors.ts";
-import { shellQuote } from "../../src/base/shell.ts";
-import { setupLines, shellSource } from "../remote/login-node.ts";
-import { shellPath } from "../remote/ssh/host.ts";
+import { shellPath, shellQuote } from "../../src/base/shell.ts";
+import { setupLines } from "../remote/login-node.ts";
+import { plainName, runPath } from "../remote/paths.ts";
 import { codePath, packagePath } from "../remote/upload.ts";
-import { plainName, runPath } from "./handle.ts";
 import { directives, optionWords } from "./options.ts";
 import type { Resources } from "./resources.ts";
+import { shellSource } from "./shell-source.ts";
 import type { Job, Submission } from "./submission.ts";
 
 /** Succeeds where the in-job monitor can run. */

@@ -1,10 +1,12 @@
 import type { Cluster } from "../../schemas/cluster.ts";
+import type { Dialog } from "../../src/base/dialog.ts";
 import { isRecipeError } from "../../src/base/errors.ts";
-import type { Dialog, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
-import { Site } from "../remote/login-node.ts";
+import type { JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
+import { LoginNode } from "../remote/login-node.ts";
+import { inCluster, runPath } from "../remote/paths.ts";
 import { remoteHost } from "../remote/ssh/host.ts";
 import { unusedSnapshots } from "../remote/upload.ts";
-import { inCluster, type JobRecord, jobOf, makeHandle, runPath } from "./handle.ts";
+import { type JobRecord, jobOf, makeHandle } from "./handle.ts";
 import { jobScript } from "./job-script.ts";
 import { poll } from "./poll.ts";
 import { examine, type Facts, type Finding, preflight } from "./preflight.ts";
@@ -18,8 +20,8 @@ import { survey } from "./survey.ts";
 const FOLLOWING_PATIENCE_SECONDS = 24 * 3600;
 
 export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): Launcher {
-  const site = new Site(name, cluster, dialog);
-  const host = remoteHost(site.connection);
+  const login = new LoginNode(name, cluster, dialog);
+  const host = remoteHost(login.connection);
   const lastStates = new Map<string, JobState>();
   let facts: Facts | undefined;
   let planned = new Map<string, JobRecord>();
@@ -34,30 +36,30 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
     handle: (recipe, id) => makeHandle(name, cluster, { recipe, id }, planned.get(id)),
 
     async describe(launches, options) {
-      const submission = planSubmission(launches, options, site, DEFAULT_ARRAY_SIZE);
+      const submission = planSubmission(launches, options, login, DEFAULT_ARRAY_SIZE);
       if (submission.inTurn) dialog.notice("Each of these scripts is submitted to start after the one before it.");
       return submission.jobs.map((job) => jobScript(job, submission, cluster).trimEnd()).join("\n\n");
     },
 
     async preflight(launches, options) {
-      facts = await preflight(site, launches, options);
+      facts = await preflight(login, launches, options);
       // New runs are made with their jobs in them, which spares a sweep from writing every run.json twice.
-      const records = jobRecords(planSubmission(launches, options, site, facts.arraySize), facts.hasNode);
+      const records = jobRecords(planSubmission(launches, options, login, facts.arraySize), facts.hasNode);
       planned = new Map(records.map(({ launch, job }) => [launch.run.id, job]));
     },
 
     async start(launches, options) {
-      facts ??= await preflight(site, launches, options);
-      const ids = await submit(site, planSubmission(launches, options, site, facts.arraySize), facts.hasNode);
+      facts ??= await preflight(login, launches, options);
+      const ids = await submit(login, planSubmission(launches, options, login, facts.arraySize), facts.hasNode);
       const what = launches.length > 1 ? `${launches.length} runs as job${ids.length > 1 ? "s" : ""}` : "job";
       dialog.notice(`Submitted ${what} ${ids.join(", ")} to ${name}.`);
       for (const caveat of caveats(name, facts, launches, options)) dialog.notice(caveat);
     },
 
     async poll(runs) {
-      if (firstPoll !== undefined) site.connection.patienceSeconds = FOLLOWING_PATIENCE_SECONDS;
+      if (firstPoll !== undefined) login.connection.patienceSeconds = FOLLOWING_PATIENCE_SECONDS;
       firstPoll ??= Date.now();
-      const { states, trouble } = await poll(site, runs);
+      const { states, trouble } = await poll(login, runs);
       return runs.map(({ dir }, index) => {
         // While the controller restarts, a job that was seen alive is taken to be so still.
         const state = states[index] ?? { phase: lastStates.get(dir)?.phase ?? "unknown", detail: trouble };
@@ -66,32 +68,32 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
       });
     },
 
-    stop: (runs, request) => stop(site, runs, request),
+    stop: (runs, request) => stop(login, runs, request),
     home: async (run) => ({ host, dir: inCluster(cluster, runPath(run.record)) }),
-    unusedSnapshots: async () => ({ host, snapshots: await unusedSnapshots(site) }),
+    unusedSnapshots: async () => ({ host, snapshots: await unusedSnapshots(login) }),
 
     async torchVersion(plan) {
       const { python, container } = resourcesOf(plan.launcher, cluster);
       if (container) return undefined;
-      const { pythons } = await survey(site, { pythons: [python], paths: [], variables: [], requests: [] });
+      const { pythons } = await survey(login, { pythons: [python], paths: [], variables: [], requests: [] });
       return /^\d+\.\d+\.\d+\n(\S+)$/m.exec(pythons.get(python)?.text ?? "")?.[1];
     },
 
-    close: () => site.connection.close(),
+    close: () => login.connection.close(),
   };
 }
 
 /** The pre-flight alone. */
 export async function doctorCluster(name: string, cluster: Cluster, dialog: Dialog): Promise<Finding[]> {
-  const site = new Site(name, cluster, dialog);
+  const login = new LoginNode(name, cluster, dialog);
   try {
-    const findings = await examine(site);
+    const findings = await examine(login);
     return [{ name: "login", ok: true, message: cluster.ssh?.host ?? "this machine" }, ...findings];
   } catch (error) {
     if (!isRecipeError(error)) throw error;
     return [{ name: error.exitCode === 2 ? "settings" : "login", ok: false, message: error.message }];
   } finally {
-    await site.connection.close();
+    await login.connection.close();
   }
 }
 

@@ -1,10 +1,10 @@
 import { offer } from "../../src/base/suggest.ts";
 import { type Options, slurmSeconds, slurmTime } from "./options.ts";
 import { DEFAULT_ARRAY_SIZE } from "./submission.ts";
-import type { Answer, Survey } from "./survey.ts";
+import type { Answer, Answers } from "./survey.ts";
 
 /** Why Slurm would refuse a request, or take it and never run it. `trial` is what `sbatch --test-only` said. */
-export function requestProblems(options: Options, trial: Answer | undefined, survey: Survey): string[] {
+export function requestProblems(options: Options, trial: Answer | undefined, survey: Answers): string[] {
   const partitions = survey.partitions.text.split("\n").map(fieldsOf);
   const names = partitions.flatMap(({ PartitionName }) => PartitionName ?? []);
   const wanted = options.partition ?? survey.variables.SBATCH_PARTITION;
@@ -32,7 +32,7 @@ export function requestProblems(options: Options, trial: Answer | undefined, sur
   return [`Slurm refuses the job${asked.join("")}: ${trial.text || "sbatch did not answer"}`];
 }
 
-function partitionProblems(options: Options, partition: Record<string, string>, survey: Survey): string[] {
+function partitionProblems(options: Options, partition: Record<string, string>, survey: Answers): string[] {
   const { PartitionName: name, MaxTime = "", MinNodes, MaxNodes, TotalNodes, State } = partition;
   const qosRow = survey.qos.text.split("\n").find((row) => row.startsWith(`${options.qos}|`));
   const [, flags = "", maxWall = ""] = qosRow?.split("|") ?? [];
@@ -56,26 +56,26 @@ function partitionProblems(options: Options, partition: Record<string, string>, 
 }
 
 /** The time limit of the user's account, where that is certain: any QOS with a limit of its own may replace it. */
-function accountWall({ account }: Options, { associations, qos }: Survey): string {
+function accountWall({ account }: Options, { associations, qos }: Answers): string {
   const rows = associations.text.split("\n").map((row) => row.split("|"));
   const walls = new Set(rows.filter(([name]) => account === undefined || name === account).map(([, wall]) => wall));
   return walls.size === 1 && !/\|[\d:-]+$/m.test(qos.text) ? ([...walls][0] ?? "") : "";
 }
 
 /** Every task of an array counts as a job. */
-export function jobCountProblem(jobs: number, survey: Survey): string | undefined {
+export function jobCountProblem(jobs: number, survey: Answers): string | undefined {
   const most = configNumber(survey, /^MaxJobCount\s*= (\d+)/m) ?? Number.POSITIVE_INFINITY;
   if (survey.jobCount + jobs < most) return undefined;
   return `Too many jobs: Slurm holds ${survey.jobCount}, these are ${jobs} more, and it must stay under its MaxJobCount of ${most}. Submit fewer, or wait.`;
 }
 
 /** The most tasks that one array may have. */
-export function arraySize(survey: Survey): number {
+export function arraySize(survey: Answers): number {
   const size = configNumber(survey, /^MaxArraySize\s*= (\d+)/m) ?? DEFAULT_ARRAY_SIZE;
   return Math.min(size, configNumber(survey, /\bmax_array_tasks=(\d+)/) ?? size);
 }
 
-function configNumber({ config }: Survey, pattern: RegExp): number | undefined {
+function configNumber({ config }: Answers, pattern: RegExp): number | undefined {
   const text = pattern.exec(config.text)?.[1];
   return text === undefined ? undefined : Number(text);
 }

@@ -3,11 +3,12 @@ import { isAlive } from "../../src/base/process-identity.ts";
 import { shellQuote } from "../../src/base/shell.ts";
 import type { JobState } from "../../src/runs/launcher.ts";
 import { RunFolder } from "../../src/runs/store/folder.ts";
-import { type Site, shellSource } from "../remote/login-node.ts";
+import type { LoginNode } from "../remote/login-node.ts";
 import { Mirror } from "../remote/mirror.ts";
 import type { Part } from "../remote/ssh/parts.ts";
 import { type JobRecord, jobOf, recordJob, withId } from "./handle.ts";
-import { hasEnded, jobState, parseRows, type SlurmWord, wordOn } from "./slurm-state.ts";
+import { shellSource } from "./shell-source.ts";
+import { findJobRow, hasEnded, type JobRow, jobState, parseRows } from "./slurm-state.ts";
 
 /** The most events that one remote command brings. */
 const BUDGET_BYTES = 32 << 20;
@@ -21,12 +22,12 @@ interface Polled {
 
 /** The state of each run, or undefined where it depends on a Slurm that does not answer; `trouble` then says why. */
 export async function poll(
-  site: Site,
+  login: LoginNode,
   runs: readonly RunFolder[],
 ): Promise<{ states: (JobState | undefined)[]; trouble?: string }> {
   const local = runs.map(lookLocally);
   const polled = local.filter((entry) => "mirror" in entry);
-  const answers = polled.length > 0 ? await askCluster(site, polled) : [];
+  const answers = polled.length > 0 ? await askCluster(login, polled) : [];
   const said = (kind: string): Part[] => answers.filter(({ label }) => label[0] === kind);
 
   const ids = new Map(said("id").map(({ label, data }) => [`${label[1]} ${label[2]}`, `${data}`]));
@@ -42,10 +43,10 @@ export async function poll(
   const trouble = failed ? `Slurm does not answer: ${queue.data}` : undefined;
   const rows = parseRows(`${queue?.data ?? ""}`);
   const isUnexplained = ({ mirror: { exit }, job }: Polled): boolean => {
-    const word = wordOn(job, rows);
-    return job.id !== undefined && (!word || hasEnded(word)) && (!exit || exit.next !== undefined);
+    const row = findJobRow(job, rows);
+    return job.id !== undefined && (!row || hasEnded(row)) && (!exit || exit.next !== undefined);
   };
-  const { history, blockers } = await askWhy(site, trouble ? [] : polled.filter(isUnexplained));
+  const { history, blockers } = await askWhy(login, trouble ? [] : polled.filter(isUnexplained));
   const submissions = new Map(said("submission").map(({ label, data }) => [label[1], `${data}`]));
 
   const states = local.map((entry) => {
@@ -54,10 +55,10 @@ export async function poll(
     const { run, attempt, exit } = mirror;
     if (!job.id) return unsubmitted(mirror, submissions.get(job.submission));
     if (trouble && (!exit || exit.next)) return undefined;
-    const word = wordOn(job, rows) ?? wordOn(job, history);
+    const row = findJobRow(job, rows) ?? findJobRow(job, history);
     const state = jobState({
       id: job.id,
-      word,
+      row,
       exit,
       cancelled: run.stopRequest(attempt) !== undefined,
       blocker: blockers.get(job.submission),
@@ -91,13 +92,13 @@ function unsubmitted({ run, attempt }: Mirror, submission: string | undefined): 
 }
 
 /** Slurm is asked first and the files are read after, so that nothing is missing from a job that has ended. */
-async function askCluster(site: Site, polled: readonly Polled[]): Promise<Part[]> {
+async function askCluster(login: LoginNode, polled: readonly Polled[]): Promise<Part[]> {
   const unheard = polled.filter(({ job }) => !job.id);
   const submissions = unheard.map(
     ({ job, submitting }) => `send_submission ${job.submission} ${submitting ? "" : "abandon"}`,
   );
   for (;;) {
-    const parts = await site.ask("ask about the jobs", [
+    const parts = await login.ask("ask about the jobs", [
       shellSource("login-node"),
       ...addressJobs(polled.map(({ job }) => job)),
       ...new Set(submissions),
@@ -111,20 +112,20 @@ async function askCluster(site: Site, polled: readonly Polled[]): Promise<Part[]
   }
 }
 
-/** About jobs that are gone without a last word. sacct lags, so it is believed only where it says that a job has ended. */
+/** About jobs that are gone without an exit record. sacct lags, so it is believed only where it says that a job has ended. */
 async function askWhy(
-  site: Site,
+  login: LoginNode,
   gone: readonly Polled[],
-): Promise<{ history: Map<string, SlurmWord>; blockers: Map<string | undefined, string> }> {
+): Promise<{ history: Map<string, JobRow>; blockers: Map<string | undefined, string> }> {
   const lines = [
     shellSource("login-node"),
     ...addressJobs(gone.map(({ job }) => job)),
     `SLURM_BITSTR_LEN=0 send_result history sacct -nPX --jobs="$recipe_ids" --format=JobID,State,ExitCode,JobName`,
     ...new Set(gone.map(({ job }) => `send_blocker ${job.submission}`)),
   ];
-  const [accounting, ...blockers] = gone.length > 0 ? await site.ask("ask sacct", lines) : [];
+  const [accounting, ...blockers] = gone.length > 0 ? await login.ask("ask sacct", lines) : [];
   return {
-    history: new Map([...parseRows(`${accounting?.data}`)].filter(([, word]) => hasEnded(word))),
+    history: new Map([...parseRows(`${accounting?.data}`)].filter(([, row]) => hasEnded(row))),
     blockers: new Map(blockers.map(({ label, data }) => [label[1], `${data}`])),
   };
 }

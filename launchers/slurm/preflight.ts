@@ -6,14 +6,14 @@ import { checkLateValues, secretsOf } from "../../src/plan/late-values.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
 import { trainerOf } from "../../src/training/training-plan.ts";
-import type { Site } from "../remote/login-node.ts";
+import type { LoginNode } from "../remote/login-node.ts";
 import { expectedEnvironment, requiredFiles, variablesOf } from "../remote/needs.ts";
 import { jobScript } from "./job-script.ts";
 import { arraySize, jobCountProblem, requestProblems } from "./limits.ts";
 import type { Options } from "./options.ts";
 import { type Resources, resourcesOf } from "./resources.ts";
 import { DEFAULT_ARRAY_SIZE, planSubmission } from "./submission.ts";
-import { foldersNamedBy, type Questions, type Survey, survey } from "./survey.ts";
+import { type Answers, foldersNamedBy, type Questions, survey } from "./survey.ts";
 
 export interface Finding {
   name: string;
@@ -28,36 +28,36 @@ export interface Facts {
 }
 
 /** Throws for all that would keep these from running, at once. */
-export async function preflight(site: Site, launches: readonly Launch[], options: LaunchOptions): Promise<Facts> {
-  const { cluster } = site;
-  const submission = planSubmission(launches, options, site, DEFAULT_ARRAY_SIZE);
+export async function preflight(login: LoginNode, launches: readonly Launch[], options: LaunchOptions): Promise<Facts> {
+  const { cluster } = login;
+  const submission = planSubmission(launches, options, login, DEFAULT_ARRAY_SIZE);
   for (const job of submission.jobs) {
     jobScript(job, submission, cluster);
-    checkWithoutCluster(site, job.resources, job.launches);
+    checkWithoutCluster(login, job.resources, job.launches);
   }
 
   const plans = launches.map(({ plan }) => plan);
   const resources = submission.jobs.map((job) => job.resources);
   const files = requiredFiles(launches, cluster, options.code?.files);
-  const found = await surveyFor(site, resources, {
+  const found = await surveyFor(login, resources, {
     paths: files.paths,
     variables: variablesOf(plans),
     jobs: launches.length,
   });
-  const findings = findingsOf(site, resources, found, plans.some(trainerOf));
+  const findings = findingsOf(login, resources, found, plans.some(trainerOf));
   const problems = findings.filter(({ ok }) => !ok);
 
   if (!found.setupFailure) {
     const contained = resources.some(({ container }) => container);
     const all = requiredFiles(launches, cluster, options.code?.files, found.variables);
-    const absent = await missingPaths(site, all.paths, files.paths, found);
+    const absent = await missingPaths(login, all.paths, files.paths, found);
     if (contained) {
       for (const path of absent)
-        site.dialog.notice(`${path} does not exist on ${site.name}, unless the container has it.`);
+        login.dialog.notice(`${path} does not exist on ${login.name}, unless the container has it.`);
     }
     const needed = (path: string) => ({
       path,
-      problem: `${path} does not exist on ${site.name}, and the run needs it.`,
+      problem: `${path} does not exist on ${login.name}, and the run needs it.`,
     });
     for (const { path, problem } of [...all.lacking, ...(contained ? [] : absent.map(needed))]) {
       const advice = plans.flatMap((plan) => adviceOnMissing(plan, path));
@@ -78,26 +78,31 @@ export async function preflight(site: Site, launches: readonly Launch[], options
 }
 
 /** The pre-flight of a one-node job with the cluster's own settings. */
-export async function examine(site: Site): Promise<Finding[]> {
-  const resources = [resourcesOf(launcherSchema.parse({}), site.cluster)];
-  const found = await surveyFor(site, resources, { paths: [], variables: [], jobs: 1 });
+export async function examine(login: LoginNode): Promise<Finding[]> {
+  const resources = [resourcesOf(launcherSchema.parse({}), login.cluster)];
+  const found = await surveyFor(login, resources, { paths: [], variables: [], jobs: 1 });
   const tooMany = jobCountProblem(1, found);
   return [
-    ...findingsOf(site, resources, found, false),
+    ...findingsOf(login, resources, found, false),
     ...(tooMany ? [{ name: "jobs", ok: false, message: tooMany }] : []),
   ];
 }
 
 /** Paths that depend on the cluster's environment were not among those `asked` about, and cost another command. */
-async function missingPaths(site: Site, paths: string[], asked: readonly string[], found: Survey): Promise<string[]> {
+async function missingPaths(
+  login: LoginNode,
+  paths: string[],
+  asked: readonly string[],
+  found: Answers,
+): Promise<string[]> {
   const unasked = paths.filter((path) => !asked.includes(path));
   const later =
-    unasked.length > 0 ? await survey(site, { paths: unasked, pythons: [], variables: [], requests: [] }) : undefined;
+    unasked.length > 0 ? await survey(login, { paths: unasked, pythons: [], variables: [], requests: [] }) : undefined;
   return paths.filter((path) => found.missingPaths.has(path) || later?.missingPaths.has(path));
 }
 
 function checkWithoutCluster(
-  { name, cluster }: Site,
+  { name, cluster }: LoginNode,
   { sbatch, srun, nodes }: Resources,
   launches: readonly Launch[],
 ): void {
@@ -125,21 +130,21 @@ function checkWithoutCluster(
 }
 
 function surveyFor(
-  site: Site,
+  login: LoginNode,
   resources: readonly Resources[],
   { paths, variables, jobs }: Omit<Questions, "pythons" | "requests">,
-): Promise<Survey> {
-  return survey(site, {
+): Promise<Answers> {
+  return survey(login, {
     jobs,
     pythons: [...new Set(resources.flatMap(({ python, container }) => (container ? [] : [python])))],
-    paths: [...new Set([...paths, ...foldersOf(site, resources)])],
+    paths: [...new Set([...paths, ...foldersOf(login, resources)])],
     variables: [...variables, "SBATCH_PARTITION"],
     requests: requestsOf(resources),
     steps: distinct(resources.map(({ srun }) => srun)),
   });
 }
 
-function foldersOf({ cluster }: Site, resources: readonly Resources[]): string[] {
+function foldersOf({ cluster }: LoginNode, resources: readonly Resources[]): string[] {
   const images = resources.flatMap(({ container }) => container?.image ?? []);
   const absolute = [...Object.values(cluster.links), ...images].filter((path) => /^~?\//.test(path));
   return [...new Set([...absolute, ...resources.flatMap(({ sbatch }) => foldersNamedBy(sbatch))])];
@@ -153,8 +158,8 @@ function distinct(sets: readonly Options[]): Options[] {
   return [...new Map(sets.map((options) => [JSON.stringify(options), options])).values()];
 }
 
-function findingsOf(site: Site, resources: readonly Resources[], found: Survey, needsTorch: boolean): Finding[] {
-  const { name, cluster } = site;
+function findingsOf(login: LoginNode, resources: readonly Resources[], found: Answers, needsTorch: boolean): Finding[] {
+  const { name, cluster } = login;
   const finding = (topic: string, problem: string | false | undefined, fine = ""): Finding => ({
     name: topic,
     ok: !problem,
@@ -170,7 +175,7 @@ function findingsOf(site: Site, resources: readonly Resources[], found: Survey, 
         ...found.steps.filter(({ ok }) => !ok).map(({ text }) => `${text.split("\n")[0]}. Mend it under srun.`),
       ]
     : [];
-  const missing = foldersOf(site, resources).filter((path) => found.missingPaths.has(path));
+  const missing = foldersOf(login, resources).filter((path) => found.missingPaths.has(path));
   const dirProblem = `${cluster.dir} cannot be made on ${name}: ${found.dir.text} is not a folder that you may write to.`;
   return [
     finding(

@@ -3,7 +3,7 @@ import type { JobState } from "../../src/runs/launcher.ts";
 import type { JobRecord } from "./handle.ts";
 
 /** A row of squeue or sacct. */
-export interface SlurmWord {
+export interface JobRow {
   state: string;
   /** squeue's reason, or sacct's exit code. */
   note: string;
@@ -11,8 +11,8 @@ export interface SlurmWord {
 }
 
 /** Reads rows of `ID|STATE|NOTE|NAME`, by id. A row for a range of array tasks counts for each of them. */
-export function parseRows(text: string): Map<string, SlurmWord> {
-  const rows = new Map<string, SlurmWord>();
+export function parseRows(text: string): Map<string, JobRow> {
+  const rows = new Map<string, JobRow>();
   for (const match of text.matchAll(/^(\d+)(?:_(\S+?))?\|([A-Z_]+)[^|\n]*\|([^|\n]*)\|(.*)$/gm)) {
     const [, id = "", tasks, state = "", note = "", name = ""] = match;
     const ids = tasks === undefined ? [id] : expandTasks(tasks).map((task) => `${id}_${task}`);
@@ -32,9 +32,9 @@ function expandTasks(tasks: string): number[] {
 }
 
 /** An array of which no task ever started has one row, under its bare id. */
-export function wordOn(job: JobRecord | undefined, rows: ReadonlyMap<string, SlurmWord>): SlurmWord | undefined {
-  const word = job?.id ? (rows.get(job.id) ?? rows.get(job.id.replace(/_.*/, ""))) : undefined;
-  return word?.name === job?.name ? word : undefined;
+export function findJobRow(job: JobRecord | undefined, rows: ReadonlyMap<string, JobRow>): JobRow | undefined {
+  const row = job?.id ? (rows.get(job.id) ?? rows.get(job.id.replace(/_.*/, ""))) : undefined;
+  return row?.name === job?.name ? row : undefined;
 }
 
 const RUNNING = new Set(["RUNNING", "COMPLETING", "SIGNALING", "STAGE_OUT", "RESIZING"]);
@@ -51,14 +51,14 @@ const ENDED: Record<string, [ExitRecord["cause"], string]> = {
   REVOKED: ["lost", "was revoked"],
 };
 
-export function hasEnded(word: SlurmWord): boolean {
-  return word.state in ENDED;
+export function hasEnded(row: JobRow): boolean {
+  return row.state in ENDED;
 }
 
 export interface Evidence {
   id: string;
   /** Undefined if Slurm has forgotten the job. */
-  word: SlurmWord | undefined;
+  row: JobRow | undefined;
   /** The job's own record. With `next`, it expected to go on. */
   exit: ExitRecord | undefined;
   /** We asked Slurm to end the job. */
@@ -67,12 +67,12 @@ export interface Evidence {
   blocker?: string;
 }
 
-/** The job's own last word counts first, then Slurm's. */
-export function jobState({ id, word, exit, cancelled, blocker }: Evidence): JobState {
+/** The job's own record counts first, then Slurm's. */
+export function jobState({ id, row, exit, cancelled, blocker }: Evidence): JobState {
   if (exit && !exit.next) return { phase: "ended", exit };
-  if (word && !hasEnded(word)) {
-    if (RUNNING.has(word.state) && !exit) return { phase: "running", detail: `job ${id}` };
-    const reason = word.state === "PENDING" ? word.note.replace(/^None$/, "queued") : word.state.toLowerCase();
+  if (row && !hasEnded(row)) {
+    if (RUNNING.has(row.state) && !exit) return { phase: "running", detail: `job ${id}` };
+    const reason = row.state === "PENDING" ? row.note.replace(/^None$/, "queued") : row.state.toLowerCase();
     return { phase: "pending", detail: `job ${id}${exit?.next === "requeue" ? " was requeued" : ""}: ${reason}` };
   }
 
@@ -81,9 +81,9 @@ export function jobState({ id, word, exit, cancelled, blocker }: Evidence): JobS
     exit: { code: exit?.code ?? 1, time: Date.now() / 1000, cause, message },
   });
   if (blocker && !cancelled) return end("cancelled", `not started, because ${blocker} had not succeeded`);
-  if (word && !(exit && word.state === "FAILED")) {
-    const [cause, what] = ENDED[word.state] as (typeof ENDED)[string];
-    return end(cause, `job ${id} ${what}${cause === "lost" ? ` (Slurm says ${word.state}, ${word.note})` : ""}`);
+  if (row && !(exit && row.state === "FAILED")) {
+    const [cause, what] = ENDED[row.state] as (typeof ENDED)[string];
+    return end(cause, `job ${id} ${what}${cause === "lost" ? ` (Slurm says ${row.state}, ${row.note})` : ""}`);
   }
   if (cancelled) return end("cancelled", `job ${id} was cancelled`);
   if (exit) return end(exit.cause, `${exit.message ?? "the attempt failed"}, and job ${id} did not run again`);

@@ -2,12 +2,14 @@ import type { StopRequest } from "../../schemas/run.ts";
 import { EnvironmentError } from "../../src/base/errors.ts";
 import { shellQuote } from "../../src/base/shell.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
-import { type Site, shellSource } from "../remote/login-node.ts";
-import { jobOf, runPath } from "./handle.ts";
+import type { LoginNode } from "../remote/login-node.ts";
+import { runPath } from "../remote/paths.ts";
+import { jobOf } from "./handle.ts";
 import { addressJobs } from "./poll.ts";
+import { shellSource } from "./shell-source.ts";
 import { killWorkers } from "./signals.ts";
 
-export async function stop(site: Site, runs: readonly RunFolder[], request: StopRequest): Promise<void> {
+export async function stop(login: LoginNode, runs: readonly RunFolder[], request: StopRequest): Promise<void> {
   const jobs = runs.map((run) => {
     const job = jobOf(run);
     if (job?.id) return job;
@@ -15,7 +17,7 @@ export async function stop(site: Site, runs: readonly RunFolder[], request: Stop
   });
   if (jobs.length === 0) return;
   const ids = jobs.map(({ id }) => id as string);
-  await site.ask("stop the job", [
+  await login.ask("stop the job", [
     shellSource("login-node"),
     ...addressJobs(jobs),
     `request=${shellQuote(JSON.stringify(request))}`,

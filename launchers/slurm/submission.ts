@@ -1,7 +1,8 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
-import { inCluster, type JobRecord, jobOf, plainName, runPath } from "./handle.ts";
+import { inCluster, plainName, runPath } from "../remote/paths.ts";
+import { type JobRecord, jobOf } from "./handle.ts";
 import type { Options } from "./options.ts";
 import { type Resources, resourcesOf } from "./resources.ts";
 

@@ -3,30 +3,32 @@ import { EnvironmentError } from "../../src/base/errors.ts";
 import { shellQuote } from "../../src/base/shell.ts";
 import { secretsOf } from "../../src/plan/late-values.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
-import { type Site, shellSource } from "../remote/login-node.ts";
+import type { LoginNode } from "../remote/login-node.ts";
+import { runPath } from "../remote/paths.ts";
 import { LinkError } from "../remote/ssh/transport.ts";
 import { packFiles, uploadCode } from "../remote/upload.ts";
-import { jobOf, recordJob, runPath, withId } from "./handle.ts";
+import { jobOf, recordJob, withId } from "./handle.ts";
 import { jobScript } from "./job-script.ts";
 import { optionWords } from "./options.ts";
+import { shellSource } from "./shell-source.ts";
 import { jobRecords, type Submission } from "./submission.ts";
 
 /** Sends the code and the run folders, and calls sbatch once for each job. Returns Slurm's ids. */
-export async function submit(site: Site, submission: Submission, monitored: boolean): Promise<string[]> {
+export async function submit(login: LoginNode, submission: Submission, monitored: boolean): Promise<string[]> {
   const { name, jobs } = submission;
   const entries = jobRecords(submission, monitored);
-  await uploadCode(site, new Map(jobs.map(({ codeHash, launches }) => [codeHash, launches[0].run.code().file])));
+  await uploadCode(login, new Map(jobs.map(({ codeHash, launches }) => [codeHash, launches[0].run.code().file])));
 
   // Recorded first, so that the job can be found even if this process never hears from sbatch.
   for (const { launch, job } of entries) if (jobOf(launch.run)?.submission !== name) recordJob(launch.run, job);
   const archive = await packFiles([
     ...entries.flatMap(({ launch }) => runFiles(launch, name)),
     ...jobs.map(
-      (job, part) => [`jobs/${name}/${part}.sbatch`, Buffer.from(jobScript(job, submission, site.cluster))] as const,
+      (job, part) => [`jobs/${name}/${part}.sbatch`, Buffer.from(jobScript(job, submission, login.cluster))] as const,
     ),
     [`jobs/${name}/after`, Buffer.from(submission.after.map((parent) => `${parent}\n`).join(""))],
   ]);
-  const parts = await site.ask("submit", submitScript(submission), { input: () => [archive] }).catch((error) => {
+  const parts = await login.ask("submit", submitScript(submission), { input: () => [archive] }).catch((error) => {
     if (!(error instanceof LinkError)) throw error;
     const { record } = jobs[0]?.launches[0].run ?? {};
     const id = record?.sweep?.id ?? record?.id;
@@ -37,7 +39,7 @@ export async function submit(site: Site, submission: Submission, monitored: bool
     parts.filter(({ label }) => label[0] === "id").map(({ label, data }) => [label[2], `${data}`]),
   );
   const errors = `${parts.find(({ label }) => label[0] === "errors")?.data}`.trim();
-  const refusal = `${site.name} refused the job: ${errors}`;
+  const refusal = `${login.name} refused the job: ${errors}`;
   for (const { launch, job } of entries) {
     const id = printed.get(String(job.part));
     if (id) recordJob(launch.run, withId(job, id));
@@ -47,7 +49,7 @@ export async function submit(site: Site, submission: Submission, monitored: bool
     const others = printed.size > 0 ? `\nThe jobs before it were submitted: ${[...printed.values()].join(", ")}` : "";
     throw new EnvironmentError(refusal + others);
   }
-  if (errors) site.dialog.notice(errors);
+  if (errors) login.dialog.notice(errors);
   return jobs.map((_, part) => printed.get(String(part)) as string);
 }
 

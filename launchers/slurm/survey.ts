@@ -1,8 +1,7 @@
 import { dirname } from "node:path/posix";
 import { EnvironmentError } from "../../src/base/errors.ts";
-import { shellQuote } from "../../src/base/shell.ts";
-import { type Site, setupLines } from "../remote/login-node.ts";
-import { shellPath } from "../remote/ssh/host.ts";
+import { shellPath, shellQuote } from "../../src/base/shell.ts";
+import { type LoginNode, setupLines } from "../remote/login-node.ts";
 import { HAS_NODE } from "./job-script.ts";
 import { type Options, optionWords } from "./options.ts";
 
@@ -25,7 +24,7 @@ export interface Answer {
 }
 
 /** What the login node says, after the cluster's `setup` lines. */
-export interface Survey {
+export interface Answers {
   /** The setup line that failed, with its output. Nothing else was asked then. */
   setupFailure?: string;
   dir: Answer;
@@ -67,14 +66,14 @@ const CHECK_DIR = `check_dir() {
 
 /** Asks everything in one remote command. */
 export async function survey(
-  site: Site,
+  login: LoginNode,
   { pythons, paths, variables, requests, steps = [], jobs = 1 }: Questions,
-): Promise<Survey> {
-  const environment = Object.entries(site.cluster.env ?? {}).map(([name, value]) => shellQuote(`${name}=${value}`));
-  const parts = await site.ask("run the pre-flight", [
+): Promise<Answers> {
+  const environment = Object.entries(login.cluster.env ?? {}).map(([name, value]) => shellQuote(`${name}=${value}`));
+  const parts = await login.ask("run the pre-flight", [
     `recipe_log=$(mktemp) || exit; exec 8>&1 >"$recipe_log" 2>&1 </dev/null`,
     `recipe_failed() { send_text setup "$1"$'\\n'"$(tail -n 5 "$recipe_log")" >&8; rm "$recipe_log"; exit 0; }`,
-    ...setupLines(site.cluster, 'recipe_failed "$BASH_COMMAND"'),
+    ...setupLines(login.cluster, 'recipe_failed "$BASH_COMMAND"'),
     `set +eu; exec >&8; rm "$recipe_log"; cd`,
     ...environment.map((assignment) => `export ${assignment}`),
     CHECK_DIR,
@@ -101,7 +100,7 @@ export async function survey(
     ...steps.map((options) => `send_result step srun ${optionWords(options).join(" ")} --version`),
     "exec >/dev/null", // A setup line may have left an exit trap.
   ]);
-  if (parts.length === 0) throw new EnvironmentError(`your profile on ${site.name}, or a setup line, ends the shell`);
+  if (parts.length === 0) throw new EnvironmentError(`your profile on ${login.name}, or a setup line, ends the shell`);
 
   const all = (kind: string) => parts.filter(({ label }) => label[0] === kind);
   const answers = (kind: string) => all(kind).map(({ label, data }) => ({ ok: label[1] === "0", text: `${data}` }));

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { EventOf } from "../../schemas/events.ts";
 import type { Status } from "../../schemas/run.ts";
-import { shortPath } from "../cli/views/status-view.ts";
+import { shortPath } from "../base/short-path.ts";
 import type { Launcher } from "../runs/launcher.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import { logPath } from "../runs/store/log-tail.ts";
@@ -10,7 +10,7 @@ const LAST_LINES = 12;
 const LAST_BYTES = 8192;
 
 /** What a failed run left behind: its first exception or the end of its log, and the log's path. */
-export async function evidenceOf(
+export async function readEvidence(
   run: RunFolder,
   launcher: Launcher,
   { attempt }: Status,

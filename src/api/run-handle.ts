@@ -1,17 +1,18 @@
 import { LocalLauncher } from "../../launchers/local/launcher.ts";
-import { launcherOf, launcherOn, type Session } from "../../launchers/registry.ts";
+import { openLauncher, openRunLauncher, type Session } from "../../launchers/registry.ts";
 import type { RunEvent } from "../../schemas/events.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import type { Status } from "../../schemas/run.ts";
+import { silentDialog } from "../base/dialog.ts";
 import { UsageError } from "../base/errors.ts";
 import { callbacksOf, recipeOf } from "../compile/compile.ts";
 import { findProject } from "../project/project.ts";
 import { openWorkspace } from "../project/settings.ts";
 import { eventsOf } from "../runs/events/history.ts";
 import type { CallbackAccess } from "../runs/judging/callback-code.ts";
-import { follow, isLive, statusOf } from "../runs/judging/follow.ts";
+import { fetchStatuses, follow, isLive } from "../runs/judging/follow.ts";
 import { launchRuns } from "../runs/launch.ts";
-import { type Launcher, silentDialog } from "../runs/launcher.ts";
+import type { Launcher } from "../runs/launcher.ts";
 import { findRuns } from "../runs/store/find.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import type { LaunchSettings, OpenSettings, Run, RunStatus } from "./types.ts";
@@ -19,7 +20,7 @@ import type { LaunchSettings, OpenSettings, Run, RunStatus } from "./types.ts";
 export async function launch(plan: Plan, settings: LaunchSettings, library: CallbackAccess["library"]): Promise<Run> {
   const recipe = recipeOf(plan);
   const session = await sessionIn(settings.cwd, { library, live: recipe && callbacksOf(recipe, plan.overrides) });
-  const launcher = await launcherOn(settings.on, session);
+  const launcher = await openLauncher(settings.on, session);
   const { runDir, detach } = settings;
   const inPlace = !detach && launcher instanceof LocalLauncher;
   let judged: Promise<unknown> | undefined;
@@ -50,12 +51,12 @@ async function sessionIn(cwd: string | undefined, access: CallbackAccess): Promi
 
 function handleOf(run: RunFolder, session: Session, judged?: Promise<unknown>): Run {
   const ask = async (use: (launcher: Launcher) => Promise<Status[]>): Promise<RunStatus> => {
-    const launcher = await launcherOf(run, session);
+    const launcher = await openRunLauncher(run, session);
     const [status] = await use(launcher).finally(() => launcher.close());
     const { id, state, step, checks, attempt, message, metrics } = status as Status;
     return { id, state, step, checks, attempt, message, metrics };
   };
-  const status = (): Promise<RunStatus> => ask((launcher) => statusOf([run], launcher, session.access));
+  const status = (): Promise<RunStatus> => ask((launcher) => fetchStatuses([run], launcher, session.access));
   const wait = async (): Promise<RunStatus> => {
     await judged;
     const now = await status();
@@ -70,7 +71,7 @@ function handleOf(run: RunFolder, session: Session, judged?: Promise<unknown>): 
     events: (): Iterable<RunEvent> => eventsOf(run),
     async cancel() {
       await ask(async (launcher) => {
-        const statuses = await statusOf([run], launcher, session.access);
+        const statuses = await fetchStatuses([run], launcher, session.access);
         if (statuses.some(({ state }) => isLive(state)))
           await launcher.stop([run], { reason: "cancelled", message: "", force: false });
         return statuses;

@@ -1,8 +1,8 @@
 import { closeSync, fstatSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "./errors.ts";
 import type { FileEntry, Host, ReadRequest } from "./host.ts";
+import { unlessMissing } from "./missing.ts";
 
 export const localHost: Host = {
   list: async (dir) => listFiles(dir, ""),
@@ -11,16 +11,6 @@ export const localHost: Host = {
     for (const path of paths) await rm(path, { recursive: true, force: true });
   },
 };
-
-/** A running job may remove any file while we look. */
-export function unlessMissing<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
-    throw error;
-  }
-}
 
 export function readRange({ path, offset = 0, length = Number.POSITIVE_INFINITY }: ReadRequest): Buffer | undefined {
   const file = unlessMissing(() => openSync(path, "r"));

@@ -4,8 +4,8 @@ import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, extname, join } from "node:path";
 import { Script } from "node:vm";
+import { cacheDir } from "../base/install-paths.ts";
 import { makeFolder } from "../base/make-folder.ts";
-import { cacheDir } from "../project/project.ts";
 
 /** The digest of cli.cjs, set by the build. V8 itself compares only the length of the source. */
 declare const BUILD_ID: string;

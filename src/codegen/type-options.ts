@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
-import { packageDir } from "../project/project.ts";
+import { packageDir } from "../base/install-paths.ts";
 
 export function libraryTypes(): string {
   return join(packageDir(), "dist/types/src/index.d.ts");

@@ -11,7 +11,7 @@ import { emptyMapping } from "../config/tree.ts";
 import { isRecord } from "../config/values.ts";
 import { findProject } from "../project/project.ts";
 import { type Callback, isCallback } from "../recipe/callback.ts";
-import { originName, originOf, type Site } from "../recipe/origins/call-site.ts";
+import { type CallSite, originName, originOf } from "../recipe/origins/call-site.ts";
 import type { Definition } from "../recipe/recipe.ts";
 import { Groups, type WrittenLayer } from "./groups.ts";
 import * as layers from "./layers.ts";
@@ -161,7 +161,7 @@ function openTree({ hydra, site, source, root }: Definition): HydraTree | undefi
   );
 }
 
-function originsAt(site: Site, ...prefix: string[]): layers.Origins {
+function originsAt(site: CallSite, ...prefix: string[]): layers.Origins {
   return (path) => originOf(site, [...prefix, ...path]);
 }
 

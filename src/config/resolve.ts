@@ -11,7 +11,7 @@ import { checkScalar, checkWhole } from "./schema/check.ts";
 import { withDefaults } from "./schema/defaults.ts";
 import { type Field, fieldAt } from "./schema/field.ts";
 import { expectation } from "./schema/wording.ts";
-import { type Outcome, recall, remember } from "./settled.ts";
+import { recall, remember, type SettledValue } from "./settled.ts";
 import { INVALID, Slot } from "./slot.ts";
 import { childrenOf, DEFAULT, type Leaf, type Node, showNode } from "./tree.ts";
 import { isRecord, MISSING, setKey, showValue } from "./values.ts";
@@ -86,7 +86,7 @@ export class Resolver {
     this.problems.push({ ...this.settingOf(slot), message });
   }
 
-  private recall(node: Node, field: Field | undefined, depth: number): Outcome | undefined {
+  private recall(node: Node, field: Field | undefined, depth: number): SettledValue | undefined {
     const known = recall(node, field, depth);
     if (known) this.count(known.size);
     return known;

@@ -1,8 +1,8 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { digest } from "../base/digest.ts";
+import { cacheDir } from "../base/install-paths.ts";
 import { makeFolder } from "../base/make-folder.ts";
-import { digest } from "../recipe/load/bundle-cache.ts";
-import { cacheDir } from "./project.ts";
 
 /**
  * Notes that this user launched a run with this code, so that it may later be run from a run folder.

@@ -3,13 +3,13 @@ import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { buildAtomically } from "../base/atomic-folder.ts";
+import type { Dialog } from "../base/dialog.ts";
+import { digest } from "../base/digest.ts";
 import { EnvironmentError } from "../base/errors.ts";
 import { expandHome } from "../base/home.ts";
+import { cacheDir, packageDir } from "../base/install-paths.ts";
 import { makeFolder } from "../base/make-folder.ts";
 import { isAlive, thisProcess } from "../base/process-identity.ts";
-import { cacheDir, packageDir } from "../project/project.ts";
-import { digest } from "../recipe/load/bundle-cache.ts";
-import type { Dialog } from "../runs/launcher.ts";
 
 export interface Python {
   program: string;

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { cacheDir } from "../project/project.ts";
+import { cacheDir } from "../base/install-paths.ts";
 
 /** The Python that torchrun would have used, judged by files alone: starting one to ask would double a launch's time. */
 export function pythonForExec(): string {

@@ -2,7 +2,7 @@ import { types } from "node:util";
 import { UsageError } from "../base/errors.ts";
 import { offer } from "../base/suggest.ts";
 import { isRecord, showValue } from "../config/values.ts";
-import { captureSite, originOf, type Site } from "./origins/call-site.ts";
+import { type CallSite, captureSite, originOf } from "./origins/call-site.ts";
 
 // Recipes are compiled without a type check, so whatever TypeScript would have marked arrives here.
 
@@ -31,7 +31,7 @@ const SHAPES: Record<string, [fits: (value: unknown) => boolean, wanted: string]
 };
 
 /** Refuses an option that a maker of recipes lacks, or one of the wrong shape. `own` are those that not all share. */
-export function checkOptions(maker: string, given: unknown, own: string[], site: Site): void {
+export function checkOptions(maker: string, given: unknown, own: string[], site: CallSite): void {
   if (!isRecord(given))
     throw new UsageError(`${originOf(site, [])}: ${maker} takes an object, not ${showValue(given)}`);
   const known = [...own, "launcher", "callbacks", "groups", "impact", "rules", "derive"];

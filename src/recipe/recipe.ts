@@ -3,7 +3,7 @@ import type { Task } from "../../schemas/task.ts";
 import { UsageError } from "../base/errors.ts";
 import { checkOptions } from "./check-options.ts";
 import type { HydraOptions } from "./hydra-recipe.ts";
-import { captureSite, originOf, type Site } from "./origins/call-site.ts";
+import { type CallSite, captureSite, originOf } from "./origins/call-site.ts";
 import type { AnyConfig, Compiled, Recipe, RecipeInput, RecipeOptions, Untyped } from "./types.ts";
 
 /** Describes a run: what to start, with which config, where, and how to judge it. */
@@ -44,8 +44,8 @@ export interface Definition {
   given: Given;
   /** Set where the config is a YAML tree. */
   hydra?: HydraOptions;
-  site: Site;
-  layers: { layer: unknown; site: Site; position: number }[];
+  site: CallSite;
+  layers: { layer: unknown; site: CallSite; position: number }[];
   source?: Source;
   /** The folder that origins are relative to. */
   root?: string;

@@ -1,13 +1,14 @@
 import { existsSync, readFileSync } from "node:fs";
 import { relative } from "node:path";
 import type { Plan } from "../../schemas/plan.ts";
+import type { Dialog } from "../base/dialog.ts";
 import { UsageError } from "../base/errors.ts";
 import { recipeOf } from "../compile/compile.ts";
 import type { Workspace } from "../project/settings.ts";
 import { sourceOf } from "../recipe/load/load.ts";
 import { type RecipeFiles, type Snapshot, takeSnapshot } from "./code/snapshot.ts";
 import { customCallbackNames } from "./judging/callback-code.ts";
-import type { Dialog, Launch, Launcher, LaunchOptions } from "./launcher.ts";
+import type { Launch, Launcher, LaunchOptions } from "./launcher.ts";
 import { createRuns, draftRuns, type NewRuns } from "./store/create.ts";
 import type { RunFolder } from "./store/folder.ts";
 

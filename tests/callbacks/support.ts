@@ -12,7 +12,7 @@ export async function judge(callback, attempts, files = {}, view = {}) {
     for (const written of events) {
       const event = eventSchema.parse({ time: 0, ...written });
       if (event.type === "train_end") end = event;
-      await judgement.hear(event, plan);
+      await judgement.onEvent(event, plan);
     }
   }
   const plans = attempts.map(({ plan }) => plan);

@@ -254,7 +254,7 @@ describe("rules", () => {
 
   test("a rule that throws is shown with its line", () => {
     expect(refused(recipeWith({}, { rules: [({ config }) => config.no.key] }))).toMatch(
-      /a rule {2}\(tests\/plan\/compile.test.ts:\d+\)/,
+      /a rule {2}\(tests\/compile\/compile.test.ts:\d+\)/,
     );
   });
 });

@@ -6,7 +6,7 @@ afterEach(() => vi.unstubAllEnvs());
 
 function open(project, user = "") {
   vi.stubEnv("XDG_CONFIG_HOME", folder({ "recipe/recipe.yaml": user }));
-  return openWorkspace({ dir: folder({ "recipe.yaml": project }), marked: true });
+  return openWorkspace({ dir: folder({ "recipe.yaml": project }), hasProjectRoot: true });
 }
 
 test("the user's settings are merged over the project's, however the files were saved", async () => {

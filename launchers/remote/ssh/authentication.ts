@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import ssh2, { type AnyAuthMethod, type ParsedKey } from "ssh2";
-import type { Dialog } from "../../../src/runs/launcher.ts";
+import type { Dialog } from "../../../src/base/dialog.ts";
 import type { HostConfig } from "./config.ts";
 
 const MAX_PROMPTS = 3;

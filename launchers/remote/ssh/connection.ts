@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import type { Cluster } from "../../../schemas/cluster.ts";
+import type { Dialog } from "../../../src/base/dialog.ts";
 import { EnvironmentError } from "../../../src/base/errors.ts";
-import type { Dialog } from "../../../src/runs/launcher.ts";
 import { runScript, type ScriptOptions, type ScriptResult } from "./script.ts";
 import { LinkError, localTransport, type Transport } from "./transport.ts";
 

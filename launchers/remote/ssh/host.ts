@@ -1,5 +1,5 @@
 import type { Host } from "../../../src/base/host.ts";
-import { shellQuote } from "../../../src/base/shell.ts";
+import { shellPath } from "../../../src/base/shell.ts";
 import type { Connection } from "./connection.ts";
 import { SEND_PARTS, splitParts } from "./parts.ts";
 
@@ -36,9 +36,4 @@ export function remoteHost(connection: Connection): RemoteHost {
       if (paths.length > 0) await connection.output("remove files", "xargs -0 rm -rf --", { input });
     },
   };
-}
-
-/** A path as one shell word, in which a leading `~/` still means the home folder. */
-export function shellPath(path: string): string {
-  return path.startsWith("~/") ? `~/${shellQuote(path.slice(2))}` : shellQuote(path);
 }

@@ -1,10 +1,10 @@
 import { createHash, createHmac, randomBytes } from "node:crypto";
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
+import type { Dialog } from "../../../src/base/dialog.ts";
 import { EnvironmentError } from "../../../src/base/errors.ts";
 import { makeFolder } from "../../../src/base/make-folder.ts";
 import { shellQuote } from "../../../src/base/shell.ts";
-import type { Dialog } from "../../../src/runs/launcher.ts";
 import type { HostConfig } from "./config.ts";
 
 interface KnownKey {

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import type { SshSettings } from "../../../schemas/cluster.ts";
-import type { Dialog } from "../../../src/runs/launcher.ts";
+import type { Dialog } from "../../../src/base/dialog.ts";
 import { type HostConfig, resolveRoute } from "./config.ts";
 import { knownKeys } from "./known-hosts.ts";
 import { loginTransport, openOpenSsh } from "./openssh.ts";

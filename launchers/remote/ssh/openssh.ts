@@ -5,10 +5,10 @@ import { existsSync, lstatSync, rmSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Dialog } from "../../../src/base/dialog.ts";
 import { codeOf, EnvironmentError } from "../../../src/base/errors.ts";
 import { makeFolder } from "../../../src/base/make-folder.ts";
 import { shellQuote } from "../../../src/base/shell.ts";
-import type { Dialog } from "../../../src/runs/launcher.ts";
 import { type HostConfig, type Route, targetOf } from "./config.ts";
 import { CONNECT_SECONDS, KEEP_ALIVE_SECONDS, LinkError, spawnChannel, type Transport } from "./transport.ts";
 

@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import ssh2, { type Client, type NextAuthHandler, type ServerHostKeyAlgorithm } from "ssh2";
+import type { Dialog } from "../../../src/base/dialog.ts";
 import { EnvironmentError } from "../../../src/base/errors.ts";
-import type { Dialog } from "../../../src/runs/launcher.ts";
 import { Authentication } from "./authentication.ts";
 import type { HostConfig, Route } from "./config.ts";
 import { knownKeys, verifyHostKey } from "./known-hosts.ts";

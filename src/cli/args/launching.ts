@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { LocalLauncher } from "../../../launchers/local/launcher.ts";
-import { launcherOf, launcherOn, type Session } from "../../../launchers/registry.ts";
+import { openLauncher, openRunLauncher, type Session } from "../../../launchers/registry.ts";
 import { UsageError } from "../../base/errors.ts";
-import { isLive, statusOf } from "../../runs/judging/follow.ts";
+import { fetchStatuses, isLive } from "../../runs/judging/follow.ts";
 import { describeLaunch, type LaunchRequest, launchRuns } from "../../runs/launch.ts";
 import type { Launcher } from "../../runs/launcher.ts";
 import { findRuns } from "../../runs/store/find.ts";
@@ -46,7 +46,7 @@ export async function launchWithFlags(
   flags: LaunchFlags,
   first?: (launcher: Launcher) => Promise<void>,
 ): Promise<RunFolder[]> {
-  const launcher = await launcherOn(flags.on, session);
+  const launcher = await openLauncher(flags.on, session);
   try {
     await first?.(launcher);
     const context = { ...session, launcher };
@@ -74,8 +74,8 @@ export function printDryRun(text: string, { json }: StartFlags): void {
 /** The parents that are yet to be waited for. One that has ended badly is refused at once. */
 async function stillLive(parents: readonly RunFolder[], session: Session): Promise<RunFolder[]> {
   if (!parents[0]) return [];
-  const launcher = await launcherOf(parents[0], session);
-  const statuses = await statusOf(parents, launcher, session.access).finally(() => launcher.close());
+  const launcher = await openRunLauncher(parents[0], session);
+  const statuses = await fetchStatuses(parents, launcher, session.access).finally(() => launcher.close());
   const failed = statuses.find(({ state }) => !isLive(state) && state !== "succeeded");
   if (failed)
     throw new UsageError(`--after ${failed.id}: that run has not succeeded (${failed.state}: ${failed.message}).`);

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { launcherOf, type Session } from "../../../launchers/registry.ts";
+import { openRunLauncher, type Session } from "../../../launchers/registry.ts";
 import { UsageError } from "../../base/errors.ts";
 import * as library from "../../index.ts";
 import { openWorkspace } from "../../project/settings.ts";
@@ -32,7 +32,7 @@ export async function withRuns<T>(
 ): Promise<T> {
   const session = await openSession(flags);
   const found = findRuns(session.workspace, name);
-  const launcher = await launcherOf(found.runs[0] as RunFolder, session);
+  const launcher = await openRunLauncher(found.runs[0] as RunFolder, session);
   try {
     return await use({ ...session, ...found, launcher });
   } finally {

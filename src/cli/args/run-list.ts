@@ -1,12 +1,12 @@
 import { statSync } from "node:fs";
 import { type Command, InvalidArgumentError } from "commander";
-import { launcherOf, type Session } from "../../../launchers/registry.ts";
+import { openRunLauncher, type Session } from "../../../launchers/registry.ts";
 import { parseDuration } from "../../../schemas/duration.ts";
 import { type State, type Status, states } from "../../../schemas/run.ts";
 import { isRecipeError } from "../../base/errors.ts";
 import { isAlive } from "../../base/process-identity.ts";
 import { offer } from "../../base/suggest.ts";
-import { isLive, statusOf } from "../../runs/judging/follow.ts";
+import { fetchStatuses, isLive } from "../../runs/judging/follow.ts";
 import { listRuns } from "../../runs/store/find.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 
@@ -84,8 +84,8 @@ function withoutAsking(run: RunFolder, connect: boolean): Listed | undefined {
 
 async function ask(runs: readonly RunFolder[], session: Session): Promise<Status[]> {
   try {
-    const launcher = await launcherOf(runs[0] as RunFolder, session);
-    return await statusOf(runs, launcher, session.access).finally(() => launcher.close());
+    const launcher = await openRunLauncher(runs[0] as RunFolder, session);
+    return await fetchStatuses(runs, launcher, session.access).finally(() => launcher.close());
   } catch (error) {
     if (!isRecipeError(error)) throw error;
     session.dialog.notice(`warning: ${error.message}`);

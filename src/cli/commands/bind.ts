@@ -2,7 +2,6 @@ import { existsSync, readFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import type { Command } from "commander";
 import { execa } from "execa";
-import { workerPythonPath, workerScript } from "../../../launchers/local/commands.ts";
 import { EnvironmentError, isRecipeError, RecipeError, UsageError } from "../../base/errors.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { replaceFile } from "../../base/replace-file.ts";
@@ -12,6 +11,7 @@ import type { Answer } from "../../codegen/bind/signature.ts";
 import { stringifyJson } from "../../config/json.ts";
 import { openWorkspace, type Workspace } from "../../project/settings.ts";
 import { findPython } from "../../python/find.ts";
+import { workerPythonPath, workerScript } from "../../python/worker-paths.ts";
 import { projectFiles } from "../../runs/code/project-files.ts";
 import { dialog, print, style } from "../views/terminal.ts";
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { EnvironmentError } from "../../base/errors.ts";
-import { follow, isLive, statusOf } from "../../runs/judging/follow.ts";
+import { fetchStatuses, follow, isLive } from "../../runs/judging/follow.ts";
 import { withRunArgument, withRuns } from "../args/run-arguments.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
 import { dialog, print } from "../views/terminal.ts";
@@ -12,7 +12,7 @@ export function define(command: Command): void {
     .action((name: string, { force = false, json }: { force?: boolean; json?: boolean }) =>
       withRuns(name, {}, async (session) => {
         const { runs, launcher, access } = session;
-        const before = await statusOf(runs, launcher, access);
+        const before = await fetchStatuses(runs, launcher, access);
         const live = runs.filter((_, index) => isLive(before[index]?.state ?? "unknown"));
         const doubtful = before.find(({ state }) => state === "unknown");
         if (live.length === 0 && doubtful) {
@@ -35,7 +35,7 @@ export function define(command: Command): void {
           });
           dialog.progress(undefined);
         }
-        const statuses = await statusOf(runs, launcher, access);
+        const statuses = await fetchStatuses(runs, launcher, access);
         print(json ? statusJson(session, statuses) : statusText(session, statuses));
       }),
     );

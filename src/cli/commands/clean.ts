@@ -1,6 +1,7 @@
 import type { Command } from "commander";
-import { launcherOf, launcherOn, type Session } from "../../../launchers/registry.ts";
+import { openLauncher, openRunLauncher, type Session } from "../../../launchers/registry.ts";
 import { UsageError } from "../../base/errors.ts";
+import { shortPath } from "../../base/short-path.ts";
 import { formatBytes } from "../../base/units.ts";
 import { isLive } from "../../runs/judging/follow.ts";
 import type { Launcher } from "../../runs/launcher.ts";
@@ -8,7 +9,6 @@ import { type Removal, removalOfCheckpoints, removalOfRun, unusedSnapshots } fro
 import { findRuns } from "../../runs/store/find.ts";
 import { openSession } from "../args/run-arguments.ts";
 import { type RunFilters, surveyRuns, withRunFilters } from "../args/run-list.ts";
-import { shortPath } from "../views/status-view.ts";
 import { table } from "../views/table.ts";
 import { dialog, print } from "../views/terminal.ts";
 
@@ -60,13 +60,14 @@ async function findRemovals(
       continue;
     }
     const { place } = run.record.launcher;
-    const launcher = launchers.get(place) ?? (await launcherOf(run, session));
+    const launcher = launchers.get(place) ?? (await openRunLauncher(run, session));
     launchers.set(place, launcher);
     const removal = await (flags.checkpoints ? removalOfCheckpoints : removalOfRun)(run, status.attempt, launcher);
     if (removal) removals.push(removal);
   }
   if (flags.checkpoints) return removals;
-  if (flags.on !== undefined && !launchers.has(flags.on)) launchers.set(flags.on, await launcherOn(flags.on, session));
+  if (flags.on !== undefined && !launchers.has(flags.on))
+    launchers.set(flags.on, await openLauncher(flags.on, session));
   return [...removals, ...(await unusedSnapshots(workspace, removals, launchers))];
 }
 

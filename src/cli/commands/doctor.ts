@@ -54,9 +54,9 @@ async function examineMachine(): Promise<Finding[]> {
 }
 
 async function describeProject(): Promise<string> {
-  const { dir, marked, settings } = await openWorkspace();
+  const { dir, hasProjectRoot, settings } = await openWorkspace();
   const clusters = Object.keys(settings.clusters).join(", ") || "none";
-  return `${dir}${marked ? "" : " (a plain folder: no recipe.yaml or git root)"}; clusters: ${clusters}`;
+  return `${dir}${hasProjectRoot ? "" : " (a plain folder: no recipe.yaml or git root)"}; clusters: ${clusters}`;
 }
 
 async function describeRunsDir(): Promise<string> {

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import type { Plan } from "../../../schemas/plan.ts";
+import { packageDir } from "../../base/install-paths.ts";
 import { recipeOf } from "../../compile/compile.ts";
 import { resolvedPlan } from "../../plan/late-values.ts";
 import { planLine, planText } from "../../plan/plan-file.ts";
-import { findProject, packageDir } from "../../project/project.ts";
+import { findProject } from "../../project/project.ts";
 import { sourceOf } from "../../recipe/load/load.ts";
 import { compileArguments, withRecipeArguments, withSweepOptions } from "../args/recipe-arguments.ts";
 import { planView, sweepView } from "../views/plan-view.ts";

@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import { type PullRequest, pull } from "../../../launchers/remote/pull.ts";
 import { UsageError } from "../../base/errors.ts";
 import { formatBytes } from "../../base/units.ts";
-import { statusOf } from "../../runs/judging/follow.ts";
+import { fetchStatuses } from "../../runs/judging/follow.ts";
 import { withRunArgument, withRuns } from "../args/run-arguments.ts";
 import { print, printError } from "../views/terminal.ts";
 
@@ -14,7 +14,7 @@ export function define(command: Command): void {
     .action((name: string, globs: string[], flags: Pick<PullRequest, "checkpoint"> & { json?: boolean }) =>
       withRuns(name, {}, async ({ runs, launcher, access, dialog }) => {
         // Brings the attempts and their events, which the files pulled belong to.
-        await statusOf(runs, launcher, access);
+        await fetchStatuses(runs, launcher, access);
         for (const run of runs) {
           try {
             const files = await pull(await launcher.home(run), run, { globs, checkpoint: flags.checkpoint }, dialog);

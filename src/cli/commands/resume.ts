@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Status } from "../../../schemas/run.ts";
 import { UsageError } from "../../base/errors.ts";
-import { isLive, statusOf } from "../../runs/judging/follow.ts";
+import { fetchStatuses, isLive } from "../../runs/judging/follow.ts";
 import { planResume, startResume } from "../../runs/resume/resume.ts";
 import { printDryRun, type StartFlags, withStartOptions } from "../args/launching.ts";
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
@@ -31,7 +31,7 @@ export function define(command: Command): void {
 
 async function resume(session: RunSession, overrides: string[], flags: Flags): Promise<void> {
   const { runs, sweep, launcher, access } = session;
-  const statuses = await statusOf(runs, launcher, access);
+  const statuses = await fetchStatuses(runs, launcher, access);
   const chosen = runs
     .map((run, index) => ({ run, status: statuses[index] as Status }))
     .filter(({ status }) => (flags.failed ? status.state === "failed" : sweep === undefined || !isLive(status.state)));

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { isRecipeError } from "../../base/errors.ts";
-import { statusOf } from "../../runs/judging/follow.ts";
+import { fetchStatuses } from "../../runs/judging/follow.ts";
 import { listCheckpoints } from "../../training/checkpoints.ts";
 import { onlyRun, type RunSession, withRunArgument, withRuns, withTrustOption } from "../args/run-arguments.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
@@ -14,7 +14,7 @@ export function define(command: Command): void {
     .action((name: string, flags: { follow?: boolean; json?: boolean; trust?: boolean }) =>
       withRuns(name, flags, async (session) => {
         if (flags.follow) return watch(session, flags);
-        const statuses = await statusOf(session.runs, session.launcher, session.access);
+        const statuses = await fetchStatuses(session.runs, session.launcher, session.access);
         const checkpoints = session.sweep === undefined ? await checkpointsOf(session) : [];
         const listed = checkpoints.map(({ name, step, bytes, defect }) => ({ name, step, bytes, defect }));
         print(

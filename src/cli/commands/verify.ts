@@ -5,7 +5,7 @@ import type { Status } from "../../../schemas/run.ts";
 import { UsageError } from "../../base/errors.ts";
 import { localHost } from "../../base/local-host.ts";
 import { checkNemoFolder } from "../../callbacks/checkpoints/nemo.ts";
-import { statusOf } from "../../runs/judging/follow.ts";
+import { fetchStatuses } from "../../runs/judging/follow.ts";
 import { runsAt } from "../../runs/store/find.ts";
 import { wholeNumber, withRunArgument, withRuns, withTrustOption } from "../args/run-arguments.ts";
 import { paint, statusJson, statusText } from "../views/status-view.ts";
@@ -42,7 +42,7 @@ export function define(command: Command): void {
 
 function verifyRuns(name: string, flags: Flags): Promise<void> {
   return withRuns(name, flags, async (session) => {
-    const statuses = await statusOf(session.runs, session.launcher, { ...session.access, replay: true });
+    const statuses = await fetchStatuses(session.runs, session.launcher, { ...session.access, replay: true });
     print(flags.json ? statusJson(session, statuses) : statusText(session, statuses));
     process.exitCode = statuses.every(isSound) ? 0 : 1;
   });

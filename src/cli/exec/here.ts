@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { workerCommands } from "../../../launchers/exec/commands.ts";
-import type { Job } from "../../../launchers/exec/job.ts";
+import type { ExecJob } from "../../../launchers/exec/job.ts";
 import { runJob } from "../../../launchers/exec/run.ts";
 import { EnvironmentError, UsageError } from "../../base/errors.ts";
 import { pythonForExec } from "../../python/for-exec.ts";
@@ -22,7 +22,7 @@ export async function execHere(argv: string[], flags: ExecFlags): Promise<void> 
   process.exitCode = await runJob(job, { notice: dialog.notice, line });
 }
 
-async function jobOf(argv: string[], flags: ExecFlags): Promise<Job> {
+async function jobOf(argv: string[], flags: ExecFlags): Promise<ExecJob> {
   const { TORCH_ELASTIC_SHUTDOWN_TIMEOUT, TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE } = process.env;
   const [script = ""] = argv;
   if (flags.python && !flags.module && !existsSync(script)) {
@@ -47,7 +47,7 @@ async function jobOf(argv: string[], flags: ExecFlags): Promise<Job> {
   };
 }
 
-function rendezvousOf(flags: ExecFlags): Pick<Job, "id" | "meeting" | "masterAddress" | "masterPort"> {
+function rendezvousOf(flags: ExecFlags): Pick<ExecJob, "id" | "meeting" | "masterAddress" | "masterPort"> {
   const { nnodes, nodeRank = 0, rdzvEndpoint, rdzvConf = {}, masterAddr = "127.0.0.1" } = flags;
   if (flags.standalone) return { id: crypto.randomUUID(), masterAddress: flags.localAddr ?? "127.0.0.1" };
 
@@ -88,9 +88,9 @@ async function countWorkers(wanted: ExecFlags["nprocPerNode"]): Promise<number> 
   throw new EnvironmentError("--nproc-per-node is gpu, and nvidia-smi shows no GPU to use. Give a number, or auto.");
 }
 
-async function describe(job: Job, flags: ExecFlags): Promise<void> {
+async function describe(job: ExecJob, flags: ExecFlags): Promise<void> {
   const [{ showCommand }, { printDryRun }] = await Promise.all([
-    import("../../../launchers/local/commands.ts"),
+    import("../../../launchers/process/show-command.ts"),
     import("../args/launching.ts"),
   ]);
   const { nodes, ranksPerNode, masterAddress, masterPort = STATIC_PORT } = job;

@@ -22,7 +22,7 @@ export async function execOn(argv: string[], flags: ExecFlags, command: Command)
   if (unused.length > 0) {
     dialog.notice(`note: ${unused.join(", ")}: no effect with --on, where the run has its own addresses and logs.`);
   }
-  if (!workspace.marked) {
+  if (!workspace.hasProjectRoot) {
     dialog.notice("note: this folder is no project, so only a Python script goes along. A recipe.yaml makes it one.");
   }
 

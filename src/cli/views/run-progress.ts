@@ -1,7 +1,7 @@
 import type { EventOf, RunEvent } from "../../../schemas/events.ts";
 import type { Status } from "../../../schemas/run.ts";
 import { formatDuration } from "../../base/units.ts";
-import { formatMetric, formatStep } from "./status-view.ts";
+import { formatMetric, formatStep } from "../../runs/status-wording.ts";
 import { dialog, live } from "./terminal.ts";
 
 /** Without a terminal, the first steps each get a line, and later ones a line this often. */

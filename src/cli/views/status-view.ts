@@ -1,7 +1,8 @@
-import { relative } from "node:path";
 import type { CheckResult, State, Status } from "../../../schemas/run.ts";
+import { shortPath } from "../../base/short-path.ts";
 import { formatBytes } from "../../base/units.ts";
 import { stringifyJson } from "../../config/json.ts";
+import { countStates, formatMetric, formatStep } from "../../runs/status-wording.ts";
 import type { Found } from "../../runs/store/find.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import type { Checkpoint } from "../../training/checkpoints.ts";
@@ -24,26 +25,6 @@ const PAINT = {
 const HEADLINE_METRICS = ["loss", "val_loss", "result"];
 
 export const paint = (word: State | CheckResult["result"]): string => PAINT[word](word);
-
-export function formatMetric(value: unknown): string {
-  if (typeof value !== "number") return value === undefined || value === null ? "-" : String(value);
-  if (Number.isInteger(value) || !Number.isFinite(value)) return String(value);
-  return Math.abs(value) >= 1e4
-    ? value.toFixed(0)
-    : Math.abs(value) < 1e-3
-      ? value.toExponential(2)
-      : value.toPrecision(5);
-}
-
-export function formatStep({ step, max_steps }: Pick<Status, "step" | "max_steps">): string {
-  return max_steps === null ? String(step) : `${step}/${max_steps}`;
-}
-
-/** Relative to the current folder where that is shorter. */
-export function shortPath(path: string): string {
-  const near = relative(process.cwd(), path);
-  return near === "" || near.startsWith("..") ? path : near;
-}
 
 /** A run's verdicts and where to find it; for a sweep, a table of its points. */
 export function statusText(found: Found, statuses: readonly Status[], checkpoints: readonly Checkpoint[] = []): string {
@@ -114,12 +95,6 @@ function sweepText({ runs, sweep }: Found, statuses: readonly Status[]): string 
   ]);
   const header = ["run", "overrides", "state", "step", ...metrics].map(style.bold);
   return `${table([header, ...rows])}\nsweep ${sweep}: ${countStates(statuses)}`;
-}
-
-export function countStates(statuses: Iterable<Status>): string {
-  const counts = new Map<State, number>();
-  for (const { state } of statuses) counts.set(state, (counts.get(state) ?? 0) + 1);
-  return [...counts].map(([state, count]) => `${count} ${state}`).join(", ");
 }
 
 function sparkline(losses: readonly unknown[]): string {

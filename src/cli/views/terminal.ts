@@ -1,7 +1,7 @@
 import { isatty } from "node:tty";
 import picocolors from "picocolors";
+import type { Dialog } from "../../base/dialog.ts";
 import { UsageError } from "../../base/errors.ts";
-import type { Dialog } from "../../runs/launcher.ts";
 import { cutToWidth } from "./table.ts";
 
 const colourful = (stream: NodeJS.WriteStream): boolean =>

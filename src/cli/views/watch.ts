@@ -1,13 +1,14 @@
 import { once } from "node:events";
 import type { EventOf } from "../../../schemas/events.ts";
 import type { Status } from "../../../schemas/run.ts";
-import { evidenceOf } from "../../api/evidence.ts";
-import { follow, isLive, statusOf, type Watcher } from "../../runs/judging/follow.ts";
+import { readEvidence } from "../../api/evidence.ts";
+import { fetchStatuses, follow, isLive, type Watcher } from "../../runs/judging/follow.ts";
+import { countStates } from "../../runs/status-wording.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import { LogFollower } from "../../runs/store/log-follower.ts";
 import type { RunSession } from "../args/run-arguments.ts";
 import { RunProgress } from "./run-progress.ts";
-import { countStates, statusJson, statusText } from "./status-view.ts";
+import { statusJson, statusText } from "./status-view.ts";
 import { dialog, errorStyle, print } from "./terminal.ts";
 
 export interface WatchFlags {
@@ -23,7 +24,7 @@ export async function watchLaunched(started: RunSession, flags: WatchFlags): Pro
     dialog.notice(sweep === undefined ? `run ${id}` : `sweep ${id}: ${runs.length} runs`);
     return watch(started, flags);
   }
-  print(flags.json ? statusJson(started, await statusOf(runs, launcher, { ...access, replay: true })) : `${id}`);
+  print(flags.json ? statusJson(started, await fetchStatuses(runs, launcher, { ...access, replay: true })) : `${id}`);
   dialog.notice(`Started. Follow it with: recipe status ${id} --follow`);
 }
 
@@ -65,15 +66,15 @@ export async function watch(session: RunSession, { json }: WatchFlags): Promise<
     print(json ? statusJson(session, statuses) : statusText(session, statuses));
     const failed = statuses.findIndex(({ state }) => state === "failed");
     const run = runs[failed];
-    const evidence = run && (await evidenceOf(run, launcher, statuses[failed] as Status, errors.get(run)));
+    const evidence = run && (await readEvidence(run, launcher, statuses[failed] as Status, errors.get(run)));
     if (evidence) dialog.notice(sweep === undefined ? evidence : `The first failure, ${run.id}:\n${evidence}`);
     if (statuses.some(({ state }) => state === "stopped")) dialog.notice(`Continue it with: recipe resume ${id}`);
   }
-  process.exitCode = interrupts.exitCode() ?? exitCodeOf(statuses);
+  process.exitCode = interrupts.exitCode() ?? runsExitCode(statuses);
 }
 
 /** Only success and a planned stop are 0: a chain of commands must not go on from a run that was cut short. */
-export function exitCodeOf(statuses: readonly Status[]): number {
+export function runsExitCode(statuses: readonly Status[]): number {
   const good = ({ state, reason }: Status) =>
     state === "succeeded" || (state === "stopped" && reason === "stop_on_step");
   return statuses.every(good) ? 0 : 1;

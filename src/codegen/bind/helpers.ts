@@ -36,11 +36,11 @@ function call<Schema extends z.ZodObject>(schema: Schema): Schema {
 
   noSlips: `/** For \`**kwargs\` that take any name: refuses only one that is a letter away from a known argument. */
 function noSlips<Schema extends z.ZodObject>(schema: Schema): Schema {
-  const slips = (name: string) => [name, ...Array.from(name, (_, at) => name.slice(0, at) + name.slice(at + 1))];
+  const typos = (name: string) => [name, ...Array.from(name, (_, at) => name.slice(0, at) + name.slice(at + 1))];
   const known = Object.keys(schema.shape);
   return schema.superRefine((args, context) => {
     for (const name of Object.keys(args).filter((key) => !known.includes(key) && /^\\D{4,}$/.test(key))) {
-      const meant = known.find((key) => slips(key).some((slip) => slip.length > 3 && slips(name).includes(slip)));
+      const meant = known.find((key) => typos(key).some((typo) => typo.length > 3 && typos(name).includes(typo)));
       if (meant) context.addIssue({ code: "custom", path: [name], message: \`is not known. Did you mean \${meant}?\` });
     }
   });

@@ -1,13 +1,13 @@
 import type { RecipeError } from "../../base/errors.ts";
 import { ConfigError, type Setting } from "../../config/problems.ts";
 
-export interface Place {
+export interface SourcePosition {
   /** Relative to the project. */
   file: string;
   line: number;
 }
 
-export interface Finding extends Place {
+export interface Finding extends SourcePosition {
   message: string;
   /** The recipes, each with its group's option if any, that fail on it. Empty for a type error. */
   plans: string[];
@@ -16,7 +16,7 @@ export interface Finding extends Place {
 const PLACE = /^([^\n]+?\.\w+):(\d+)(?::\d+)?(?:: |, as |$)/;
 
 /** Each problem that an error holds, at its own line where it has one, and else at `fallback`. */
-export function findingsOf(error: RecipeError, fallback: Place, plans: string[]): Finding[] {
+export function findingsOf(error: RecipeError, fallback: SourcePosition, plans: string[]): Finding[] {
   const at = (origins: (string | undefined)[], message: string): Finding => {
     const [, file, line] = origins.map((origin) => PLACE.exec(origin ?? "")).find(Boolean) ?? [];
     return { ...(file ? { file, line: Number(line) } : fallback), message, plans };

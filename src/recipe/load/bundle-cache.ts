@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import manifest from "../../../package.json" with { type: "json" };
-import { cacheDir, packageDir } from "../../project/project.ts";
+import { digest } from "../../base/digest.ts";
+import { cacheDir, packageDir } from "../../base/install-paths.ts";
 
 /** Where a built recipe finds the modules that it imports. Stored bundles rely on this name. */
 export const MODULES_KEY = "recipe-run.modules";
@@ -23,10 +23,6 @@ export interface Bundle {
   file: string;
   /** The digest of each file that went into it. */
   inputs: Record<string, string>;
-}
-
-export function digest(content: string | Uint8Array): string {
-  return createHash("sha256").update(content).digest("hex").slice(0, 32);
 }
 
 export function recordFile({ file, root, modules }: BundleRequest): string {

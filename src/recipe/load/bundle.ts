@@ -2,13 +2,15 @@ import { existsSync, readFileSync } from "node:fs";
 import { dirname, extname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type BuildFailure, build, type Loader, type Message, type Plugin } from "esbuild";
+import { digest } from "../../base/digest.ts";
 import { EnvironmentError, messageOf, UsageError } from "../../base/errors.ts";
+import { cacheDir, packageDir } from "../../base/install-paths.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { replaceFile } from "../../base/replace-file.ts";
 import { nearest } from "../../base/suggest.ts";
-import { cacheDir, findProject, packageDir } from "../../project/project.ts";
+import { findProject } from "../../project/project.ts";
 import { excerpt, originName } from "../origins/call-site.ts";
-import { type Bundle, type BundleRequest, digest, MODULES_KEY, type Modules, recordFile } from "./bundle-cache.ts";
+import { type Bundle, type BundleRequest, MODULES_KEY, type Modules, recordFile } from "./bundle-cache.ts";
 
 type Results = Map<BundleRequest, Bundle | Error>;
 

@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join, relative, resolve } from "node:path";
 import { UsageError } from "../../base/errors.ts";
+import { packageDir } from "../../base/install-paths.ts";
 import { offer } from "../../base/suggest.ts";
 import { kindOf } from "../../config/hydra/files.ts";
 import { YAML_EXTENSION } from "../../config/yaml/read.ts";
-import { packageDir } from "../../project/project.ts";
 
 export interface RecipeFile {
   /** The file's name, or its path within `recipes/` if another has the same. */

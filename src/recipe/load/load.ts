@@ -33,10 +33,10 @@ export async function loadRecipe(name: string, options: LoadOptions): Promise<Re
   const here = realpathSync(options.project ?? findProject(cwd).dir);
   const found = findRecipe(name, here, cwd);
   const file = realpathSync(found.file);
-  const around = options.project || found.shipped ? { dir: here, marked: true } : findProject(dirname(file));
-  const project = around.marked ? around.dir : here;
+  const around = options.project || found.shipped ? { dir: here, hasProjectRoot: true } : findProject(dirname(file));
+  const project = around.hasProjectRoot ? around.dir : here;
   // Outside a project, origins depend on the file alone, so that the plan is the same from any folder.
-  const root = around.marked ? around.dir : looseRoot(file);
+  const root = around.hasProjectRoot ? around.dir : looseRoot(file);
   const source: Source = { ...found, file, project, inputs: [file] };
   if (YAML_EXTENSION.test(file)) {
     return recipeFrom({ given: {}, hydra: { config: file }, site: { stack: "" }, layers: [], source, root });

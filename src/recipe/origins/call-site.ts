@@ -2,18 +2,19 @@ import { existsSync, readFileSync } from "node:fs";
 import { SourceMap, type SourceMapPayload, type SourceMapping } from "node:module";
 import { dirname, join, relative, sep } from "node:path";
 import { fileURLToPath } from "node:url";
+import { packageDir } from "../../base/install-paths.ts";
 import type { Path } from "../../config/paths.ts";
-import { findProject, packageDir } from "../../project/project.ts";
+import { findProject } from "../../project/project.ts";
 import { keyLines } from "./key-lines.ts";
 
 /** A call that the user's code made into this library. Its place is worked out on first need. */
-export interface Site {
+export interface CallSite {
   readonly stack: string;
-  place?: Place | null;
+  place?: SourcePosition | null;
   lines?: Map<string, number>;
 }
 
-export interface Place {
+export interface SourcePosition {
   /** Relative to the project, so that it is the same on every machine. */
   file: string;
   /** Both count from 1. */
@@ -22,12 +23,12 @@ export interface Place {
   text: string;
 }
 
-export function captureSite(): Site {
+export function captureSite(): CallSite {
   return { stack: new Error().stack ?? "" };
 }
 
 /** The `file:line` of a key in the call's arguments. `path` starts with the argument's position. */
-export function originOf(site: Site, path: Path): string {
+export function originOf(site: CallSite, path: Path): string {
   if (site.place === undefined) site.place = placeIn(site.stack) ?? null;
   if (site.place === null) return "the recipe";
   site.lines ??= keyLines(site.place.text, site.place.line, site.place.column);
@@ -48,7 +49,7 @@ export function registerBundle(file: string, payload: SourceMapPayload): void {
 }
 
 /** The innermost frame of a stack trace that is in the user's own code. */
-export function placeIn(stack: string): Place | undefined {
+export function placeIn(stack: string): SourcePosition | undefined {
   for (const [, location = "", line, column] of stack.matchAll(/^\s+at (?:.*? \()?(?:async )?(.+):(\d+):(\d+)\)?$/gm)) {
     const file = location.startsWith("file://") ? fileURLToPath(location) : location;
     const bundle = bundles.get(file);

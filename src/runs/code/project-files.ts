@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, readdirSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import picomatch from "picomatch";
-import { unlessMissing } from "../../base/local-host.ts";
+import { unlessMissing } from "../../base/missing.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { RunFolder } from "../store/folder.ts";
 import { askGit } from "./git.ts";

@@ -5,12 +5,12 @@ import { pipeline } from "node:stream/promises";
 import { create } from "tar";
 import type { Plan } from "../../../schemas/plan.ts";
 import type { CodeRecord } from "../../../schemas/run.ts";
+import type { Dialog } from "../../base/dialog.ts";
 import { UsageError } from "../../base/errors.ts";
 import { scratchFolder } from "../../base/scratch.ts";
 import { formatBytes } from "../../base/units.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { trainerOf } from "../../training/training-plan.ts";
-import type { Dialog } from "../launcher.ts";
 import { gitState } from "./git.ts";
 import { projectFiles } from "./project-files.ts";
 
@@ -46,7 +46,10 @@ export interface SnapshotOptions {
 
 /** Packs the project as it is now. The same content always gives the same bytes, and so the same hash. */
 export async function takeSnapshot(workspace: Workspace, options: SnapshotOptions): Promise<Snapshot> {
-  const [git, listed] = await Promise.all([gitState(workspace.dir), workspace.marked ? projectFiles(workspace) : []]);
+  const [git, listed] = await Promise.all([
+    gitState(workspace.dir),
+    workspace.hasProjectRoot ? projectFiles(workspace) : [],
+  ]);
   const excess = describeExcess(workspace.dir, listed);
   if (excess && !options.inPlace) throw new UsageError(excess);
   if (excess) options.dialog.notice(`warning: ${excess}\nThis run records only the recipe and its imports.`);
@@ -66,7 +69,7 @@ export async function takeSnapshot(workspace: Workspace, options: SnapshotOption
   const hash = createHash("sha256");
   await pipeline(createReadStream(file), hash);
   // Our trainer needs nothing of the folder, but the user's own program may import anything in it.
-  const partial = excess !== undefined || (!workspace.marked && !trainerOf(plan));
+  const partial = excess !== undefined || (!workspace.hasProjectRoot && !trainerOf(plan));
   const source = recipe ? { name: recipe.name, file: nameOf(recipe.file) } : null;
   return {
     record: { ...git, code_hash: hash.digest("hex"), partial, source },

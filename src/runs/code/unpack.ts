@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { extract, list } from "tar";
 import { buildAtomically } from "../../base/atomic-folder.ts";
 import { UsageError } from "../../base/errors.ts";
-import { unlessMissing } from "../../base/local-host.ts";
+import { unlessMissing } from "../../base/missing.ts";
 import type { RunFolder } from "../store/folder.ts";
 
 /** The run's own writable copy of its snapshot, which is kept across attempts. */

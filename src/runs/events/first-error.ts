@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import type { EventOf } from "../../../schemas/events.ts";
 import type { ExitRecord } from "../../../schemas/run.ts";
-import { unlessMissing } from "../../base/local-host.ts";
-import { signalOf } from "../judging/outcome.ts";
+import { unlessMissing } from "../../base/missing.ts";
+import { signalOf } from "../../base/signals.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { EventReader } from "./event-reader.ts";
 

@@ -1,15 +1,15 @@
 import { copyFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Plan } from "../../../schemas/plan.ts";
+import { digest } from "../../base/digest.ts";
 import { messageOf } from "../../base/errors.ts";
-import { unlessMissing } from "../../base/local-host.ts";
+import { unlessMissing } from "../../base/missing.ts";
 import { replaceFile } from "../../base/replace-file.ts";
 import { scratchFolder } from "../../base/scratch.ts";
 import { builtInCallback } from "../../callbacks/built-in.ts";
 import { callbacksOf } from "../../compile/compile.ts";
 import { isTrusted, trustCode } from "../../project/trust.ts";
 import type { Callback } from "../../recipe/callback.ts";
-import { digest } from "../../recipe/load/bundle-cache.ts";
 import { importBundle } from "../../recipe/load/load.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import type { RunFolder } from "../store/folder.ts";
@@ -75,7 +75,8 @@ async function loadCustom(
     return { unavailable: "you did not launch this run; pass --trust to run its code", untrusted: true };
   }
   try {
-    const recipe = loaded.get(digest(bundle)) ?? (await importBundle(unimported(run.path(CALLBACKS_FILE)), library));
+    const recipe =
+      loaded.get(digest(bundle)) ?? (await importBundle(freshImportPath(run.path(CALLBACKS_FILE)), library));
     loaded.set(digest(bundle), recipe);
     return callbacksOf(recipe, plan.overrides);
   } catch (error) {
@@ -86,7 +87,7 @@ async function loadCustom(
 const imported = new Set<string>();
 
 /** Node never reads a module twice, so a bundle that a resume has replaced is imported from a copy. */
-function unimported(file: string): string {
+function freshImportPath(file: string): string {
   const path = imported.has(file) ? join(scratchFolder().dir, CALLBACKS_FILE) : file;
   if (path !== file) copyFileSync(file, path);
   imported.add(file);

@@ -41,7 +41,7 @@ export async function follow(
 }
 
 /** The true status of runs, now. */
-export async function statusOf(
+export async function fetchStatuses(
   runs: readonly RunFolder[],
   launcher: Launcher,
   options: FollowOptions,

@@ -47,7 +47,7 @@ export class Judge {
   }
 
   /** Returns a promise only if the hook did, since awaiting each of a million steps is slow. */
-  hear(event: RunEvent, plan: Plan): Promise<void> | undefined {
+  onEvent(event: RunEvent, plan: Plan): Promise<void> | undefined {
     const name = hookOfEvent.get(event.type);
     const hook = name && this.#hooks[name];
     if (!name || !hook || this.failure !== undefined) return undefined;

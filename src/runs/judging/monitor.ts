@@ -52,7 +52,7 @@ export class Monitor {
       this.#tally.add(event, attempt);
       for (const judge of this.#judges) {
         if (judge.failure !== undefined) continue;
-        const pending = judge.hear(event, this.#plan(attempt));
+        const pending = judge.onEvent(event, this.#plan(attempt));
         if (pending) await pending;
         if (judge.failure !== undefined) this.#failedInAttempt = attempt;
       }
@@ -82,7 +82,7 @@ export class Monitor {
   }
 
   /** Whether a callback or an assertion in the worker has failed, which no restart would mend. */
-  get condemned(): boolean {
+  get hasFailedCheck(): boolean {
     const { attempt } = this.#history;
     const assertions = this.#tally.checks(attempt, eventsOfOtherRanks(this.run, attempt));
     return this.#failedInAttempt === attempt || assertions.some(({ result }) => result === "failed");

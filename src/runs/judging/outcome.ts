@@ -1,6 +1,6 @@
-import { constants } from "node:os";
 import type { EventOf } from "../../../schemas/events.ts";
 import { type ExitRecord, STOPPED_EXIT_CODE, type StopRequest } from "../../../schemas/run.ts";
+import { signalOf } from "../../base/signals.ts";
 import { counted } from "../../base/wording.ts";
 import type { Progress } from "./judge.ts";
 
@@ -44,11 +44,6 @@ export function outcomeOf({ exit, stop, trainEnd, error, step }: Ending): Outcom
   }
   if (stop && (signalOf(exit.code) || !error)) return cut("cancelled", "interrupted before it could stop cleanly");
   return { state: "failed", message: describeCrash(exit, error), progress: "crashed" };
-}
-
-/** The name of the signal that an exit code stands for. */
-export function signalOf(code: number): string | undefined {
-  return Object.entries(constants.signals).find(([, number]) => number === code - 128)?.[0];
 }
 
 function describeCrash(exit: ExitRecord, error: EventOf<"error"> | undefined): string {

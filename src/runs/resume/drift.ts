@@ -1,4 +1,5 @@
 import type { Plan } from "../../../schemas/plan.ts";
+import { silentDialog } from "../../base/dialog.ts";
 import { isRecipeError } from "../../base/errors.ts";
 import { compile } from "../../compile/compile.ts";
 import { describeChange } from "../../diff/describe.ts";
@@ -8,7 +9,6 @@ import { PARTIAL_CODE } from "../code/snapshot.ts";
 import { EventReader } from "../events/event-reader.ts";
 import type { CallbackAccess } from "../judging/callback-code.ts";
 import { type LaunchContext, snapshotFor } from "../launch.ts";
-import { silentDialog } from "../launcher.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { currentRecipe } from "./recipes.ts";
 

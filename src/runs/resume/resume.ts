@@ -119,7 +119,7 @@ export async function startResume(
 
 /** Where a run finds what its snapshot lacks: in the project that launched it, unless that has been moved. */
 function projectOf({ record }: RunFolder, workspace: Workspace): string {
-  return existsSync(record.project) || !workspace.marked ? record.project : workspace.dir;
+  return existsSync(record.project) || !workspace.hasProjectRoot ? record.project : workspace.dir;
 }
 
 function nothingLeft(done: readonly RunFolder[]): string {

@@ -14,8 +14,8 @@ import type { Plan } from "../../../schemas/plan.ts";
 import { RUN_FORMAT } from "../../../schemas/run.ts";
 import { buildAtomically, checkWritable } from "../../base/atomic-folder.ts";
 import { codeOf, UsageError } from "../../base/errors.ts";
-import { unlessMissing } from "../../base/local-host.ts";
 import { makeFolder } from "../../base/make-folder.ts";
+import { unlessMissing } from "../../base/missing.ts";
 import { configYaml, planText } from "../../plan/plan-file.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
@@ -23,7 +23,7 @@ import type { Snapshot } from "../code/snapshot.ts";
 import { linkOrCopy, storeSnapshot } from "../code/store.ts";
 import { CALLBACKS_FILE } from "../judging/callback-code.ts";
 import type { Launch, Launcher } from "../launcher.ts";
-import { elsewhereDir } from "./find.ts";
+import { externalRunLinksDir } from "./find.ts";
 import { RunFolder, writeAttempt } from "./folder.ts";
 import { writeRecord } from "./records.ts";
 
@@ -122,7 +122,7 @@ function fillEmptyFolder(dir: string, fill: (dir: string) => void): boolean {
 }
 
 function rememberElsewhere(workspace: Workspace, run: RunFolder): void {
-  const link = join(elsewhereDir(workspace), run.id);
+  const link = join(externalRunLinksDir(workspace), run.id);
   makeFolder(dirname(link));
   symlinkSync(run.dir, link);
 }

@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
+import { digest } from "../../base/digest.ts";
 import { codeOf, isRecipeError, messageOf, UsageError } from "../../base/errors.ts";
-import { unlessMissing } from "../../base/local-host.ts";
-import { cacheDir } from "../../project/project.ts";
+import { cacheDir } from "../../base/install-paths.ts";
+import { unlessMissing } from "../../base/missing.ts";
 import type { Workspace } from "../../project/settings.ts";
-import { digest } from "../../recipe/load/bundle-cache.ts";
 import { RunFolder } from "./folder.ts";
 
 /** One run, or all the points of a sweep. */
@@ -14,7 +14,7 @@ export interface Found {
 }
 
 /** Holds a link to each of the project's runs that `--run-dir` put elsewhere, so that its id still finds it. */
-export function elsewhereDir({ dir }: Workspace): string {
+export function externalRunLinksDir({ dir }: Workspace): string {
   return join(cacheDir(), "runs", digest(dir).slice(0, 16));
 }
 
@@ -76,7 +76,7 @@ function locateRuns(workspace: Workspace, onDamage: (message: string) => void): 
       : children(folder).flatMap((dir) => (ID.test(basename(dir)) ? [{ id: basename(dir), dir }] : byRecord(dir))),
   );
   const known = new Set(here.map(({ id }) => id));
-  const elsewhere = children(elsewhereDir(workspace)).flatMap((link) => {
+  const elsewhere = children(externalRunLinksDir(workspace)).flatMap((link) => {
     const id = basename(link);
     const dir = known.has(id) ? undefined : unlessMissing(() => realpathSync(link));
     // The folder may since have been emptied, and used for another run.

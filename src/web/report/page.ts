@@ -1,8 +1,8 @@
 import chartStyle from "uplot/dist/uPlot.min.css" with { type: "text" };
 import type { Plan } from "../../../schemas/plan.ts";
 import type { Status } from "../../../schemas/run.ts";
-import { countStates, formatMetric, formatStep } from "../../cli/views/status-view.ts";
 import { eventsOf } from "../../runs/events/history.ts";
+import { countStates, formatMetric, formatStep } from "../../runs/status-wording.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import script from "./browser/draw.ts?bundled";
 import { type Chart, chartsOf } from "./charts.ts";

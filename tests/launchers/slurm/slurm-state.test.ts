@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
 import { slurmSeconds } from "../../../launchers/slurm/options.ts";
-import { jobState, parseRows, wordOn } from "../../../launchers/slurm/slurm-state.ts";
+import { findJobRow, jobState, parseRows } from "../../../launchers/slurm/slurm-state.ts";
 
 const rows = parseRows(`CLUSTER: test
 14_5|CANCELLED by 42000|0:0|a|b
 14_[2-6,10-20:5%2]|PENDING|0:0|a|b
 15|CANCELLED by 42000|0:0|other`);
-const stateOf = (id, name) => wordOn({ id, name }, rows)?.state;
+const stateOf = (id, name) => findJobRow({ id, name }, rows)?.state;
 
 test("a range of tasks speaks for each task that has no row of its own", () => {
   const states = ["14_2", "14_5", "14_15", "14_16", "14_1"].map((id) => stateOf(id, "a|b"));
@@ -21,14 +21,14 @@ test("a job with the same id and another name is not ours", () => {
 test.each(["COMPLETED", "FAILED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "CANCELLED"])(
   "%s without the job's own record is never a clean exit",
   (state) => {
-    const { phase, exit } = jobState({ id: "1", word: { state, note: "0:0" } });
+    const { phase, exit } = jobState({ id: "1", row: { state, note: "0:0" } });
     expect(phase).toBe("ended");
     expect(exit.cause).not.toBe("exited");
   },
 );
 
 test("a state of a later Slurm counts as waiting, and not as an end", () => {
-  expect(jobState({ id: "1", word: { state: "EXPEDITING", note: "None" } })).toMatchObject({ phase: "pending" });
+  expect(jobState({ id: "1", row: { state: "EXPEDITING", note: "None" } })).toMatchObject({ phase: "pending" });
 });
 
 test("a job that expected a requeue and is forgotten did not succeed", () => {

@@ -1,0 +1,10 @@
+/** Where a launcher or a run command reports what it is doing. Only the CLI writes to the terminal. */
+export interface Dialog {
+  notice(message: string): void;
+  /** Replaces the previous progress line; undefined clears it. */
+  progress(line: string | undefined): void;
+  /** Absent without a terminal. */
+  ask?(question: string, options?: { hidden?: boolean }): Promise<string>;
+}
+
+export const silentDialog: Dialog = { notice() {}, progress() {} };

@@ -1,0 +1,15 @@
+import { createRequire } from "node:module";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+
+let installedAt: string | undefined;
+
+/** The root of the installed `recipe-run` package: `${package:dir}`. */
+export function packageDir(): string {
+  installedAt ??= dirname(createRequire(import.meta.url).resolve("recipe-run/package.json"));
+  return installedAt;
+}
+
+export function cacheDir(): string {
+  return resolve(process.env.RECIPE_CACHE || join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "recipe"));
+}
