@@ -1,19 +1,7 @@
 import * as z from "zod";
+import { codeRecordSchema, codeShape } from "./code.ts";
 
 export const RUN_FORMAT = 1;
-
-const codeShape = {
-  commit: z.string().nullable(),
-  dirty: z.boolean().describe("Whether the project had uncommitted edits."),
-  code_hash: z.string().describe("SHA-256 of the snapshot's tar file."),
-  partial: z.boolean().describe("The snapshot holds only the recipe and its imports, and the run may need more."),
-  source: z
-    .object({ name: z.string(), file: z.string() })
-    .nullable()
-    .describe("The name or path that finds the recipe, and its file in the snapshot. Null for a stored plan."),
-};
-const codeRecordSchema = z.object(codeShape);
-export type CodeRecord = z.infer<typeof codeRecordSchema>;
 
 /** `run.json` */
 export const runRecordSchema = z.looseObject({
@@ -28,6 +16,10 @@ export const runRecordSchema = z.looseObject({
   project: z.string().describe("The project's folder when the run was launched."),
   ...codeShape,
   later_code: codeRecordSchema.optional().describe("The code that `resume --current-code` last took."),
+  after: z
+    .array(z.object({ id: z.string(), dir: z.string() }))
+    .optional()
+    .describe("The runs that had to succeed before this one could start."),
   cleaned: z.boolean().optional().describe("`recipe clean` removed the checkpoints."),
 });
 export type RunRecord = z.infer<typeof runRecordSchema>;
@@ -85,6 +77,11 @@ export const statusSchema = z.object({
   attempt: z.int(),
   message: z.string().describe("Why the run is in this state."),
   warnings: z.array(z.string()),
+  earlier_attempts: z
+    .array(z.object({ attempt: z.int(), message: z.string() }))
+    .optional()
+    .describe("Why each attempt before this one ended."),
+  failed_at_step: z.int().optional().describe("The step of the first event that failed a callback or a check."),
   max_steps: z.int().nullable(),
   reason: z.string().nullable().describe("The reason that `train_end` gave."),
   events_bytes: z.int().describe("How much of the attempt's event file this judgement covers."),
@@ -92,15 +89,3 @@ export const statusSchema = z.object({
   metrics: z.record(z.string(), z.unknown()).describe("The latest of each: `loss`, `val_loss` and so on."),
 });
 export type Status = z.infer<typeof statusSchema>;
-
-/** `checkpoints/NAME/weights/metadata.json` */
-export const checkpointMetadataSchema = z.looseObject({
-  format: z.int(),
-  step: z.int().describe("Optimizer steps finished: one more than the step in the name."),
-  attempt: z.int(),
-  plan_hash: z.string(),
-  world_size: z.int(),
-  writer_threads: z.int(),
-  files: z.record(z.string(), z.number()).describe("The size of every other file in `weights/`, by name."),
-});
-export type CheckpointMetadata = z.infer<typeof checkpointMetadataSchema>;

@@ -1,13 +1,15 @@
 import type { Plan } from "../../schemas/plan.ts";
-import type { RunRecord, StopRequest } from "../../schemas/run.ts";
+import type { RunRecord, Status, StopRequest } from "../../schemas/run.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
 import { codeOf, messageOf, UsageError } from "../../src/base/errors.ts";
 import type { Host } from "../../src/base/host.ts";
 import { localHost } from "../../src/base/local-host.ts";
+import { isAlive } from "../../src/base/process-identity.ts";
 import { findProject } from "../../src/project/project.ts";
 import { findPython, foreseePython, type Python, requirePython } from "../../src/python/find.ts";
 import { visibleGpus } from "../../src/python/gpus.ts";
-import { unpackCode, workDir } from "../../src/runs/code/unpack.ts";
+import { workDir } from "../../src/runs/code/unpack.ts";
+import { openWorkingFolder } from "../../src/runs/code/working-folder.ts";
 import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
 import { follow } from "../../src/runs/judging/follow.ts";
 import { Monitor } from "../../src/runs/judging/monitor.ts";
@@ -24,6 +26,8 @@ import { Supervision } from "./supervision.ts";
 /** Runs plans on this machine, in torchrun's place. */
 export class LocalLauncher implements Launcher {
   readonly pollMilliseconds = 100;
+  readonly canRunInPlace = true;
+  readonly needsConnection = false;
   readonly #supervised = new Map<string, Supervision>();
   readonly #pythons = new Map<string, Promise<Python>>();
   #gpus: Promise<string[]> | undefined;
@@ -77,11 +81,11 @@ export class LocalLauncher implements Launcher {
       const admit = async () => {
         const { gpus, release } = await slots.take(gpusUsed(plan, present.length));
         const confined = present.length > 0 && (concurrentRuns > 1 || plan.launcher.gpus_per_node !== undefined);
-        const place = () => ({
+        const place = async () => ({
           python,
           concurrentRuns,
           gpus: confined ? gpus : undefined,
-          cwd: workingFolder(run, options),
+          cwd: await this.#workingFolder(run, options),
         });
         return { place, release };
       };
@@ -136,6 +140,17 @@ export class LocalLauncher implements Launcher {
     }
   }
 
+  async #workingFolder(run: RunFolder, options: LaunchOptions): Promise<string> {
+    const { dir, notices } = await openWorkingFolder(run, options);
+    for (const notice of notices) this.dialog.notice(notice);
+    return dir;
+  }
+
+  storedStatusIsCurrent(run: RunFolder, { state, attempt }: Status): boolean {
+    const owner = state === "running" ? run.owner(attempt) : undefined;
+    return owner !== undefined && isAlive(owner) === true && !run.exit(attempt);
+  }
+
   #visibleGpus(): Promise<string[]> {
     this.#gpus ??= visibleGpus();
     return this.#gpus;
@@ -152,10 +167,4 @@ export class LocalLauncher implements Launcher {
 
 function countConcurrentRuns(launches: readonly Launch[], { maxParallel = 1 }: LaunchOptions): number {
   return Math.min(maxParallel, launches.length);
-}
-
-function workingFolder(run: RunFolder, { inPlace }: LaunchOptions): string {
-  if (inPlace) return run.record.project;
-  unpackCode(run.code().file, workDir(run), run.record.project);
-  return workDir(run);
 }

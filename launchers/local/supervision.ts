@@ -12,7 +12,7 @@ export interface Surroundings {
   /** Resolves when the run may start, or with the reason why it never will. */
   parents?: Promise<string | undefined>;
   /** Waits for the run's turn. */
-  admit(): Promise<{ place(): Omit<Placement, "port" | "restarts">; release(): void }>;
+  admit(): Promise<{ place(): Promise<Omit<Placement, "port" | "restarts">>; release(): void }>;
   /** Whether the run has failed a callback or an assertion. */
   hasFailedCheck(): Promise<boolean>;
 }
@@ -54,7 +54,7 @@ export class Supervision {
     const { place, release } = await this.surroundings.admit();
     try {
       if (this.stopRequest()) return cancelledEarly();
-      const placement = place();
+      const placement = await place();
       this.job = { phase: "running" };
       for (let restarts = 0; ; restarts++) {
         const ended = await runAttempt(this.launch, { ...placement, restarts }, () => this.stopRequest());

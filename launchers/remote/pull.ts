@@ -8,16 +8,11 @@ import type { FileEntry, Host } from "../../src/base/host.ts";
 import { makeFolder } from "../../src/base/make-folder.ts";
 import { shellPath } from "../../src/base/shell.ts";
 import { formatBytes } from "../../src/base/units.ts";
+import type { PullRequest } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { type Checkpoint, listCheckpoints } from "../../src/training/checkpoints.ts";
 import type { Connection } from "./ssh/connection.ts";
 import type { RemoteHost } from "./ssh/host.ts";
-
-export interface PullRequest {
-  checkpoint?: "best" | "last";
-  /** Relative to the run folder. A folder's name stands for all that is in it. */
-  globs: readonly string[];
-}
 
 /** The run's records, which polling mirrors and a pull must not overwrite. */
 const RECORDS =

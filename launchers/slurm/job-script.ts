@@ -1,6 +1,7 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import { shellPath, shellQuote } from "../../src/base/shell.ts";
+import { jobLinks } from "../remote/job-links.ts";
 import { setupLines } from "../remote/login-node.ts";
 import { plainName, runPath } from "../remote/paths.ts";
 import { codePath, packagePath } from "../remote/upload.ts";
@@ -18,7 +19,7 @@ export function jobScript(job: Job, submission: Submission, cluster: Cluster): s
   const environment = Object.entries(cluster.env ?? {}).map(
     ([name, value]) => `export ${name}=${shellQuote(`${value}`)}`,
   );
-  const links = Object.entries(cluster.links).map(
+  const links = Object.entries(jobLinks(launches[0].run, cluster)).map(
     ([name, to]) => `make_link ${shellQuote(name)} ${shellPath(to)} || return`,
   );
   const sections = [

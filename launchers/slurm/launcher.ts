@@ -1,15 +1,16 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
 import { isRecipeError } from "../../src/base/errors.ts";
-import type { JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
+import type { Finding, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import { LoginNode } from "../remote/login-node.ts";
 import { inCluster, runPath } from "../remote/paths.ts";
+import { pull } from "../remote/pull.ts";
 import { remoteHost } from "../remote/ssh/host.ts";
 import { unusedSnapshots } from "../remote/upload.ts";
 import { type JobRecord, jobOf, makeHandle } from "./handle.ts";
 import { jobScript } from "./job-script.ts";
 import { poll } from "./poll.ts";
-import { examine, type Facts, type Finding, preflight } from "./preflight.ts";
+import { examine, type Facts, preflight } from "./preflight.ts";
 import { resourcesOf } from "./resources.ts";
 import { stop } from "./stop.ts";
 import { DEFAULT_ARRAY_SIZE, jobRecords, planSubmission } from "./submission.ts";
@@ -32,6 +33,11 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
     get pollMilliseconds() {
       return Math.min(5000, 500 + (Date.now() - (firstPoll ?? Date.now())) / 60);
     },
+
+    canRunInPlace: false,
+    needsConnection: true,
+    examine: () => doctorCluster(name, cluster, dialog),
+    pull: (run, request) => pull({ host, dir: inCluster(cluster, runPath(run.record)) }, run, request, dialog),
 
     handle: (recipe, id) => makeHandle(name, cluster, { recipe, id }, planned.get(id)),
 

@@ -3,7 +3,7 @@ import { launcherSchema } from "../../schemas/launcher.ts";
 import { EnvironmentError, UsageError } from "../../src/base/errors.ts";
 import { expandHome } from "../../src/base/home.ts";
 import { checkLateValues, secretsOf } from "../../src/plan/late-values.ts";
-import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
+import type { Finding, Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
 import { trainerOf } from "../../src/training/training-plan.ts";
 import type { LoginNode } from "../remote/login-node.ts";
@@ -14,12 +14,6 @@ import type { Options } from "./options.ts";
 import { type Resources, resourcesOf } from "./resources.ts";
 import { DEFAULT_ARRAY_SIZE, planSubmission } from "./submission.ts";
 import { type Answers, foldersNamedBy, type Questions, survey } from "./survey.ts";
-
-export interface Finding {
-  name: string;
-  ok: boolean;
-  message: string;
-}
 
 /** What a submission needs to know about the cluster. */
 export interface Facts {

@@ -1,5 +1,5 @@
 import type { Plan } from "../../schemas/plan.ts";
-import type { ExitRecord, RunRecord, StopRequest } from "../../schemas/run.ts";
+import type { ExitRecord, RunRecord, Status, StopRequest } from "../../schemas/run.ts";
 import type { FileEntry, Host } from "../base/host.ts";
 import type { RunFolder } from "./store/folder.ts";
 
@@ -54,9 +54,31 @@ export interface Launcher {
   unusedSnapshots?(): Promise<{ host: Host; snapshots: FileEntry[] }>;
   /** The PyTorch version that this plan would get now, if that can be told. */
   torchVersion(plan: Plan): Promise<string | undefined>;
+  /** Copies files of a run into its local folder, for a launcher that keeps them elsewhere. */
+  pull?(run: RunFolder, request: PullRequest): Promise<FileEntry[]>;
+  /** What `recipe doctor --on` reports. */
+  examine?(): Promise<Finding[]>;
+  /** Whether a supervisor is keeping this stored status up to date, so that a listing need not work it out. */
+  storedStatusIsCurrent?(run: RunFolder, status: Status): boolean;
+  /** Whether a foreground run can work in the project itself, and not in a copy of its snapshot. */
+  readonly canRunInPlace: boolean;
+  /** Whether `poll` and `home` reach another machine, which takes time and may ask for a login. */
+  readonly needsConnection: boolean;
   readonly pollMilliseconds: number;
   /** Whether this process supervises jobs, which would then end with it. */
   readonly supervising?: boolean;
   /** Waits for the jobs that this process supervises, and closes connections. */
   close(): Promise<void>;
+}
+
+export interface PullRequest {
+  checkpoint?: "best" | "last";
+  /** Relative to the run folder. A folder's name stands for all that is in it. */
+  globs: readonly string[];
+}
+
+export interface Finding {
+  name: string;
+  ok: boolean;
+  message: string;
 }

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type CheckpointMetadata, checkpointMetadataSchema } from "../../schemas/run.ts";
+import { type CheckpointMetadata, checkpointMetadataSchema } from "../../schemas/checkpoint.ts";
 import type { FileEntry, Host } from "../base/host.ts";
 import { parseJson } from "../config/json.ts";
 

@@ -12,9 +12,9 @@ import {
 import { expect, test } from "vitest";
 import { recipe as cli, folder } from "../support/cli.ts";
 
-const names = readdirSync(new URL("../recipes", import.meta.url)).map((file) => file.replace(/\.ts$/, ""));
+const names = readdirSync(new URL("../../recipes", import.meta.url)).map((file) => file.replace(/\.ts$/, ""));
 const shipped = Object.fromEntries(
-  await Promise.all(names.map(async (name) => [name, (await import(`../recipes/${name}.ts`)).default])),
+  await Promise.all(names.map(async (name) => [name, (await import(`../../recipes/${name}.ts`)).default])),
 );
 const plain = { model: smallLlama(), data: trainData({ paths: [sampleText] }) };
 

@@ -1,8 +1,9 @@
 import { type Command, Option } from "commander";
-import { type PullRequest, pull } from "../../../launchers/remote/pull.ts";
+import { pull } from "../../../launchers/remote/pull.ts";
 import { UsageError } from "../../base/errors.ts";
 import { formatBytes } from "../../base/units.ts";
 import { fetchStatuses } from "../../runs/judging/follow.ts";
+import type { PullRequest } from "../../runs/launcher.ts";
 import { withRunArgument, withRuns } from "../args/run-arguments.ts";
 import { print, printError } from "../views/terminal.ts";
 

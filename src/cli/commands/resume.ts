@@ -5,7 +5,7 @@ import { fetchStatuses, isLive } from "../../runs/judging/follow.ts";
 import { planResume, startResume } from "../../runs/resume/resume.ts";
 import { printDryRun, type StartFlags, withStartOptions } from "../args/launching.ts";
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
-import { type RunSession, withRunArgument, withRuns } from "../args/run-arguments.ts";
+import { type RunSession, wholeNumber, withRunArgument, withRuns } from "../args/run-arguments.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
 import { dialog, print } from "../views/terminal.ts";
 import { watchLaunched } from "../views/watch.ts";
@@ -13,6 +13,7 @@ import { watchLaunched } from "../views/watch.ts";
 interface Flags extends StartFlags {
   allowChanges?: boolean;
   currentCode?: boolean;
+  fromStep?: number;
   failed?: boolean;
   force?: boolean;
 }
@@ -21,6 +22,7 @@ export function define(command: Command): void {
   withStartOptions(withOverrides(withRunArgument(command)))
     .option("--allow-changes", "accept changes that alter the results")
     .option("--current-code", "take today's recipe and code in place of the recorded ones")
+    .option("--from-step <n>", "continue from the checkpoint of this step, not the newest", wholeNumber(0))
     .option("--failed", "of a sweep, only the points that failed")
     .option("--force", "resume although the state is unknown")
     // Resuming runs the recorded code, so its callbacks are trusted too.
@@ -42,8 +44,8 @@ async function resume(session: RunSession, overrides: string[], flags: Flags): P
     );
   }
 
-  const { allowChanges = false, currentCode = false, maxParallel, detach } = flags;
-  const request = { overrides, allowChanges, currentCode, maxParallel, detach, library: access.library };
+  const { allowChanges = false, currentCode = false, fromStep, maxParallel, detach } = flags;
+  const request = { overrides, allowChanges, currentCode, fromStep, maxParallel, detach, library: access.library };
   const launches = await planResume(session, chosen, request);
   if (launches.length === 0) {
     if (chosen.length === 0) dialog.notice(flags.failed ? "Nothing has failed." : "Every run is still going.");

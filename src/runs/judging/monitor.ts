@@ -29,6 +29,7 @@ export class Monitor {
   /** By a clock that stands still while the machine sleeps. */
   #lastNews = performance.now();
   #failedInAttempt: number | undefined;
+  #failedAtStep: number | undefined;
 
   constructor(
     readonly run: RunFolder,
@@ -54,7 +55,9 @@ export class Monitor {
         if (judge.failure !== undefined) continue;
         const pending = judge.onEvent(event, this.#plan(attempt));
         if (pending) await pending;
-        if (judge.failure !== undefined) this.#failedInAttempt = attempt;
+        if (judge.failure === undefined) continue;
+        this.#failedInAttempt = attempt;
+        this.#failedAtStep ??= this.#tally.step;
       }
       if (fresh) listener?.(event, attempt);
       this.#lastNews = performance.now();
@@ -147,6 +150,7 @@ export class Monitor {
       attempt,
       message,
       warnings,
+      failed_at_step: this.#failedAtStep,
       max_steps: this.#tally.maxSteps,
       reason: trainEnd?.reason ?? null,
       events_bytes: readers[attempt]?.offset ?? 0,
@@ -184,6 +188,7 @@ export class Monitor {
     this.#judges = (this.#callbacks ?? []).map((callback) => new Judge(callback));
     this.#tally = new Tally();
     this.#failedInAttempt = undefined;
+    this.#failedAtStep = undefined;
   }
 
   #plan(attempt: number): Plan {

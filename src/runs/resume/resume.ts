@@ -1,8 +1,6 @@
 import { existsSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Status } from "../../../schemas/run.ts";
 import { UsageError } from "../../base/errors.ts";
-import { isAlive } from "../../base/process-identity.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
 import type { Recipe } from "../../recipe/types.ts";
@@ -19,7 +17,9 @@ import { checkLength, nextPlan } from "./next-plan.ts";
 import { resumePoint } from "./point.ts";
 import { currentRecipe, recordedRecipe } from "./recipes.ts";
 
-export interface ResumeRequest extends Pick<LaunchOptions, "maxParallel" | "detach"> {
+export interface ResumeRequest extends Pick<LaunchOptions, "maxParallel" | "detach" | "after"> {
+  /** Continue from the checkpoint of this step, in place of the newest good one. */
+  fromStep?: number;
   overrides: readonly string[];
   allowChanges: boolean;
   currentCode: boolean;
@@ -39,7 +39,6 @@ export async function planResume(
   for (const { run, status } of ended) {
     if (isLive(status.state))
       throw new UsageError(`${run.id} is ${status.state}. Wait for it, or: recipe cancel ${run.id}`);
-    await awaitReaper(run, status.attempt);
     const hash = run.code().code_hash;
     if (!recipes.has(hash)) {
       const loading = request.currentCode
@@ -79,17 +78,17 @@ export async function planResume(
 export async function startResume(
   context: LaunchContext,
   launches: readonly Launch[],
-  { maxParallel, detach, allowChanges, currentCode }: ResumeRequest,
+  { maxParallel, detach, after, allowChanges, currentCode }: ResumeRequest,
   dryRun: boolean,
 ): Promise<string | undefined> {
   const { launcher, workspace } = context;
   const [{ run: first, plan }] = launches as [Launch];
-  const inPlace = currentCode && !detach && first.record.launcher.kind === "local";
+  const inPlace = currentCode && !detach && launcher.canRunInPlace;
   const snapshot = currentCode ? await snapshotFor(context, plan, inPlace) : undefined;
   try {
     const { code_hash, file } = snapshot ? { ...snapshot.record, file: snapshot.file } : first.code();
     const code = { hash: code_hash, archive: file, files: snapshot?.files };
-    const options = { maxParallel, detach, inPlace, code };
+    const options = { maxParallel, detach, after, inPlace, code };
     const changed = snapshot
       ? { later_code: snapshot.record, project: workspace.dir }
       : { project: projectOf(first, workspace) };
@@ -127,10 +126,4 @@ function nothingLeft(done: readonly RunFolder[]): string {
   const subject = done.length === 1 ? `${run.id} has` : `${done.length} points of the sweep have`;
   const advice = trainerOf(run.plan()) ? " To train on, raise trainer.max_iter and add --allow-changes." : "";
   return `${subject} finished, so there is nothing to resume${done.length === 1 ? "" : " in those"}.${advice}`;
-}
-
-/** The workers of a launcher that was killed a moment ago may still be saving. */
-async function awaitReaper(run: RunFolder, attempt: number): Promise<void> {
-  const reaper = run.owner(attempt)?.reaper;
-  while (reaper && isAlive(reaper)) await sleep(50);
 }

@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import type { CodeRecord } from "../../../schemas/code.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import {
-  type CodeRecord,
   type ExitRecord,
   exitRecordSchema,
   type Owner,
@@ -34,6 +34,12 @@ const readableRecord = z
     }),
   })
   .pipe(runRecordSchema);
+
+interface AttemptOptions {
+  allowChanges: boolean;
+  /** Further files that the attempt begins with, by name. */
+  files?: Record<string, string>;
+}
 
 /** The files of one run. */
 export class RunFolder {
@@ -105,10 +111,11 @@ export class RunFolder {
   }
 
   /** Claims an attempt for this process. Of two that try at once, one is refused. */
-  addAttempt(attempt: number, plan: Plan, { allowChanges }: { allowChanges: boolean }): void {
+  addAttempt(attempt: number, plan: Plan, { allowChanges, files = {} }: AttemptOptions): void {
     const made = buildAtomically(this.attemptPath(attempt), (dir) => {
       writeAttempt(dir, planText(plan));
       if (allowChanges) writeFileSync(join(dir, ALLOW_CHANGES_FILE), "");
+      for (const [name, text] of Object.entries(files)) writeFileSync(join(dir, name), text);
     });
     if (!made) throw new UsageError(`Another process has just resumed ${this.id}. See: recipe status ${this.id}`);
   }

@@ -1,0 +1,16 @@
+import * as z from "zod";
+
+export const codeShape = {
+  commit: z.string().nullable(),
+  dirty: z.boolean().describe("Whether the project had uncommitted edits."),
+  code_hash: z.string().describe("SHA-256 of the snapshot's tar file."),
+  partial: z.boolean().describe("The snapshot holds only the recipe and its imports, and the run may need more."),
+  source: z
+    .object({ name: z.string(), file: z.string() })
+    .nullable()
+    .describe("The name or path that finds the recipe, and its file in the snapshot. Null for a stored plan."),
+};
+
+export const codeRecordSchema = z.object(codeShape);
+
+export type CodeRecord = z.infer<typeof codeRecordSchema>;
