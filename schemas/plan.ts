@@ -27,6 +27,10 @@ export const planSchema = z.object({
   launcher: launcherSchema,
   callbacks: z.array(z.object({ name: z.string(), options: z.record(z.string(), z.unknown()) })),
   derived: z.record(z.string(), z.unknown()),
+  derived_hash: z
+    .string()
+    .optional()
+    .describe("SHA-256 of `derived`, which `hash` does not cover. Plans from version 0.1.0 do not have it."),
   meta: z.looseObject({
     keys: z
       .record(z.string(), keyMetaSchema)

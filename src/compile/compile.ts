@@ -6,7 +6,7 @@ import { pathText } from "../config/paths.ts";
 import { ConfigError, type Problem } from "../config/problems.ts";
 import { toTemplate } from "../config/reference/late.ts";
 import { Float, mapLeaves, withoutFloats } from "../config/values.ts";
-import { planHash } from "../plan/hash.ts";
+import { derivedHash, planHash } from "../plan/hash.ts";
 import type { Callback } from "../recipe/callback.ts";
 import { definitionOf } from "../recipe/recipe.ts";
 import type { Recipe } from "../recipe/types.ts";
@@ -73,6 +73,7 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
     launcher,
     callbacks,
     derived,
+    derived_hash: derivedHash(derived),
     meta,
   };
   sources.set(plan, { recipe, draft: composed.draft });

@@ -7,7 +7,7 @@ import { parseJson, stringifyJson } from "../config/json.ts";
 import { pathText } from "../config/paths.ts";
 import { isRecord, mapLeaves, toFloat, type Value } from "../config/values.ts";
 import { yamlText } from "../config/yaml/write.ts";
-import { planHash } from "./hash.ts";
+import { derivedHash, planHash } from "./hash.ts";
 
 /** Reads a stored plan, given its file or its run's folder, and checks that it is as it was compiled. */
 export function readPlan(path: string): Plan {
@@ -31,11 +31,26 @@ function checked(data: unknown): Plan {
   }
   // The hash is of what was stored, without the defaults of keys that were added since.
   const stored = data as Plan;
-  if (planHash(exactConfig(stored), stored) !== stored.hash) {
-    throw new Error("it does not match its hash, so it was edited, or printed with --resolve. Compile it again.");
-  }
+  const edit = describeEdit(stored);
+  if (edit) throw new Error(`${edit}. Compile it again.`);
   const launcher = { ...stored.launcher, ...parsed.data.launcher };
   return { ...parsed.data, config: stored.config, launcher, meta: stored.meta };
+}
+
+/** Says how a plan differs from what was compiled, or returns undefined if it matches its hashes. */
+export function describeEdit(plan: Plan): string | undefined {
+  if (planHash(exactConfig(plan), plan) !== plan.hash) {
+    return "it does not match its hash, so it was edited, or printed with --resolve";
+  }
+  if (plan.derived_hash !== undefined && derivedHash(plan.derived) !== plan.derived_hash) {
+    return "its `derived` does not match its `derived_hash`, so it was edited";
+  }
+  return undefined;
+}
+
+/** A plan that was changed on purpose, with hashes that match it again. */
+export function resealed(plan: Plan): Plan {
+  return { ...plan, hash: planHash(exactConfig(plan), plan), derived_hash: derivedHash(plan.derived) };
 }
 
 /** The text of `plan.json`. */

@@ -2,8 +2,7 @@ import type { Plan } from "../../../schemas/plan.ts";
 import { UsageError } from "../../base/errors.ts";
 import { compile } from "../../compile/compile.ts";
 import { mapLeaves } from "../../config/values.ts";
-import { planHash } from "../../plan/hash.ts";
-import { exactConfig } from "../../plan/plan-file.ts";
+import { resealed } from "../../plan/plan-file.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import { trainerOf } from "../../training/training-plan.ts";
 import type { RunFolder } from "../store/folder.ts";
@@ -43,7 +42,7 @@ export function checkLength(run: RunFolder, plan: Plan, step: number): void {
 function withoutStop(plan: Plan): Plan {
   const trainer = { ...trainerOf(plan), stop_on_step: null };
   const save_schedule = { ...(plan.derived.save_schedule as object), last_step: trainer.max_iter };
-  return sealed({ ...plan, config: { ...plan.config, trainer }, derived: { ...plan.derived, save_schedule } });
+  return resealed({ ...plan, config: { ...plan.config, trainer }, derived: { ...plan.derived, save_schedule } });
 }
 
 /** A recorded recipe is compiled in a temporary folder, and paths that it builds from `import.meta` must not stay there. */
@@ -53,9 +52,5 @@ function inProject(run: RunFolder, recipe: Recipe, plan: Plan): Plan {
   const move = (leaf: unknown) =>
     typeof leaf === "string" ? leaf.replaceAll(unpacked, () => run.record.project) : leaf;
   // In place, since the plan is what finds its recipe again.
-  return Object.assign(plan, sealed({ ...(mapLeaves({ ...plan, meta: null }, move) as Plan), meta: plan.meta }));
-}
-
-function sealed(plan: Plan): Plan {
-  return { ...plan, hash: planHash(exactConfig(plan), plan) };
+  return Object.assign(plan, resealed({ ...(mapLeaves({ ...plan, meta: null }, move) as Plan), meta: plan.meta }));
 }
