@@ -1,12 +1,13 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Float } from "../../src/config/values.ts";
-import { compile, defineRecipe, readPlan } from "../../src/index.ts";
+import { command, compile, defineRecipe, readPlan } from "../../src/index.ts";
 import { planText, resealed } from "../../src/plan/plan-file.ts";
 import { folder } from "../support/cli.ts";
 import { refusal } from "../support/plans.ts";
 
-const planDeriving = (derived) => compile(defineRecipe({ config: { a: 1 }, derive: () => derived }));
+const planDeriving = (derived) =>
+  compile(defineRecipe({ task: command(["true"]), config: { a: 1 }, derive: () => derived }));
 const readBack = (text) => readPlan(join(folder({ "plan.json": text }), "plan.json"));
 
 test("a stored plan whose derived figures were edited is refused", () => {
