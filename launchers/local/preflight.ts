@@ -10,7 +10,7 @@ import type { PythonNeeds } from "../../src/python/find.ts";
 import { snapshotHolds } from "../../src/runs/code/unpack.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
-import { trainerOf } from "../../src/training/training-plan.ts";
+import { trainingOf } from "../../src/training/training-plan.ts";
 
 /** Throws for all that would keep these from running on this machine. */
 export function checkMachine(launches: readonly Launch[], gpus: readonly string[], { code }: LaunchOptions): void {
@@ -73,8 +73,8 @@ function gpusRequired(plan: Plan, present: number): { count: number; by: string;
   return demands.reduce((most, demand) => (demand.count > most.count ? demand : most));
 }
 
-const isTraining = (plan: Plan): boolean => trainerOf(plan) !== undefined;
-const onCpu = (plan: Plan): boolean => trainerOf(plan)?.device === "cpu";
+const isTraining = (plan: Plan): boolean => trainingOf(plan) !== undefined;
+const onCpu = (plan: Plan): boolean => trainingOf(plan)?.trainer.device === "cpu";
 
 function lateContext({ run }: Launch): Parameters<typeof fillLate>[1] {
   return {

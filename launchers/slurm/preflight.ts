@@ -5,7 +5,7 @@ import { expandHome } from "../../src/base/home.ts";
 import { checkLateValues, secretsOf } from "../../src/plan/late-values.ts";
 import type { Finding, Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
-import { trainerOf } from "../../src/training/training-plan.ts";
+import { trainingOf } from "../../src/training/training-plan.ts";
 import type { LoginNode } from "../remote/login-node.ts";
 import { expectedEnvironment, requiredFiles, variablesOf } from "../remote/needs.ts";
 import { jobScript } from "./job-script.ts";
@@ -38,7 +38,7 @@ export async function preflight(login: LoginNode, launches: readonly Launch[], o
     variables: variablesOf(plans),
     jobs: launches.length,
   });
-  const findings = findingsOf(login, resources, found, plans.some(trainerOf));
+  const findings = findingsOf(login, resources, found, plans.some(trainingOf));
   const problems = findings.filter(({ ok }) => !ok);
 
   if (!found.setupFailure) {

@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { EventOf } from "../../schemas/events.ts";
 import { worldSize } from "../../schemas/launcher.ts";
 import { defineCallback, type Hooks } from "../recipe/callback.ts";
-import { trainingOf } from "../training/derive.ts";
+import { trainingOf } from "../training/training-plan.ts";
 import { checkOwnRun } from "./checkpoints/own-run.ts";
 import { checkTrainerRun, type Stretch } from "./checkpoints/trainer-run.ts";
 import { numberOrKey, readOption, withKeysChecked } from "./option.ts";

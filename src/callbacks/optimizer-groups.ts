@@ -3,8 +3,8 @@ import type { EventOf } from "../../schemas/events.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
 import { counted, some } from "../base/wording.ts";
 import { defineCallback } from "../recipe/callback.ts";
-import { trainingOf } from "../training/derive.ts";
 import { groupFinder, isDecayed } from "../training/parameter-groups.ts";
+import { trainingOf } from "../training/training-plan.ts";
 
 type Groups = NonNullable<EventOf<"train_start">["optimizer_groups"]>;
 

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { EventOf } from "../../schemas/events.ts";
 import { counted } from "../base/wording.ts";
 import { defineCallback, type Hooks } from "../recipe/callback.ts";
-import { trainingOf } from "../training/derive.ts";
+import { trainingOf } from "../training/training-plan.ts";
 import { numberOrKey, readOption, withKeysChecked } from "./option.ts";
 
 const optionsSchema = z.strictObject({

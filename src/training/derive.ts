@@ -1,5 +1,4 @@
 import { ranksPerNode, worldSize } from "../../schemas/launcher.ts";
-import type { Plan } from "../../schemas/plan.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
 import type { RuleInput } from "../recipe/types.ts";
 import { estimateMemory } from "./memory.ts";
@@ -41,11 +40,6 @@ export function deriveTraining({ config, launcher }: RuleInput<TrainingConfig>):
     save_schedule: { every: trainer.val_check_interval, last_step: trainer.stop_on_step ?? trainer.max_iter },
     ...(notices.length > 0 && { notices }),
   };
-}
-
-/** The config of a plan that `trainingRecipe` made. Plans of users' own loops have none. */
-export function trainingOf(plan: Plan): TrainingConfig | undefined {
-  return "save_schedule" in plan.derived ? (plan.config as TrainingConfig) : undefined;
 }
 
 /** A tensor-parallel group is `tp` neighbouring ranks, in either order. */

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type { Plan } from "../../schemas/plan.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
-import { trainingOf } from "./derive.ts";
+import { trainingOf } from "./training-plan.ts";
 
 /** The files that must exist before a launch, as far as their names tell. The worker checks the rest. */
 export function requiredFiles({ data, checkpoint }: TrainingConfig): string[] {

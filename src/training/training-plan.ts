@@ -1,14 +1,8 @@
 import type { Plan } from "../../schemas/plan.ts";
 import { TRAINER_TARGET } from "../../schemas/task.ts";
+import type { TrainingConfig } from "../../schemas/training.ts";
 
-export interface TrainerSettings {
-  max_iter: number;
-  stop_on_step?: number | null;
-  device: string;
-}
-
-/** The `trainer` section of a plan that our own trainer runs. Undefined for any other plan. */
-export function trainerOf({ task, config }: Plan): TrainerSettings | undefined {
-  const ours = task?.kind === "python_function" && task.target === TRAINER_TARGET;
-  return ours ? (config.trainer as TrainerSettings) : undefined;
+/** The config of a plan that the built-in trainer runs. Undefined for any other plan. */
+export function trainingOf({ task, config }: Plan): TrainingConfig | undefined {
+  return task?.kind === "python_function" && task.target === TRAINER_TARGET ? (config as TrainingConfig) : undefined;
 }

@@ -1,7 +1,7 @@
 import { worldSize } from "../../../schemas/launcher.ts";
 import type { TrainingConfig } from "../../../schemas/training.ts";
 import type { RunView } from "../../recipe/callback.ts";
-import { trainingOf } from "../../training/derive.ts";
+import { trainingOf } from "../../training/training-plan.ts";
 import {
   type Checkpoint,
   type Count,

@@ -10,7 +10,7 @@ import { UsageError } from "../../base/errors.ts";
 import { scratchFolder } from "../../base/scratch.ts";
 import { formatBytes } from "../../base/units.ts";
 import type { Workspace } from "../../project/settings.ts";
-import { trainerOf } from "../../training/training-plan.ts";
+import { trainingOf } from "../../training/training-plan.ts";
 import { gitState } from "./git.ts";
 import { projectFiles } from "./project-files.ts";
 
@@ -69,7 +69,7 @@ export async function takeSnapshot(workspace: Workspace, options: SnapshotOption
   const hash = createHash("sha256");
   await pipeline(createReadStream(file), hash);
   // Our trainer needs nothing of the folder, but the user's own program may import anything in it.
-  const partial = excess !== undefined || (!workspace.hasProjectRoot && !trainerOf(plan));
+  const partial = excess !== undefined || (!workspace.hasProjectRoot && !trainingOf(plan));
   const source = recipe ? { name: recipe.name, file: nameOf(recipe.file) } : null;
   return {
     record: { ...git, code_hash: hash.digest("hex"), partial, source },

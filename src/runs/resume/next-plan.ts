@@ -4,7 +4,7 @@ import { compile } from "../../compile/compile.ts";
 import { mapLeaves } from "../../config/values.ts";
 import { resealed } from "../../plan/plan-file.ts";
 import type { Recipe } from "../../recipe/types.ts";
-import { trainerOf } from "../../training/training-plan.ts";
+import { trainingOf } from "../../training/training-plan.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { unpackedAt } from "./recipes.ts";
 
@@ -18,7 +18,7 @@ export function nextPlan(
   overrides: readonly string[],
 ): Plan {
   const last = run.plan();
-  const stopped = (trainerOf(last)?.stop_on_step ?? Number.POSITIVE_INFINITY) <= stepReached;
+  const stopped = (trainingOf(last)?.trainer.stop_on_step ?? Number.POSITIVE_INFINITY) <= stepReached;
   const earlier = stopped ? [...last.overrides, CLEAR_STOP] : last.overrides;
   if (recipe) return inProject(run, recipe, compile(recipe, [...earlier, ...overrides], { name: last.recipe }));
   if (overrides.length === 0) return stopped ? withoutStop({ ...last, overrides: earlier }) : last;
@@ -30,7 +30,7 @@ export function nextPlan(
 
 /** Refuses a plan that would end before the step that it starts from. */
 export function checkLength(run: RunFolder, plan: Plan, step: number): void {
-  const { max_iter = step, stop_on_step } = trainerOf(plan) ?? {};
+  const { max_iter = step, stop_on_step } = trainingOf(plan)?.trainer ?? {};
   const done = `and ${run.id} has done ${step} steps already.`;
   if (max_iter < step) throw new UsageError(`trainer.max_iter is ${max_iter}, ${done}`);
   if (stop_on_step != null && stop_on_step <= step) {
@@ -40,7 +40,7 @@ export function checkLength(run: RunFolder, plan: Plan, step: number): void {
 
 /** What compiling with CLEAR_STOP would give: only the save schedule depends on that key. */
 function withoutStop(plan: Plan): Plan {
-  const trainer = { ...trainerOf(plan), stop_on_step: null };
+  const trainer = { ...trainingOf(plan)?.trainer, stop_on_step: null };
   const save_schedule = { ...(plan.derived.save_schedule as object), last_step: trainer.max_iter };
   return resealed({ ...plan, config: { ...plan.config, trainer }, derived: { ...plan.derived, save_schedule } });
 }

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { Plan } from "../../../schemas/plan.ts";
 import { UsageError } from "../../base/errors.ts";
 import { listCheckpoints } from "../../training/checkpoints.ts";
-import { trainerOf } from "../../training/training-plan.ts";
+import { trainingOf } from "../../training/training-plan.ts";
 import { EventReader } from "../events/event-reader.ts";
 import type { Launcher } from "../launcher.ts";
 import type { RunFolder } from "../store/folder.ts";
@@ -19,7 +19,7 @@ export interface ResumePoint {
 export async function resumePoint(run: RunFolder, launcher: Launcher): Promise<ResumePoint> {
   const latest = run.plan();
   const reported = lastReportedCheckpoint(run);
-  if (!trainerOf(latest)) {
+  if (!trainingOf(latest)) {
     return reported ? { ...reported, plan: run.plan(reported.attempt) } : { step: 0, plan: latest };
   }
   const { host, dir } = await launcher.home(run);

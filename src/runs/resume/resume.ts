@@ -4,7 +4,7 @@ import { UsageError } from "../../base/errors.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
 import type { Recipe } from "../../recipe/types.ts";
-import { trainerOf } from "../../training/training-plan.ts";
+import { trainingOf } from "../../training/training-plan.ts";
 import { PARTIAL_CODE } from "../code/snapshot.ts";
 import { placeSnapshot } from "../code/store.ts";
 import { type CallbackAccess, replaceCallbackCode, storedCallbackCode } from "../judging/callback-code.ts";
@@ -60,7 +60,7 @@ export async function planResume(
       request.overrides,
     );
     const changes = guardResume(run.id, point.plan, plan, request.allowChanges);
-    const trainer = trainerOf(plan);
+    const trainer = trainingOf(plan)?.trainer;
     if (finished && (trainer ? trainer.max_iter === status.step : changes.length === 0)) {
       done.push(run);
       continue;
@@ -124,6 +124,6 @@ function projectOf({ record }: RunFolder, workspace: Workspace): string {
 function nothingLeft(done: readonly RunFolder[]): string {
   const run = done[0] as RunFolder;
   const subject = done.length === 1 ? `${run.id} has` : `${done.length} points of the sweep have`;
-  const advice = trainerOf(run.plan()) ? " To train on, raise trainer.max_iter and add --allow-changes." : "";
+  const advice = trainingOf(run.plan()) ? " To train on, raise trainer.max_iter and add --allow-changes." : "";
   return `${subject} finished, so there is nothing to resume${done.length === 1 ? "" : " in those"}.${advice}`;
 }
