@@ -17,6 +17,8 @@ export interface Host {
   list(dir: string): Promise<FileEntry[]>;
   /** One answer for each request, in order: undefined for a file that does not exist. */
   read(requests: readonly ReadRequest[]): Promise<(Buffer | undefined)[]>;
+  /** The CRC-32 of each file, worked out where it lies: undefined for a file that does not exist. */
+  checksums(paths: readonly string[]): Promise<(string | undefined)[]>;
   /** Removes files and folders. A path that does not exist is no error. */
   remove(paths: readonly string[]): Promise<void>;
 }

@@ -1,12 +1,14 @@
 import { closeSync, fstatSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import { fileChecksums } from "./crc32.ts";
 import type { FileEntry, Host, ReadRequest } from "./host.ts";
 import { unlessMissing } from "./missing.ts";
 
 export const localHost: Host = {
   list: async (dir) => listFiles(dir, ""),
   read: async (requests) => requests.map(readRange),
+  checksums: fileChecksums,
   async remove(paths) {
     for (const path of paths) await rm(path, { recursive: true, force: true });
   },

@@ -12,5 +12,7 @@ test("a stored plan loses a stop_on_step that was reached, just as its recipe wo
   expect(compiled.derived.save_schedule.last_step).toBe(9);
   expect(nextPlan(run, undefined, 3, [])).toMatchObject(compiled);
   expect(nextPlan(run, undefined, 2, []).config.trainer.stop_on_step).toBe(3);
-  expect(() => nextPlan(run, undefined, 3, ["optim.lr=1"])).toThrow("takes no overrides");
+  expect(() => nextPlan(run, undefined, 3, ["optim.lr=1"])).toThrow(
+    "can change only launcher.* keys, and not optim.lr",
+  );
 });

@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, truncateSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { folder, recipe, root } from "../support/cli.ts";
@@ -95,6 +95,34 @@ test("a damaged checkpoint is skipped by name, and with none usable nothing star
     /resumes from step 3[\s\S]*skipped the checkpoint .*step=3.*-last/,
   );
   expect(steps("dented").slice(4)).toEqual(steps("straight").slice(3));
+});
+
+test("zeros inside a shard fail verify, and a resume announces the older checkpoint that it really takes", async () => {
+  copy("four", "zeroed");
+  expect(await succeeds(cli("verify", "zeroed"))).toMatch(/passed +checksums/);
+  const last = checkpoints("zeroed").find((name) => name.endsWith("-last"));
+  const shard = join(dir, "zeroed/checkpoints", last, "weights/__0_0.distcp");
+  writeFileSync(shard, readFileSync(shard).fill(0, 70_000, 80_000));
+  const { exitCode, stdout } = await cli("verify", "zeroed");
+  expect([exitCode, stdout]).toEqual([1, expect.stringContaining(`${last}/weights/__0_0.distcp does not match`)]);
+  expect(await succeeds(cli("resume", "zeroed", "--dry-run"))).toMatch(/from step 3\n.*does not match its checksum/);
+
+  const record = join(
+    dir,
+    "zeroed/checkpoints",
+    checkpoints("zeroed").find((name) => name !== last),
+    "weights/metadata.json",
+  );
+  writeFileSync(record, readFileSync(record, "utf8").replace('"ranked": true', '"ranked": null'));
+  expect((await cli("resume", "zeroed")).stderr).toMatch(/none is usable[\s\S]*metadata.json does not match/);
+});
+
+test("--from-step does the later steps again, and keeps their checkpoints as superseded", async () => {
+  copy("straight", "rewound");
+  await succeeds(cli("resume", "rewound", "--from-step", "6", "trainer.stop_on_step=7"));
+  expect(steps("rewound").slice(9)).toEqual(steps("straight").slice(6, 7));
+  expect(await succeeds(cli("status", "rewound"))).toMatch(/attempt-1.*step=8.*superseded/);
+  await succeeds(cli("verify", "rewound"));
 });
 
 test("a run whose checkpoints were cleaned still verifies, and does not resume from zero", async () => {

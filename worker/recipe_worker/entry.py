@@ -12,6 +12,7 @@ from types import TracebackType
 from recipe_worker import late, reporter
 from recipe_worker.errors import UserError
 from recipe_worker.job import Job, current_job
+from recipe_worker.saved import set_aside_superseded
 from recipe_worker.stopping import STOPPED_EXIT_CODE, note_own_handler
 from recipe_worker.tasks import run_task
 from recipe_worker.tasks.arguments import as_word
@@ -36,6 +37,7 @@ def main(arguments: list[str]) -> int:
         _apply_environment(job)
         if job.sealed["launcher"].get("mode", "rank") != "rank":
             _let_program_start_workers()
+        set_aside_superseded(job.run_dir, job.attempt, job.notice)
         try:
             run_task(job)
         except SystemExit as exit:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from recipe_worker import stopping
+from recipe_worker.announced import require_announced_step
 from recipe_worker.errors import UserError
 from recipe_worker.events import read_events
 from recipe_worker.job import Job, current_job
@@ -16,6 +17,7 @@ from recipe_worker.saved import list_files
 class _Progress:
     """Shared by the process's reporters, so that a program may make one wherever it needs one."""
 
+    began = False
     training = False
     ended = False
     step = 0
@@ -48,6 +50,8 @@ class Reporter:
         """Reports what the live objects say. `fields` add to that or replace it: `max_steps`, `step` and so on."""
         if not self._job:
             return
+        if "step" in fields:
+            _check_first_step(self._job, fields["step"])
         fields = {"step": 0, "resumed_from": None, **describe(model, optimizer, scheduler), **fields}
         _Progress.training, _Progress.step, _Progress.max_steps = True, fields["step"], fields.get("max_steps")
         self._job.report("train_start", **fields)
@@ -64,6 +68,7 @@ class Reporter:
         """Reports a finished optimizer step, counting from 1. Numbers may be tensors."""
         if not self._job:
             return
+        _check_first_step(self._job, step)
         _Progress.training, _Progress.step = True, step
         if self._job.rank != 0:  # Reading a tensor would make this rank wait for its GPU.
             return
@@ -81,6 +86,7 @@ class Reporter:
         """Reports a file or folder once it is wholly written. One that holds only weights is not `resumable`."""
         if not self._job or self._job.rank != 0:
             return
+        _check_first_step(self._job, step)
         saved = Path(path).absolute()
         if not saved.exists():
             raise UserError(f"the checkpoint {saved} does not exist: report it after it has been saved")
@@ -133,6 +139,14 @@ def finish(job: Job) -> bool:
     # The loop may have run in a process that the task started.
     reasons = [event["reason"] for event in read_events(job.attempt_dir / "events/rank-0.jsonl", "train_end")]
     return bool(reasons) and reasons[-1].startswith("SIG")
+
+
+def _check_first_step(job: Job, step: int) -> None:
+    """A program that ignores its checkpoint would start over, though `recipe resume` has said otherwise."""
+    if not _Progress.began:
+        advice = "Have the program load Reporter().last_checkpoint, or start again with `recipe resume --from-step 0`"
+        require_announced_step(job.run_dir, job.attempt, step, advice)
+        _Progress.began = True
 
 
 def _as_number(name: str, value: Any) -> float | None:

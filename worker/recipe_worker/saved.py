@@ -1,13 +1,32 @@
 """Checkpoints of any format, known only by their files' names and sizes."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from recipe_worker.announced import (
+    Rewind,
+    announced_step,
+    latest_announcement,
+    require_announced_step,
+    rewinds_of,
+    superseding,
+)
 from recipe_worker.errors import UserError
-from recipe_worker.events import read_events
+from recipe_worker.events import read_events, write_failure
 
 _BEING_WRITTEN = ("-unfinished", ".tmp", ".part", ".partial")
+
+
+class Report(NamedTuple):
+    """A `checkpoint` event."""
+
+    path: Path
+    step: int
+    files: dict[str, Any]
+    resumable: bool
+    superseded_by: Rewind | None
 
 
 def list_files(checkpoint: Path) -> dict[str, int]:
@@ -18,36 +37,90 @@ def list_files(checkpoint: Path) -> dict[str, int]:
     return {path.relative_to(checkpoint).as_posix(): path.stat().st_size for path in files}
 
 
-def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) -> str | None:
-    """The newest checkpoint that an earlier attempt reported and whose files are still whole."""
-    reported: dict[Path, dict[str, Any]] = {}
+def latest_reports(run_dir: Path, attempt: int) -> list[Report]:
+    """What the attempts before this one last said of each path, oldest first."""
+    rewinds = rewinds_of(run_dir)
+    reports: dict[Path, Report] = {}
     for earlier in range(attempt):
         for event in read_events(run_dir / f"attempts/{earlier}/events/rank-0.jsonl", "checkpoint"):
-            path = run_dir / (event.get("path") or f"checkpoints/{event['name']}")
-            reported.pop(path, None)
-            reported[path] = event
-    if not reported:
-        return _newest_unreported(run_dir / "checkpoints") if attempt else None
+            name, step, files = event.get("name"), event.get("step"), event.get("files", {})
+            if not (isinstance(name, str) and isinstance(step, int) and isinstance(files, dict)):
+                continue  # A damaged line may still be JSON.
+            path = run_dir / str(event.get("path") or f"checkpoints/{name}")
+            reports.pop(path, None)
+            reports[path] = Report(path, step, files, event.get("resumable", True), superseding(rewinds, earlier, step))
+    return list(reports.values())
 
-    remaining = [path for path in reversed(reported) if reported[path].get("resumable", True) and path.exists()]
-    for path in remaining:
-        if reported[path].get("files", {}).items() <= list_files(path).items():
-            return str(path)
-        notice(f"skipped the checkpoint {path}: its files are not as they were saved")
+
+def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) -> str | None:
+    """The newest checkpoint that an earlier attempt reported, that still counts, and whose files are still whole."""
+    if attempt == 0:
+        return None
+    reports = latest_reports(run_dir, attempt)
+    if not reports:
+        newest = max(_unreported(run_dir), key=lambda path: (path.stat().st_mtime_ns, path.name), default=None)
+        return str(newest) if newest else None
+
+    advice = "Its checkpoint is gone or has changed. Restore it, or run `recipe resume` again to take an older one"
+    wanted = [report for report in reversed(reports) if report.resumable and not report.superseded_by]
+    remaining = [report for report in wanted if report.path.exists()]
+    announced = announced_step(run_dir, attempt)
+    for report in sorted(remaining, key=lambda report: report.step < announced):
+        if report.files.items() <= list_files(report.path).items():
+            require_announced_step(run_dir, attempt, report.step, advice)
+            return str(report.path)
+        notice(f"skipped the checkpoint {report.path}: its files are not as they were saved")
     if remaining:
         raise UserError(
-            f"no checkpoint of this run is whole: {', '.join(map(str, remaining))}. "
+            f"no checkpoint of this run is whole: {', '.join(str(report.path) for report in remaining)}. "
             "Restore one, or move them away to start from the beginning"
         )
+    require_announced_step(run_dir, attempt, 0, advice)
     notice("no checkpoint of an earlier attempt is left to resume from, so this one starts from the beginning")
     return None
 
 
-def _newest_unreported(folder: Path) -> str | None:
-    """For a program that reports nothing, the time of writing is all there is to go by."""
-    entries = [
-        path
-        for path in folder.glob("[!.]*")
-        if not path.name.endswith(_BEING_WRITTEN) and any(list_files(path).values())
-    ]
-    return str(max(entries, key=lambda path: (path.stat().st_mtime_ns, path.name))) if entries else None
+def set_aside_superseded(run_dir: Path, attempt: int, notice: Callable[[str], None]) -> None:
+    """Moves superseded checkpoints to where the program will neither load, prune nor overwrite them.
+
+    Every rank does this before its task starts, since any of them may be the first to save.
+    """
+    announcement = latest_announcement(run_dir) if attempt else None
+    if announcement is None or not announcement.rewinds:
+        return
+    done = run_dir / f"attempts/{announcement.attempt}/set-aside"
+    reports = latest_reports(run_dir, attempt)
+    moves = [(report.path, report.superseded_by) for report in reports if report.superseded_by]
+    if not reports and (restart := Rewind(announcement.attempt, 0)) in announcement.rewinds:
+        moves = [(path, restart) for path in _unreported(run_dir)]
+    # After the first time, whatever has one of these names is new. Another rank may have been first just now.
+    if done.exists():
+        return
+    for path, rewind in moves:
+        set_aside(path, rewind, notice)
+    try:
+        done.touch()
+    except OSError as error:
+        raise write_failure(done, error) from error
+
+
+def set_aside(path: Path, rewind: Rewind, notice: Callable[[str], None]) -> None:
+    """The new place is beside the old one, so that the move is a rename on one file system."""
+    place = path.parent / ".superseded" / f"attempt-{rewind.attempt}" / path.name
+    if place.exists() or not path.exists():
+        return
+    try:
+        place.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):  # Another rank was quicker.
+            path.rename(place)
+    except OSError as error:
+        raise write_failure(place, error) from error
+    notice(f"the checkpoint {path.name} is superseded, and is kept in {place.parent}")
+
+
+def _unreported(run_dir: Path) -> Iterator[Path]:
+    """For a program that reports nothing, the run's `checkpoints` folder is all there is to go by."""
+    for path in run_dir.glob("checkpoints/[!.]*"):
+        with contextlib.suppress(FileNotFoundError):  # Another rank may be setting it aside.
+            if not path.name.endswith(_BEING_WRITTEN) and any(list_files(path).values()):
+                yield path

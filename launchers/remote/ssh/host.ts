@@ -1,5 +1,6 @@
 import type { Host } from "../../../src/base/host.ts";
 import { shellPath } from "../../../src/base/shell.ts";
+import { remoteChecksums } from "./checksums.ts";
 import type { Connection } from "./connection.ts";
 import { SEND_PARTS, splitParts } from "./parts.ts";
 
@@ -30,6 +31,8 @@ export function remoteHost(connection: Connection): RemoteHost {
       const found = new Map(parts.map(({ label, data }) => [Number(label[0]), data]));
       return requests.map((_, index) => found.get(index));
     },
+
+    checksums: (paths) => remoteChecksums(connection, paths),
 
     async remove(paths) {
       const input = () => [Buffer.from(paths.map((path) => `${path.replace(/^~\//, "./")}\0`).join(""))];

@@ -48,8 +48,11 @@ export async function checkTrainerRun(
     topK: config.checkpoint.save_top_k,
   }));
   const kept = own.filter(({ last }) => !last);
+  const count = expectedCount(spans, run.step, await countSuperseded(run));
+  // The trainer prunes nothing while it cannot be sure that its newest checkpoint is good, and leaves this marker.
+  const unpruned = (await run.read(`attempts/${run.attempts.length - 1}/unpruned`)) !== undefined;
   problems.push(
-    ...countProblems(kept, expectedCount(spans, run.step)),
+    ...countProblems(kept, unpruned ? { ...count, most: Infinity } : count),
     ...strayProblems(kept, (step) =>
       spans.some(({ from, to, every }) => step > from && step <= to && step % every === 0),
     ),
@@ -59,7 +62,7 @@ export async function checkTrainerRun(
   // A stop saves -last whatever the plan says, unless there was no new step to save.
   const stopped = run.step > from && run.step < (config?.trainer.max_iter ?? 0);
   if (stopped || (run.step > 0 && config?.checkpoint.save_last)) {
-    problems.push(...lastProblems(own, run.step));
+    problems.push(...lastProblems(unpruned ? own.filter(({ step }) => step === run.step) : own, run.step));
   } else if (stretches.length === 1 && kept.length < own.length) {
     problems.push("there is a -last checkpoint, though checkpoint.save_last is false");
   }
@@ -81,14 +84,26 @@ function contentProblems(checkpoint: Checkpoint, metadata: Metadata, run: RunVie
   return problems;
 }
 
-function expectedCount(spans: { from: number; to: number; every: number; topK: number }[], steps: number): Count {
-  let [least, saves, limit] = [0, 0, Infinity];
+/** How many checkpoints had a place in the top k when they were superseded. */
+async function countSuperseded(run: RunView): Promise<number> {
+  const files = await run.list(`${DIR}/.superseded`);
+  return files.filter(({ path }) => /(?<!-last)\/weights\/metadata\.json$/.test(path)).length;
+}
+
+function expectedCount(
+  spans: { from: number; to: number; every: number; topK: number }[],
+  steps: number,
+  superseded: number,
+): Count {
+  let [least, saves, limit, due] = [0, 0, Infinity, 0];
   for (const { from, to, every, topK } of spans) {
-    const due = Math.max(0, Math.floor(to / every) - Math.floor(from / every));
+    due = Math.max(0, Math.floor(to / every) - Math.floor(from / every));
     limit = topK < 0 ? Infinity : topK;
     least = Math.min(least + due, limit);
     saves += due;
   }
+  // Older checkpoints may have been pruned in favour of those that no longer count.
+  least = Math.max(least - superseded, Math.min(due, limit));
   const [first = { every: 1, topK: -1 }] = spans;
   const unchanged = spans.every(({ every, topK }) => every === first.every && topK === first.topK);
   const reason = unchanged ? plainCount(steps, first.every, first.topK).reason : "by each attempt's interval and top k";

@@ -1,12 +1,15 @@
 import { statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Command } from "commander";
-import type { Status } from "../../../schemas/run.ts";
+import type { CheckResult, Status } from "../../../schemas/run.ts";
 import { UsageError } from "../../base/errors.ts";
 import { localHost } from "../../base/local-host.ts";
 import { checkNemoFolder } from "../../callbacks/checkpoints/nemo.ts";
 import { fetchStatuses } from "../../runs/judging/follow.ts";
 import { runsAt } from "../../runs/store/find.ts";
+import { checkpointsIn, listCheckpoints } from "../../training/checkpoints.ts";
+import { checkChecksums } from "../../training/checksums.ts";
+import { trainingOf } from "../../training/training-plan.ts";
 import { wholeNumber, withRunArgument, withRuns, withTrustOption } from "../args/run-arguments.ts";
 import { paint, statusJson, statusText } from "../views/status-view.ts";
 import { print } from "../views/terminal.ts";
@@ -43,6 +46,13 @@ export function define(command: Command): void {
 function verifyRuns(name: string, flags: Flags): Promise<void> {
   return withRuns(name, flags, async (session) => {
     const statuses = await fetchStatuses(session.runs, session.launcher, { ...session.access, replay: true });
+    for (const [index, run] of session.runs.entries()) {
+      const status = statuses[index] as Status;
+      if (!trainingOf(run.plan())) continue;
+      const { host, dir } = await session.launcher.home(run);
+      const verdict = await checkChecksums(host, join(dir, "checkpoints"), await listCheckpoints(host, dir));
+      if (verdict) statuses[index] = { ...status, checks: [...status.checks, verdict] };
+    }
     print(flags.json ? statusJson(session, statuses) : statusText(session, statuses));
     process.exitCode = statuses.every(isSound) ? 0 : 1;
   });
@@ -76,7 +86,10 @@ async function verifyFolder(folder: string, flags: Flags): Promise<void> {
 
   const result = problems.length === 0 ? "passed" : "failed";
   const message = problems.length === 0 ? summary : problems.join("\n");
-  const report = { dir, checks: [{ name: "checkpointLayout", result, message }] };
-  print(flags.json ? JSON.stringify(report, null, 2) : `${paint(result)}  checkpointLayout  ${message}`);
-  process.exitCode = problems.length === 0 ? 0 : 1;
+  const checks: CheckResult[] = [{ name: "checkpointLayout", result, message }];
+  const checksums = await checkChecksums(localHost, dir, await checkpointsIn(localHost, dir));
+  if (checksums) checks.push(checksums);
+  const lines = checks.map((check) => `${paint(check.result)}  ${check.name}  ${check.message}`);
+  print(flags.json ? JSON.stringify({ dir, checks }, null, 2) : lines.join("\n"));
+  process.exitCode = checks.every((check) => check.result === "passed") ? 0 : 1;
 }

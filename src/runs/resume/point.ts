@@ -1,49 +1,161 @@
 import { join } from "node:path";
+import type { ResumeRecord } from "../../../schemas/checkpoint.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import { UsageError } from "../../base/errors.ts";
-import { listCheckpoints } from "../../training/checkpoints.ts";
+import type { Host } from "../../base/host.ts";
+import { localHost } from "../../base/local-host.ts";
+import { some } from "../../base/wording.ts";
+import { type Candidate, trainerCandidates } from "../../training/resuming.ts";
+import { readRewinds, superseding } from "../../training/rewinds.ts";
 import { trainingOf } from "../../training/training-plan.ts";
-import { EventReader } from "../events/event-reader.ts";
 import type { Launcher } from "../launcher.ts";
 import type { RunFolder } from "../store/folder.ts";
+import { canResumeFrom, folderOf, latestReports, type Report, reportedCandidate } from "./reported.ts";
 
-/** What a new attempt would continue from. */
+/** What a new attempt will continue from. The worker refuses to start from an earlier step. */
 export interface ResumePoint {
-  step: number;
+  record: ResumeRecord;
   /** The plan under which the checkpoint was made, or the latest if there is none. */
   plan: Plan;
-  checkpoint?: string;
+  /** Completes "resumes from". */
+  origin: string;
+  /** What was passed over, and why. */
+  notes: string[];
 }
 
-/** The worker makes the final choice. This foresees it, for the guard, and to refuse before a job has queued. */
-export async function resumePoint(run: RunFolder, launcher: Launcher): Promise<ResumePoint> {
-  const latest = run.plan();
-  const reported = lastReportedCheckpoint(run);
-  if (!trainingOf(latest)) {
-    return reported ? { ...reported, plan: run.plan(reported.attempt) } : { step: 0, plan: latest };
-  }
-  const { host, dir } = await launcher.home(run);
-  const all = await listCheckpoints(host, dir);
-  const usable = all.findLast(({ defect, metadata }) => !defect && (metadata?.run ?? run.id) === run.id);
-  if (usable?.metadata) return { step: usable.step, plan: run.plan(usable.metadata.attempt), checkpoint: usable.name };
-  // A first save that was cut short is no loss: there never was a checkpoint.
-  if (!reported && all.every(({ unfinished }) => unfinished)) return { step: 0, plan: latest };
+interface Wish {
+  /** The number of the attempt that is to start. */
+  attempt: number;
+  fromStep?: number | undefined;
+  failedAtStep?: number | undefined;
+}
 
-  const reasons = all.map(({ name, defect }) => `\n  ${name}: ${defect ?? "it belongs to another run"}`).join("");
-  const gone = run.record.cleaned ? " `recipe clean` removed them." : ` ${join(dir, "checkpoints")} is empty.`;
-  throw new UsageError(
-    `${run.id} has saved checkpoints, but none is usable.${reasons || gone}\n` +
-      `Nothing was changed. Restore one, or start again from step 0 with: recipe rerun ${run.id}`,
+interface Skipped {
+  name: string;
+  reason: string;
+  lost: boolean;
+}
+
+/** Chooses the newest intact checkpoint that was saved before any failed check, or the one that the user asks for. */
+export async function resumePoint(run: RunFolder, launcher: Launcher, wish: Wish): Promise<ResumePoint> {
+  const { attempt, fromStep, failedAtStep = Number.POSITIVE_INFINITY } = wish;
+  const latest = run.plan();
+  const isTrainer = trainingOf(latest) !== undefined;
+  const { host, dir } = await launcher.home(run);
+  const earlier = await readRewinds(localHost, run.dir);
+  const everReported = latestReports(run);
+  const reports = everReported.filter((report) => canResumeFrom(report, earlier));
+  const candidates = (
+    isTrainer
+      ? await trainerCandidates(host, dir, run.id)
+      : reports.map((report) => reportedCandidate(host, dir, report))
+  ).filter(({ attempt: saver = attempt, step }) => !superseding(earlier, { attempt: saver, step }));
+
+  const isWanted = ({ step }: { step: number }) => (fromStep === undefined ? step < failedAtStep : step === fromStep);
+  const { chosen, skipped } = await firstIntact(candidates.filter(isWanted));
+  const step = chosen?.step ?? 0;
+  const failed = wish.failedAtStep !== undefined;
+  if (!chosen && fromStep) throw await noSuchStep(run, fromStep, candidates, skipped);
+  if (!chosen && fromStep === undefined) {
+    if (!isTrainer && everReported.length === 0 && (await host.list(join(dir, "checkpoints"))).length > 0) {
+      return unreportedPoint(latest, earlier, failed);
+    }
+    const [newest] = reports.filter(isWanted);
+    const folder = newest && !isTrainer ? folderOf(dir, newest) : join(dir, "checkpoints");
+    const problems = [...skipped, ...(await oneFolderDeeper(host, folder, reports))];
+    // A first save that was cut short is no loss, and a program of the user's may remove its checkpoints.
+    if (problems.some(({ lost }) => lost) || (isTrainer && newest)) {
+      const tooLate = candidates.filter((candidate) => !isWanted(candidate));
+      const reason = `it was not saved before the check that failed at step ${failedAtStep}`;
+      throw noneUsable(run, folder, [...tooLate.map(({ name }) => ({ name, reason })), ...problems]);
+    }
+  }
+
+  const goesBack = failed || fromStep !== undefined;
+  const later = goesBack ? await stepsThatExist(candidates.filter((candidate) => candidate.step > step)) : [];
+  const notes = skipped.slice(0, 5).map(({ name, reason }) => `skipped the checkpoint ${name}: ${reason}`);
+  if (later.length > 0) {
+    notes.push(`the checkpoints of later steps (${some(later.map(String), 8)}) are kept, but are superseded`);
+  }
+  if (chosen && step >= failedAtStep) notes.push(`warning: a check had already failed at step ${failedAtStep}`);
+  const beforeFailure = `before the check that failed at step ${failedAtStep}`;
+  let origin = chosen ? `step ${step}` : "the start";
+  if (fromStep === undefined && failed) {
+    origin += chosen ? `, the last checkpoint ${beforeFailure}` : `, since it has no checkpoint from ${beforeFailure}`;
+  } else if (fromStep === undefined && !chosen) {
+    origin += ", since it has no checkpoint";
+  }
+  return {
+    record: { step, checkpoint: chosen?.name ?? null, rewinds: goesBack ? [...earlier, { attempt, step }] : earlier },
+    plan: chosen ? run.plan(chosen.attempt) : latest,
+    origin,
+    notes,
+  };
+}
+
+async function firstIntact(candidates: readonly Candidate[]): Promise<{ chosen?: Candidate; skipped: Skipped[] }> {
+  const skipped: Skipped[] = [];
+  for (const candidate of candidates) {
+    const defect = await candidate.defect();
+    const reason = defect?.reason ?? (await candidate.damage?.());
+    if (reason === undefined) return { chosen: candidate, skipped };
+    skipped.push({ name: candidate.name, reason, lost: defect?.lost ?? true });
+  }
+  return { skipped };
+}
+
+async function stepsThatExist(candidates: readonly Candidate[]): Promise<number[]> {
+  const defects = await Promise.all(candidates.map((candidate) => candidate.defect()));
+  return [...new Set(candidates.filter((_, index) => !defects[index]).map(({ step }) => step))].sort((a, b) => a - b);
+}
+
+/** The worker offers such a program the newest entry of the folder, and nothing says which step that holds. */
+function unreportedPoint(plan: Plan, rewinds: ResumeRecord["rewinds"], failed: boolean): ResumePoint {
+  const doubt =
+    "warning: that may have been saved after the failed check. Move it away if so, or start again with --from-step 0";
+  return {
+    record: { step: 0, checkpoint: null, rewinds },
+    plan,
+    origin: "the newest entry in its checkpoints folder, whose step the program did not report",
+    notes: failed ? [doubt] : [],
+  };
+}
+
+/** A careless copy or restore leaves the checkpoints in a folder of their own. */
+async function oneFolderDeeper(host: Host, folder: string, reports: readonly Report[]): Promise<Skipped[]> {
+  const names = new Set(reports.map(({ name }) => name));
+  const found = (await host.list(folder))
+    .map(({ path }) => path.split("/"))
+    .filter(([outer = ""]) => !outer.startsWith(".") && !names.has(outer))
+    .filter(([, name = "", ...within]) => names.has(name) || within.join("/") === "weights/metadata.json")
+    .map((parts) => parts.slice(0, 2).join("/"));
+  return [...new Set(found)].map((name) => ({ name, reason: `it lies one folder deeper than ${folder}`, lost: true }));
+}
+
+function listed(skipped: readonly Omit<Skipped, "lost">[]): string {
+  const lines = skipped.map(({ name, reason }) => `\n  ${name}: ${reason}`);
+  // The end of the list is kept, since it names what can be mended.
+  return (lines.length > 20 ? [...lines.slice(0, 10), "\n  ...", ...lines.slice(-10)] : lines).join("");
+}
+
+function noneUsable(run: RunFolder, folder: string, skipped: readonly Omit<Skipped, "lost">[]): UsageError {
+  const gone = run.record.cleaned ? " `recipe clean` removed them." : ` ${folder} holds none of them.`;
+  return new UsageError(
+    `${run.id} has saved checkpoints, but none is usable.${listed(skipped) || gone}\n` +
+      `Nothing was changed. Restore one, or start again with --from-step 0, or as a new run: recipe rerun ${run.id}`,
   );
 }
 
-function lastReportedCheckpoint(run: RunFolder): { step: number; attempt: number; checkpoint: string } | undefined {
-  for (let attempt = run.latestAttempt(); attempt >= 0; attempt--) {
-    let last: { step: number; name: string } | undefined;
-    for (const event of new EventReader(run.eventsFile(attempt)).read()) {
-      if (event.type === "checkpoint" && event.resumable) last = event;
-    }
-    if (last) return { step: last.step, attempt, checkpoint: last.name };
-  }
-  return undefined;
+async function noSuchStep(
+  run: RunFolder,
+  step: number,
+  candidates: readonly Candidate[],
+  skipped: readonly Skipped[],
+): Promise<UsageError> {
+  const steps = await stepsThatExist(candidates.filter((candidate) => candidate.step !== step));
+  const others = steps.length > 0 ? `It has checkpoints of these steps: ${steps.join(", ")}.` : "It has no other.";
+  return new UsageError(
+    `${run.id} has no usable checkpoint of step ${step}.${listed(skipped)}\n` +
+      `${others} --from-step 0 starts again from the beginning.`,
+  );
 }

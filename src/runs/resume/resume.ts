@@ -1,10 +1,11 @@
 import { existsSync } from "node:fs";
+import { RESUME_FILE, type ResumeRecord } from "../../../schemas/checkpoint.ts";
 import type { Status } from "../../../schemas/run.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
 import type { Recipe } from "../../recipe/types.ts";
-import { trainingOf } from "../../training/training-plan.ts";
+import { adviceOnFinished, checkLength, endsAt } from "../../training/resuming.ts";
 import { PARTIAL_CODE } from "../code/snapshot.ts";
 import { placeSnapshot } from "../code/store.ts";
 import { type CallbackAccess, replaceCallbackCode, storedCallbackCode } from "../judging/callback-code.ts";
@@ -12,8 +13,9 @@ import { isLive } from "../judging/follow.ts";
 import { callbackCodeOf, type LaunchContext, snapshotFor } from "../launch.ts";
 import type { Launch, LaunchOptions } from "../launcher.ts";
 import { RunFolder } from "../store/folder.ts";
+import { recordText } from "../store/records.ts";
 import { guardResume } from "./guard.ts";
-import { checkLength, nextPlan } from "./next-plan.ts";
+import { nextPlan } from "./next-plan.ts";
 import { resumePoint } from "./point.ts";
 import { currentRecipe, recordedRecipe } from "./recipes.ts";
 
@@ -26,15 +28,20 @@ export interface ResumeRequest extends Pick<LaunchOptions, "maxParallel" | "deta
   library: CallbackAccess["library"];
 }
 
+export interface ResumedLaunch extends Launch {
+  /** What the user was told, which the worker is held to. */
+  announced: ResumeRecord;
+}
+
 /** The next attempt of each of these runs that has anything left to do. Nothing is changed yet. */
 export async function planResume(
   context: LaunchContext,
   ended: readonly { run: RunFolder; status: Status }[],
   request: ResumeRequest,
-): Promise<Launch[]> {
+): Promise<ResumedLaunch[]> {
   const { launcher, dialog, workspace } = context;
   const recipes = new Map<string, Recipe | undefined>();
-  const launches: Launch[] = [];
+  const launches: ResumedLaunch[] = [];
   const done: RunFolder[] = [];
   for (const { run, status } of ended) {
     if (isLive(status.state))
@@ -47,28 +54,29 @@ export async function planResume(
       recipes.set(hash, await loading);
       if (run.code().partial && !request.currentCode) dialog.notice(`warning: ${PARTIAL_CODE}`);
     }
-    const finished = status.state === "succeeded";
+    const finished = status.state === "succeeded" && request.fromStep === undefined;
     if (finished && request.overrides.length === 0 && !request.currentCode) {
       done.push(run);
       continue;
     }
-    const point = await resumePoint(run, launcher);
+    const attempt = status.attempt + 1;
+    const wish = { attempt, fromStep: request.fromStep, failedAtStep: status.failed_at_step };
+    const point = await resumePoint(run, launcher, wish);
+    const { step } = point.record;
     const plan = nextPlan(
       run,
       recipes.get(hash),
-      status.reason === "stop_on_step" ? status.step : point.step,
+      status.reason === "stop_on_step" ? status.step : step,
       request.overrides,
     );
     const changes = guardResume(run.id, point.plan, plan, request.allowChanges);
-    const trainer = trainingOf(plan)?.trainer;
-    if (finished && (trainer ? trainer.max_iter === status.step : changes.length === 0)) {
+    if (finished && (endsAt(plan, status.step) ?? changes.length === 0)) {
       done.push(run);
       continue;
     }
-    checkLength(run, plan, point.step);
-    const origin = point.checkpoint ? `step ${point.step}` : "the start, since it has no checkpoint";
-    dialog.notice([`${run.id} resumes from ${origin}`, ...changes].join("\n  "));
-    launches.push({ run, attempt: status.attempt + 1, plan });
+    checkLength(run.id, plan, step);
+    dialog.notice([`${run.id} resumes from ${point.origin}`, ...point.notes, ...changes].join("\n  "));
+    launches.push({ run, attempt, plan, announced: point.record });
   }
   if (done.length > 0) dialog.notice(nothingLeft(done));
   return launches;
@@ -77,12 +85,12 @@ export async function planResume(
 /** Starts the attempts that `planResume` gave, or with `dryRun` returns what that would carry out. */
 export async function startResume(
   context: LaunchContext,
-  launches: readonly Launch[],
+  launches: readonly ResumedLaunch[],
   { maxParallel, detach, after, allowChanges, currentCode }: ResumeRequest,
   dryRun: boolean,
 ): Promise<string | undefined> {
   const { launcher, workspace } = context;
-  const [{ run: first, plan }] = launches as [Launch];
+  const [{ run: first, plan }] = launches as [ResumedLaunch];
   const inPlace = currentCode && !detach && launcher.canRunInPlace;
   const snapshot = currentCode ? await snapshotFor(context, plan, inPlace) : undefined;
   try {
@@ -100,8 +108,8 @@ export async function startResume(
     await launcher.preflight(drafts, options);
 
     const callbackCode = callbackCodeOf(launches.map((launch) => launch.plan));
-    for (const { run, attempt, plan } of launches) {
-      run.addAttempt(attempt, plan, { allowChanges });
+    for (const { run, attempt, plan, announced } of launches) {
+      run.addAttempt(attempt, plan, { allowChanges, files: { [RESUME_FILE]: recordText(announced) } });
       if (snapshot) placeSnapshot(snapshot.file, run.laterCodeFile(snapshot.record.code_hash));
       run.update({ ...changed, cleaned: undefined });
       // The stored bundle is of the recorded code too, and unlike ours was not built in a temporary folder.
@@ -124,6 +132,6 @@ function projectOf({ record }: RunFolder, workspace: Workspace): string {
 function nothingLeft(done: readonly RunFolder[]): string {
   const run = done[0] as RunFolder;
   const subject = done.length === 1 ? `${run.id} has` : `${done.length} points of the sweep have`;
-  const advice = trainingOf(run.plan()) ? " To train on, raise trainer.max_iter and add --allow-changes." : "";
-  return `${subject} finished, so there is nothing to resume${done.length === 1 ? "" : " in those"}.${advice}`;
+  const advice = adviceOnFinished(run.plan());
+  return `${subject} finished, so there is nothing to resume${done.length === 1 ? "" : " in those"}.${advice ? ` ${advice}` : ""}`;
 }

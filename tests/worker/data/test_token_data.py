@@ -137,6 +137,19 @@ def test_text_is_tokenized_once_and_again_when_it_or_the_cache_changes(load, wri
     assert set(load(tmp_path / "a.txt").samples("train", 0, 1)[0]) == {ord("y")}
 
 
+def test_a_cache_file_whose_content_changed_or_that_has_no_checksum_is_not_used(load, write, tmp_path):
+    text = write("a.txt", "y" * 100)
+    load(text)
+    (cached,) = (tmp_path / "cache").glob("*.tokens")
+    good, zeros = cached.read_bytes(), bytes(cached.stat().st_size)
+    cached.write_bytes(zeros)
+    assert "are damaged, so they are made again" in load(text).said[0]
+    assert cached.read_bytes() == good
+
+    cached.rename(cached.with_stem(cached.stem.rpartition("-")[0])).write_bytes(zeros)
+    assert set(load(text).samples("train", 0, 1)[0]) == {ord("y")}
+
+
 def test_one_changed_token_changes_a_shards_fingerprint(load, shard):
     before = load(shard).fingerprint
     tokens = np.fromfile(shard.with_suffix(".bin"), np.uint16)

@@ -12,7 +12,9 @@ from functools import partial
 
 import pytest
 import torch
-from train_faults import kill_before_change, limit_file_size, validation_losses
+from train_faults import judge_until, kill_before_change, limit_file_size, validation_losses
+
+from recipe_worker import UserError
 
 EACH_STEP = "trainer.val_check_interval=1 trainer.limit_val_batches=1 model.num_layers=1"
 
@@ -38,6 +40,22 @@ def rewrite(path, change):
     path.write_bytes(changed)
 
 
+def zero_part_of(path):
+    """In place, which damages the same step's other name too."""
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 2)
+        file.write(bytes(4096))
+
+
+def drop_checksums(weights):
+    """Makes it a checkpoint as the first release wrote them."""
+
+    def without(text):
+        return json.dumps({key: value for key, value in json.loads(text).items() if "crc32" not in key}).encode()
+
+    rewrite(weights / "metadata.json", without)
+
+
 @pytest.mark.parametrize(
     "keys",
     [
@@ -61,13 +79,79 @@ def test_a_kill_before_any_change_to_the_folder_loses_nothing(run, keys):
     assert number > 10
 
 
-def test_the_top_k_survive_nan_and_a_resume(run):
-    losses = partial(validation_losses, math.nan, 3, 1, math.nan, 2, 4)
+def test_the_top_k_survive_a_resume(run):
+    losses = partial(validation_losses, 5, 3, 1, 6, 2, 4)
     ranked = run(f"trainer.max_iter=6 {EACH_STEP} checkpoint.save_top_k=2")
     assert steps_in(ranked.attempt("trainer.stop_on_step=4", fault=losses)) == ["2", "3", "4-last"]
-    assert "val_loss=nan" in ranked.checkpoint().name
     assert steps_in(ranked.attempt(fault=losses)) == ["3", "5", "6-last"]
     assert steps_in(ranked.attempt("checkpoint.save_top_k=1")) == ["3", "6-last"]
+
+
+def test_nothing_is_pruned_once_a_loss_is_not_finite_even_by_the_next_attempt(run):
+    losses = partial(validation_losses, 3, 2, math.nan, 1)
+    diverged = run(f"trainer.max_iter=4 {EACH_STEP} checkpoint.save_top_k=0")
+    assert steps_in(diverged.attempt("trainer.stop_on_step=3", fault=losses)) == ["2-last", "3-last"]
+    assert "kept, because a loss was not finite" in diverged.messages("notice")
+    assert steps_in(diverged.attempt(fault=losses)) == ["2-last", "3-last", "4-last"]
+
+
+@pytest.mark.parametrize("keys", ["", "checkpoint.async=true"])
+def test_a_checkpoint_is_pruned_only_once_the_callbacks_have_passed_the_next(run, keys):
+    judged = run(f"trainer.max_iter=4 {EACH_STEP} checkpoint.save_top_k=0 {keys}")
+    assert steps_in(judged.attempt(fault=partial(judge_until, 2))) == ["2-last", "3-last", "4-last"]
+    assert (judged.dir / "attempts/0/unpruned").exists()
+    assert steps_in(judged.attempt(fault=partial(judge_until, 4))) == ["4-last"]
+
+
+def test_superseded_checkpoints_are_kept_and_nothing_chooses_or_overwrites_them(run):
+    keys = f"trainer.max_iter=4 {EACH_STEP} checkpoint.save_top_k=-1"
+    rewound = run(keys).attempt()
+    names, history = rewound.names(), rewound.history()
+    inodes = {path.stat().st_ino for path in rewound.dir.glob("checkpoints/*step=[23]*/weights/*")}
+    # As if a kill had come before the last reports.
+    events = rewound.dir / "attempts/0/events/rank-0.jsonl"
+    events.write_text("".join(line for line in events.read_text().splitlines(True) if "-step=3-" not in line))
+
+    record = {"step": 2, "rewinds": [{"attempt": 1, "step": 2}]}
+    rewound.attempt(announced=record, fault=partial(os._exit, 9), ends=(9,))
+    loaded = run(keys, "trainer.stop_on_step=1", f"checkpoint.load_from={rewound.dir}").attempt()
+    assert re.search("superseded(.|\n)*starting from the weights of .*-step=1-", loaded.messages("notice"))
+
+    assert rewound.attempt("trainer.stop_on_step=3").events("train_start")[0]["step"] == 2
+    assert rewound.attempt().events("train_start")[0]["step"] == 3
+    assert (rewound.names(), rewound.history()) == ([".superseded", *names], history)
+    assert {path.stat().st_ino for path in rewound.dir.glob("checkpoints/.superseded/attempt-1/*/weights/*")} == inodes
+
+
+def test_the_trainer_never_starts_before_the_announced_step(run):
+    late = run(f"trainer.max_iter=3 {EACH_STEP} checkpoint.save_top_k=-1").attempt("trainer.stop_on_step=2")
+    zero_part_of(late.checkpoint() / "weights/__0_0.distcp")
+    before = contents(late)
+    error = late.attempt(announced={"step": 2, "rewinds": []}, ends=(1,)).messages("error")
+    assert re.search("was to resume from step 2.*--from-step 1", error)
+    assert contents(late) == before
+
+
+@pytest.mark.parametrize(("saving", "loading"), [(2, 1), (2, 2)])
+def test_a_shard_of_any_rank_is_checked_and_so_is_its_hard_linked_twin(run, saving, loading):
+    keys = f"trainer.max_iter=3 {EACH_STEP} checkpoint.save_top_k=-1"
+    damaged = run(keys).attempt("trainer.stop_on_step=2", ranks=saving)
+    zero_part_of(damaged.checkpoint() / "weights/__1_0.distcp")
+    loaded = run(keys, "trainer.stop_on_step=1", f"checkpoint.load_from={damaged.dir}").attempt(ranks=loading)
+    for notices in (loaded.messages("notice"), damaged.attempt(ranks=loading).messages("notice")):
+        assert notices.count("weights/__1_0.distcp does not match its checksum") == 2
+    assert re.search("starting from the weights of .*-step=0-", loaded.messages("notice"))
+    assert damaged.events("train_start")[0]["step"] == 1
+
+
+def test_export_passes_over_a_damaged_checkpoint_and_refuses_it_by_name(run, tmp_path):
+    from recipe_worker.train.export import export
+
+    damaged = run(f"trainer.max_iter=2 {EACH_STEP} checkpoint.save_top_k=-1").attempt()
+    zero_part_of(damaged.checkpoint() / "weights/__0_0.distcp")
+    assert export(damaged.dir, tmp_path / "older")["step"] == 1
+    with pytest.raises(UserError, match="does not match its checksum"):
+        export(damaged.checkpoint(), tmp_path / "newest")
 
 
 def test_checkpoints_that_the_run_did_not_write_are_neither_resumed_nor_pruned(run):
@@ -92,16 +176,29 @@ class Planted:
 
 def plant(name, weights):
     """Puts a pickle that would make a folder in a file's place, at the size that metadata.json expects."""
+    drop_checksums(weights)
     code = pickle.dumps(Planted(weights.parents[2] / "ran"), protocol=2)
     rewrite(weights / name, lambda old: code.ljust(len(old)))
 
 
+def spoil_unsummed_shard(weights):
+    drop_checksums(weights)
+    rewrite(weights / "__0_1.distcp", lambda old: old[:-4000] + bytes(4000))
+
+
+def replace(name, old, new, weights):
+    rewrite(weights / name, lambda text: text.replace(old, new, 1))
+
+
 DAMAGE = {
+    "__0_0.distcp does not match its checksum": lambda weights: zero_part_of(weights / "__0_0.distcp"),
+    "common.pt does not match its checksum": partial(replace, "common.pt", b"step", b"stop"),
+    "metadata.json does not match its checksum": partial(replace, "metadata.json", b'threads": 1', b'threads": 7'),
     "it was not finished": lambda weights: weights.parent.with_name(f"{weights.parent.name}-unfinished").touch(),
     "__0_1.distcp is missing": lambda weights: (weights / "__0_1.distcp").unlink(),
     "__0_0.distcp has 100 bytes": lambda weights: rewrite(weights / "__0_0.distcp", lambda old: old[:100]),
     "metadata.json cannot be read": lambda weights: rewrite(weights / "metadata.json", lambda old: old[:-9]),
-    "cannot be loaded": lambda weights: rewrite(weights / "__0_1.distcp", lambda old: old[:-4000] + bytes(4000)),
+    "cannot be loaded": spoil_unsummed_shard,
     "mkdir, which has no place in a checkpoint": partial(plant, ".metadata"),
     "common.pt cannot be loaded": partial(plant, "common.pt"),
 }

@@ -6,6 +6,7 @@ import os
 import resource
 import shutil
 import signal
+import threading
 from pathlib import Path
 
 
@@ -100,3 +101,28 @@ def device_with_peak(flops):
     from recipe_worker.train import progress
 
     progress.peak_flops = lambda name: flops
+
+
+def judge_until(step):
+    """Stands in for the supervisor: every event passes, a moment after it is written, up to this step's checkpoint."""
+    from recipe_worker import Reporter
+    from recipe_worker.job import current_job
+    from recipe_worker.train.checkpoints import pruner
+
+    pruner.PATIENCE_SECONDS = 1.0
+    start, report = pruner.Pruner.__init__, Reporter.checkpoint
+
+    def judge(offset):
+        (current_job().attempt_dir / "judged").write_text(f"{offset:<20}")
+
+    def started(self, job):
+        judge(0)
+        start(self, job)
+
+    def reported(self, saved, *arguments, **options):
+        report(self, saved, *arguments, **options)
+        if saved <= step:
+            size = (current_job().attempt_dir / "events/rank-0.jsonl").stat().st_size
+            threading.Timer(0.05, judge, [size]).start()
+
+    pruner.Pruner.__init__, Reporter.checkpoint = started, reported

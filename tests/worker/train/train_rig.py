@@ -47,7 +47,9 @@ class Run:
         self.recipe, self.overrides, self.attempts = recipe, (f"trainer.device={device}", *overrides), 0
         (self.dir / "run.json").write_text(json.dumps({"id": self.dir.name}))
 
-    def attempt(self, *overrides, ranks=1, fault=None, threads=1, allow_changes=False, plan=None, ends=(0,)):
+    def attempt(
+        self, *overrides, ranks=1, fault=None, threads=1, allow_changes=False, plan=None, announced=None, ends=(0,)
+    ):
         """Runs the next attempt to its end. `fault` is called in each rank before it starts."""
         words = [word for text in (*self.overrides, *overrides) for word in text.split()]
         plan = plan or compile_plan(self.recipe, *words, f"launcher.nproc_per_node={ranks}")
@@ -56,6 +58,8 @@ class Run:
         (folder / "plan.json").write_text(plan)
         if allow_changes:
             (folder / "allow-changes").touch()
+        if announced:
+            (folder / "resume.json").write_text(json.dumps(announced))
         self.attempts += 1
         codes = _launch(folder, json.loads(plan)["derived"]["world_size"], fault, threads)
         assert codes[0] in ends, "\n".join(log.read_text() for log in sorted((folder / "logs").iterdir()))
@@ -64,7 +68,7 @@ class Run:
 
     def events(self, kind, attempt=-1):
         path = self.dir / f"attempts/{range(self.attempts)[attempt]}/events/rank-0.jsonl"
-        events = map(parse_json, path.read_text().splitlines())
+        events = map(parse_json, path.read_text().splitlines() if path.exists() else [])
         return [event for event in events if event["type"] == kind]
 
     def messages(self, kind):

@@ -13,6 +13,7 @@ from typing import TextIO
 import numpy as np
 
 from recipe_worker import UserError
+from recipe_worker.checksum import file_checksum
 
 from .source import Source
 from .tokenizer import Tokenizer
@@ -40,7 +41,7 @@ def read_text(path: Path, tokenizer: Tokenizer, json_key: str, cache: Path, log:
                 yield np.asarray(tokens, dtype)
 
     try:
-        cached = _write_once(cache, digest.hexdigest(), tokenize())
+        cached = _write_once(cache, digest.hexdigest(), tokenize(), log)
     except OSError as error:
         raise UserError(
             f"Cannot keep the tokens of {path} in {cache}: {error.strerror}. "
@@ -90,12 +91,21 @@ def _document(place: str, line: str, key: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _write_once(cache: Path, digest: str, pieces: Iterator[np.ndarray]) -> Path:
-    """The cache's file for this digest. Its name ends in its size, so that one cut short is made again."""
+def _write_once(cache: Path, digest: str, pieces: Iterator[np.ndarray], log: Callable[[str], object]) -> Path:
+    """The cache's file for this digest. Its name ends in its size and checksum, so that a damaged one is made again."""
+    damaged: set[tuple[Path, int]] = set()
+
+    def name_of(file: Path) -> str:
+        return f"{digest}-{file.stat().st_size}-{file_checksum(file)}.tokens"
 
     def find() -> Path | None:
-        whole = (file for file in cache.glob(f"{digest}-*.tokens") if file.stem == f"{digest}-{file.stat().st_size}")
-        return next(whole, None)
+        # Earlier versions wrote no checksum. Their files cannot be vouched for, and their runs may still read them.
+        for file in cache.glob(f"{digest}-*-*.tokens"):
+            # A rank that made it again meanwhile gave it the same name, but not the same inode.
+            if (identity := (file, file.stat().st_ino)) not in damaged and file.name == name_of(file):
+                return file
+            damaged.add(identity)
+        return None
 
     if found := find():
         return found
@@ -106,12 +116,14 @@ def _write_once(cache: Path, digest: str, pieces: Iterator[np.ndarray]) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
         if found := find():
             return found
+        for path, _ in damaged:
+            log(f"The cached tokens in {path} are damaged, so they are made again.")
         partial = cache / f"{digest}.{uuid.uuid4().hex}.partial"
         try:
             with partial.open("wb") as file:
                 file.writelines(piece.tobytes() for piece in pieces)
                 file.flush()
                 os.fsync(file.fileno())
-            return partial.replace(cache / f"{digest}-{partial.stat().st_size}.tokens")
+            return partial.replace(cache / name_of(partial))
         finally:
             partial.unlink(missing_ok=True)

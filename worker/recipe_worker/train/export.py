@@ -7,10 +7,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from torch import Tensor
+
 from recipe_worker.data.tokenizer import COMPANIONS, load_tokenizer
 from recipe_worker.errors import UserError
 from recipe_worker.train import huggingface
-from recipe_worker.train.checkpoints.folder import find_checkpoint
+from recipe_worker.train.checkpoints.folder import Checkpoint, candidates_at, load_first
 from recipe_worker.train.checkpoints.storage import read_tensors
 from recipe_worker.train.config import Section
 from recipe_worker.train.model import Decoder
@@ -19,12 +21,8 @@ from recipe_worker.train.model import Decoder
 def export(source: Path, target: Path) -> Section:
     """Writes the newest checkpoint at `source` as a Hugging Face model folder, which appears only once it is whole."""
     notices: list[str] = []
-    checkpoint = find_checkpoint(source, notices.append)
+    checkpoint, weights = load_first(candidates_at(source), _read_weights, notices.append)
     model = checkpoint.metadata["model"]
-    if model["num_experts"]:
-        raise UserError(f"{checkpoint.path} holds a mixture of experts, and only dense models can be exported")
-    weights = Decoder(**model).state_dict()
-    read_tensors(checkpoint.path, {f"model.{name}": weight for name, weight in weights.items()})
 
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}-") as scratch:
@@ -34,6 +32,15 @@ def export(source: Path, target: Path) -> Section:
         huggingface.save(draft, weights, model, end_token)
         draft.rename(target)
     return {"checkpoint": str(checkpoint.path), "step": checkpoint.step, "to": str(target), "notices": notices}
+
+
+def _read_weights(checkpoint: Checkpoint) -> dict[str, Tensor]:
+    model = checkpoint.metadata["model"]
+    if model["num_experts"]:
+        raise UserError(f"{checkpoint.path} holds a mixture of experts, and only dense models can be exported")
+    weights = Decoder(**model).state_dict()
+    read_tensors(checkpoint, {f"model.{name}": weight for name, weight in weights.items()})
+    return weights
 
 
 def _copy_tokenizer(name: str, target: Path, notice: Callable[[str], None]) -> int | None:

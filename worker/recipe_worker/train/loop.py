@@ -64,7 +64,7 @@ def _train(trainer: Trainer, schedule: Section, reporter: Reporter, progress: Pr
             # A run that is cut short must be resumable, whatever `save_last` says.
             last = keys["save_last"] or (ending and trainer.step < trainer.max_steps)
             if ranked or last:
-                saver.save(_loss_for_name(trainer, batches), ranked, last)
+                saver.save(_loss_for_name(trainer, batches), ranked, last, progress.diverged)
     saver.wait()
 
 

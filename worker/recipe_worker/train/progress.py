@@ -1,6 +1,7 @@
 """Step events, and TensorBoard's copy of them. On a GPU they come a step late, so that the host never waits for it."""
 
 import contextlib
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -33,6 +34,7 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
         self._board = _tensorboard(job, trainer.step) if wants_board else None
         self._pending: _Pending | None = None
         self._began = self._now()
+        self.diverged = False
 
     def step(self, result: StepResult) -> None:
         values = torch.stack(result).to("cpu", non_blocking=True)
@@ -43,6 +45,7 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
             self._flush()
 
     def validation(self, loss: float) -> None:
+        self.diverged |= not math.isfinite(loss)
         self._reporter.validation(self._trainer.step, val_loss=loss)
         self._plot(self._trainer.step, {"val_loss": loss})
 
@@ -74,6 +77,7 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
             ended.synchronize()
         speed = self._derived["tokens_per_step"] / (began.elapsed_time(ended) / 1000 if self._on_gpu else ended - began)
         loss, grad_norm, skipped, loss_scale = values.tolist()
+        self.diverged |= not math.isfinite(loss)
         fields = {"loss": loss, "lr": self._trainer.schedule.at(step), "tokens_per_s": speed}
         if not skipped:
             fields["grad_norm"] = grad_norm

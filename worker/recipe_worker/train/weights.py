@@ -3,6 +3,7 @@
 import contextlib
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from recipe_worker.errors import UserError
 from recipe_worker.train import huggingface
-from recipe_worker.train.checkpoints.folder import Checkpoint, find_checkpoint
+from recipe_worker.train.checkpoints.folder import Checkpoint, candidates_at, load_first
 from recipe_worker.train.checkpoints.storage import read_tensors
 from recipe_worker.train.config import Section
 from recipe_worker.train.shards import assign
@@ -23,7 +24,8 @@ def check_first_weights(config: Section) -> None:
     """Comes before the data is tokenized, which may take hours."""
     if config["checkpoint"]["load_from"] is not None:
         with _source(config) as source:
-            _matching_checkpoint(source, config["model"], lambda _: None)
+            if not _is_matching_hugging_face(source, config["model"]):
+                load_first(candidates_at(source), partial(_require_same_model, model=config["model"]), lambda _: None)
 
 
 def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
@@ -35,8 +37,9 @@ def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
             )
         return
     with _source(config) as source:
-        if checkpoint := trainer.ranks.on_first(lambda: _matching_checkpoint(source, config["model"], notice)):
-            read_tensors(checkpoint.path, trainer.weights())
+        checkpoint = None
+        if not trainer.ranks.on_first(lambda: _is_matching_hugging_face(source, config["model"])):
+            checkpoint = _load_checkpoint(trainer, source, notice)
             changes = _changed_settings(checkpoint.metadata, config)
         else:
             huggingface.load(source, trainer.parameters)
@@ -56,15 +59,26 @@ def _source(config: Section) -> Iterator[Path]:
         raise UserError(f"checkpoint.load_from: {error}") from error
 
 
-def _matching_checkpoint(source: Path, model: Section, notice: Callable[[str], None]) -> Checkpoint | None:
-    """None for a Hugging Face folder. Either is refused if it holds another model."""
-    if (source / "config.json").exists():
+def _is_matching_hugging_face(source: Path, model: Section) -> bool:
+    """Whether it is a Hugging Face folder. One that holds another model is refused."""
+    if found := (source / "config.json").exists():
         huggingface.require_same_model(huggingface.read_model(source / "config.json"), model, source)
-        return None
-    checkpoint = find_checkpoint(source, notice)
+    return found
+
+
+def _require_same_model(checkpoint: Checkpoint, model: Section) -> None:
     saved = {key: value for key, value in checkpoint.metadata["model"].items() if key not in _FREE_TO_CHANGE}
     huggingface.require_same_model(saved, model, checkpoint.path)
-    return checkpoint
+
+
+def _load_checkpoint(trainer: Trainer, source: Path, notice: Callable[[str], None]) -> Checkpoint:
+    def load(checkpoint: Checkpoint) -> None:
+        _require_same_model(checkpoint, trainer.config["model"])
+        read_tensors(checkpoint, trainer.weights())
+
+    # The run there may be saving, so all ranks take rank 0's view of it.
+    candidates = trainer.ranks.on_first(lambda: candidates_at(source))
+    return load_first(candidates, load, notice)[0]
 
 
 def _changed_settings(metadata: Section, config: Section) -> list[str]:

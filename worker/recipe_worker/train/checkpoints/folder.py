@@ -11,11 +11,15 @@ import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
+from recipe_worker.announced import Rewind, rewinds_of, superseding
 from recipe_worker.errors import UserError
 from recipe_worker.events import parse_json
+from recipe_worker.train.checkpoints.checksums import DamageError, is_sealed
 from recipe_worker.train.config import Section
 
+T = TypeVar("T")
 FORMAT = 1
 LAST = "-last"
 UNFINISHED = "-unfinished"
@@ -34,6 +38,9 @@ class Checkpoint:
     def is_last(self) -> bool:
         return self.path.name.endswith(LAST)
 
+    def superseded_by(self, rewinds: list[Rewind]) -> Rewind | None:
+        return superseding(rewinds, self.metadata["attempt"], self.step) if self.metadata else None
+
 
 def name_of(stem: str, val_loss: float, step: int, consumed_samples: int) -> str:
     """NeMo's name, in which steps count from 0."""
@@ -47,22 +54,44 @@ def list_checkpoints(folder: Path) -> list[Checkpoint]:
     return sorted(found, key=lambda checkpoint: (checkpoint.step, checkpoint.is_last), reverse=True)
 
 
-def find_checkpoint(source: Path, notice: Callable[[str], None]) -> Checkpoint:
-    """The checkpoint at `source`, or the newest whole one of the run there."""
+def candidates_at(source: Path) -> list[Checkpoint]:
+    """The checkpoint at `source`, or those of the run there, newest first."""
     source = source.parent if source.name == "weights" else source
     if (source / "weights").is_dir():
-        candidates = [inspect(source, 0)]
-    else:
-        candidates = list_checkpoints(source / "checkpoints") or list_checkpoints(source)
+        return [inspect(source, 0)]
+    candidates = list_checkpoints(source / "checkpoints") or list_checkpoints(source)
+    if not candidates:
+        what = "holds no checkpoint" if source.exists() else "does not exist"
+        raise UserError(f"{source.absolute()} {what}{nested(source / 'checkpoints') or nested(source)}")
+    rewinds = rewinds_of(candidates[0].path.absolute().parent.parent)
+    for checkpoint in candidates:
+        if rewind := checkpoint.superseded_by(rewinds):
+            checkpoint.problem = f"it is superseded, since the run went back to step {rewind.step}"
+    return candidates
+
+
+def load_first(
+    candidates: list[Checkpoint], load: Callable[[Checkpoint], T], notice: Callable[[str], None]
+) -> tuple[Checkpoint, T]:
+    """Loads the first that proves intact, and names those that it passed over."""
     for index, checkpoint in enumerate(candidates):
-        if checkpoint.problem is None:
-            for skipped in candidates[:index]:
-                notice(f"skipped the checkpoint {skipped.path.name}: {skipped.problem}")
-            return checkpoint
-    if candidates:
-        raise UserError(f"{source} has no usable checkpoint:{problems(candidates)}")
-    what = "holds no checkpoint" if source.exists() else "does not exist"
-    raise UserError(f"{source.absolute()} {what}")
+        if checkpoint.problem:
+            continue
+        try:
+            loaded = load(checkpoint)
+        except DamageError as error:
+            checkpoint.problem = str(error)
+            continue
+        for skipped in candidates[:index]:
+            notice(f"skipped the checkpoint {skipped.path.name}: {skipped.problem}")
+        return checkpoint, loaded
+    raise UserError(f"{candidates[0].path.parent} has no usable checkpoint:{problems(candidates)}")
+
+
+def nested(folder: Path) -> str:
+    """Names the checkpoints that lie one folder too deep, as a careless copy leaves them."""
+    found = sorted(path.parents[1] for path in folder.glob("[!.]*/*/weights/metadata.json"))
+    return "".join(f"\n  {path.relative_to(folder)}: it lies one folder deeper than {folder}" for path in found)
 
 
 def problems(checkpoints: list[Checkpoint]) -> str:
@@ -73,12 +102,15 @@ def inspect(path: Path, step: int) -> Checkpoint:
     if marker_of(path).exists():
         return Checkpoint(path, step, problem="it was not finished", unfinished=True)
     try:
-        metadata = parse_json((path / "weights/metadata.json").read_bytes())
+        text = (path / "weights/metadata.json").read_bytes()
+        metadata = parse_json(text)
         if metadata["format"] > FORMAT:
             raise UserError(
                 f"the checkpoint {path} has format {metadata['format']}, and this version of recipe reads format "
                 f"{FORMAT}. Upgrade recipe-run"
             )
+        if not is_sealed(text):
+            return Checkpoint(path, step, problem="weights/metadata.json does not match its checksum")
         return Checkpoint(path, metadata["step"], metadata, _first_flaw(path / "weights", metadata["files"]))
     except (OSError, ValueError, KeyError, TypeError) as error:
         return Checkpoint(path, step, problem=f"weights/metadata.json cannot be read ({type(error).__name__}: {error})")

@@ -2,9 +2,11 @@
 
 import torch
 
+from recipe_worker.announced import require_announced_step, rewinds_of
 from recipe_worker.errors import UserError
-from recipe_worker.events import read_events, write_failure
+from recipe_worker.events import write_failure
 from recipe_worker.job import Job
+from recipe_worker.saved import latest_reports, set_aside
 from recipe_worker.train.checkpoints import folder, storage
 from recipe_worker.train.checkpoints.folder import Checkpoint
 from recipe_worker.train.checkpoints.saver import Saver
@@ -19,6 +21,7 @@ def resume(job: Job, trainer: Trainer, saver: Saver) -> str | None:
     found = ranks.on_first(lambda: _own_checkpoints(job, saver))
     chosen = next((checkpoint for checkpoint in found if _load(job, checkpoint, trainer)), None)
     if chosen:
+        ranks.on_first(lambda: _check_step(job, chosen.step))
         ranks.on_first(lambda: _check_data(job, chosen, trainer.data.fingerprint))
         # The thread count decides the order of sums. In another world size they differ anyway.
         if ranks.device.type == "cpu" and chosen.metadata["world_size"] == ranks.world_size:
@@ -28,26 +31,33 @@ def resume(job: Job, trainer: Trainer, saver: Saver) -> str | None:
 
 
 def _own_checkpoints(job: Job, saver: Saver) -> list[Checkpoint]:
-    own = []
+    own, rewinds = [], rewinds_of(job.run_dir)
     for checkpoint in folder.list_checkpoints(saver.folder):
-        if saver.owns(checkpoint):
-            own.append(checkpoint)
-        else:
+        if not saver.owns(checkpoint):
             job.notice(f"left the checkpoint {checkpoint.path.name} alone: this run did not write it")
+        elif rewind := checkpoint.superseded_by(rewinds):
+            # Those that were reported have been moved already. A kill may have come before this one's report.
+            set_aside(checkpoint.path, rewind, job.notice)
+        else:
+            own.append(checkpoint)
     return own
 
 
 def _load(job: Job, checkpoint: Checkpoint, trainer: Trainer) -> bool:
     if checkpoint.problem is None:
         try:
-            counters = trainer.ranks.on_first(lambda: storage.read_common(checkpoint.path))
-            storage.read_tensors(checkpoint.path, trainer.tensors())
-            trainer.restore(counters)
+            storage.read_tensors(checkpoint, trainer.tensors())
+            trainer.restore(trainer.ranks.on_first(lambda: storage.read_common(checkpoint.path)))
             return True
         except UserError as error:
             checkpoint.problem = str(error)
     job.notice(f"skipped the checkpoint {checkpoint.path.name}: {checkpoint.problem}")
     return False
+
+
+def _check_step(job: Job, step: int) -> None:
+    advice = f"The later checkpoints cannot be loaded. Restore one, or go back with `recipe resume --from-step {step}`"
+    require_announced_step(job.run_dir, job.attempt, step, advice)
 
 
 def _check_data(job: Job, checkpoint: Checkpoint, fingerprint: str) -> None:
@@ -61,15 +71,15 @@ def _check_data(job: Job, checkpoint: Checkpoint, fingerprint: str) -> None:
 
 
 def _tidy(job: Job, saver: Saver, found: list[Checkpoint], chosen: Checkpoint | None) -> None:
-    logs = (job.run_dir / f"attempts/{attempt}/events/rank-0.jsonl" for attempt in range(job.attempt))
-    reported = {event["name"] for log in logs for event in read_events(log, "checkpoint")}
+    reported = {report.path.name for report in latest_reports(job.run_dir, job.attempt) if not report.superseded_by}
     if chosen is None:
-        if reported or not all(checkpoint.unfinished for checkpoint in found):
+        if reported or folder.nested(saver.folder) or not all(checkpoint.unfinished for checkpoint in found):
             raise UserError(
                 f"this run saved checkpoints, but {saver.folder} holds no usable one. Nothing was deleted. "
-                f"Restore one, or start afresh with `recipe rerun`{folder.problems(found)}"
+                f"Restore one, or start afresh with `recipe rerun`{folder.problems(found)}{folder.nested(saver.folder)}"
             )
-        job.notice("no checkpoint had been finished, so training starts from the beginning")
+        _check_step(job, 0)
+        job.notice("there is no checkpoint to resume from, so training starts from the beginning")
     try:
         for checkpoint in found:
             if checkpoint.unfinished:

@@ -18,6 +18,7 @@ from recipe_worker.job import Job
 from recipe_worker.reporter import Reporter
 from recipe_worker.train.checkpoints import folder, storage
 from recipe_worker.train.checkpoints.folder import LAST, Checkpoint
+from recipe_worker.train.checkpoints.pruner import Pruner
 from recipe_worker.train.config import Section, model_keys
 from recipe_worker.train.shards import laid_out_as, local
 from recipe_worker.train.trainer import Trainer
@@ -32,10 +33,16 @@ class Saver:
         # A background save would mix its collectives with the next step's.
         self._group: Any = dist.new_group(backend="gloo") if self._background and trainer.ranks.distributed else None
         self._writing: Future[None] | None = None
+        self._pruner = Pruner(job)
+        self._diverged = False
 
-    def save(self, val_loss: float, ranked: bool, last: bool) -> None:
-        """Saves the present state as a candidate for the top k, as `-last`, or as both."""
+    def save(self, val_loss: float, ranked: bool, last: bool, diverged: bool) -> None:
+        """Saves the present state as a candidate for the top k, as `-last`, or as both.
+
+        `diverged` says that this attempt has seen a loss that is not finite.
+        """
         self.wait()
+        self._diverged |= diverged or not math.isfinite(val_loss)
         trainer = self._trainer
         name = folder.name_of(self._keys["filename"], val_loss, trainer.step, trainer.consumed_samples)
         path = self.folder / (name + LAST if last else name)
@@ -46,6 +53,7 @@ class Saver:
             "step": trainer.step,
             "val_loss": val_loss,
             "ranked": ranked,
+            "diverged": self._diverged,
             "attempt": self._job.attempt,
             "plan_hash": self._job.plan["hash"],
             "world_size": trainer.ranks.world_size,
@@ -66,10 +74,11 @@ class Saver:
     def wait(self) -> None:
         if self._writing:
             self._writing.result()
+        self._pruner.wait()
 
     def raise_failure(self) -> None:
         if self._writing and self._writing.done():
-            self.wait()
+            self._writing.result()
 
     def owns(self, checkpoint: Checkpoint) -> bool:
         """False for another run's checkpoint, and for a copy that somebody renamed."""
@@ -82,6 +91,8 @@ class Saver:
     def settle(self, newest: Checkpoint, reported: Container[str] = ()) -> None:
         """All that follows the writing, on rank 0. A resume does it again, in case a kill cut it short."""
         name, wants_last = newest.metadata["name"], newest.is_last or self._keys["save_last"]
+        self._diverged |= newest.metadata.get("diverged", False)
+        events_before = self._pruner.events_size()
         with self._explained(newest.path):
             for wanted, path in (
                 (newest.metadata["ranked"], self.folder / name),
@@ -91,8 +102,7 @@ class Saver:
                     folder.duplicate(newest.path, path)
                 if wanted and path.name not in reported:
                     Reporter().checkpoint(newest.step, path, val_loss=newest.metadata["val_loss"])
-            for checkpoint in self._surplus(newest.step):
-                folder.remove(checkpoint.path)
+        self._pruner.prune(newest, self._surplus(newest.step), events_before)
 
     def _surplus(self, step: int) -> list[Checkpoint]:
         whole = [found for found in folder.list_checkpoints(self.folder) if not found.problem and self.owns(found)]
@@ -112,10 +122,10 @@ class Saver:
 
     def _write(self, path: Path, tensors: dict[str, Tensor], common: Section, metadata: Section) -> None:
         with self._explained(path):
-            storage.write_tensors(path, tensors, self._keys["writer_threads"], self._group)
+            checksums = storage.write_tensors(path, tensors, self._keys["writer_threads"], self._group)
             if self._trainer.ranks.rank != 0:
                 return
-            storage.write_records(path, common, metadata)
+            storage.write_records(path, common, metadata, checksums)
             folder.marker_of(path).unlink()
         self.settle(Checkpoint(path, metadata["step"], metadata))
 

@@ -1,53 +1,96 @@
 """The files inside a checkpoint, through torch.distributed.checkpoint. Reading them runs no code from them."""
 
 import contextlib
-import json
+import io
 import math
 import os
 import pickle
 import warnings
-from collections.abc import Iterator
+import zlib
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch import Tensor
+from torch.distributed.checkpoint.filesystem import FileSystem
 from torch.distributed.checkpoint.metadata import Metadata, TensorProperties, TensorStorageMetadata
 
+from recipe_worker.checksum import as_text, file_checksum
 from recipe_worker.errors import UserError
+from recipe_worker.train.checkpoints.checksums import DamageError, mismatch, sealed, share_of
+from recipe_worker.train.checkpoints.folder import Checkpoint
 from recipe_worker.train.config import Section
+
+T = TypeVar("T")
 
 warnings.filterwarnings("ignore", "torch.distributed is (disabled|unavailable)")
 
 
-def write_tensors(path: Path, tensors: dict[str, Tensor], threads: int, group: dist.ProcessGroup | None) -> None:
-    """Every rank calls this. If one of them fails, all raise an OSError."""
+def write_tensors(
+    path: Path, tensors: dict[str, Tensor], threads: int, group: dist.ProcessGroup | None
+) -> dict[str, str]:
+    """Every rank calls this, and gets the checksums of all the shards. If one of them fails, all raise an OSError."""
+    writer = _Writer(path / "weights", thread_count=threads)
+    writer.fs = files = _SummingFileSystem()
     try:
-        dcp.save(tensors, storage_writer=_Writer(path / "weights", thread_count=threads), process_group=group)
+        dcp.save(tensors, storage_writer=writer, process_group=group)
     except dcp.CheckpointException as error:
         raise OSError(_cause(error)) from error
+    return {name: crc for written in _from_all_ranks(files.checksums, group) for name, crc in written.items()}
 
 
-def write_records(path: Path, common: Section, metadata: Section) -> None:
-    """Rank 0 calls this once the shards are written. `metadata.json` gets the size of every other file."""
+def write_records(path: Path, common: Section, metadata: Section, shards: dict[str, str]) -> None:
+    """Rank 0 calls this once the shards are written. `metadata.json` gets the size and checksum of every file."""
     weights = path / "weights"
     with _durable(weights / "common.pt") as file:
         torch.save(common, file)
-    sizes = {file.name: file.stat().st_size for file in sorted(weights.iterdir())}
+    files = sorted(weights.iterdir())
     loss = metadata["val_loss"]
-    metadata = {**metadata, "val_loss": loss if math.isfinite(loss) else {"$float": str(loss)}, "files": sizes}
+    metadata = {
+        **metadata,
+        "val_loss": loss if math.isfinite(loss) else {"$float": str(loss)},
+        "files": {file.name: file.stat().st_size for file in files},
+        "crc32": {file.name: shards.get(file.name) or file_checksum(file) for file in files},
+    }
     with _durable(weights / "metadata.json") as file:
-        file.write(json.dumps(metadata, indent=2).encode() + b"\n")
+        file.write(sealed(metadata))
 
 
-def read_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
-    """Fills the tensors, in whatever layout they were saved. Every rank calls this. If one fails, all raise."""
-    try:
-        dcp.load(tensors, storage_reader=_Reader(path / "weights"))
-    except dcp.CheckpointException as error:
-        raise UserError(f"weights/*.distcp cannot be loaded ({_cause(error)})") from error
+def read_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> None:
+    """Fills the tensors, in whatever layout they were saved. Every rank calls this. If one fails, all raise.
+
+    Other threads check the shards meanwhile, so after an error the tensors may hold damaged values.
+    """
+    weights, checksums = checkpoint.path / "weights", checkpoint.metadata.get("crc32", {})
+    rank, world_size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+    records, shards = share_of(checksums, rank, world_size)
+    _raise_together(mismatch(weights, name, checksums[name]) for name in records)
+    reader = _Reader(weights)
+    with ThreadPoolExecutor(min(4, max(1, (os.cpu_count() or 1) - 1))) as threads:
+        mismatches = threads.map(lambda name: mismatch(weights, name, checksums[name]), shards)
+        try:
+            dcp.load(tensors, storage_reader=reader)
+        except dcp.CheckpointException as error:
+            raise UserError(f"weights/*.distcp cannot be loaded ({_cause(error)})") from error
+        finally:
+            _raise_together(mismatches)
+
+
+def _raise_together(mismatches: Iterable[str | None]) -> None:
+    if found := [text for texts in _from_all_ranks(list(mismatches), None) for text in texts if text]:
+        raise DamageError(found[0])
+
+
+def _from_all_ranks(value: T, group: dist.ProcessGroup | None) -> list[T]:
+    if not dist.is_initialized():
+        return [value]
+    values = [value] * dist.get_world_size()
+    dist.all_gather_object(values, value, group)
+    return values
 
 
 def read_common(path: Path) -> Section:
@@ -55,6 +98,29 @@ def read_common(path: Path) -> Section:
         return torch.load(path / "weights/common.pt", weights_only=True)
     except Exception as error:  # Damaged bytes raise errors of any type.
         raise UserError(f"weights/common.pt cannot be loaded ({type(error).__name__})") from error
+
+
+class _SummingFile(io.BufferedWriter):
+    crc = 0
+
+    def write(self, data: Any) -> int:
+        self.crc = zlib.crc32(data, self.crc)
+        return super().write(data)
+
+
+class _SummingFileSystem(FileSystem):
+    """Sums each file in the thread that writes it, so that nothing has to be read back."""
+
+    def __init__(self) -> None:
+        self.checksums: dict[str, str] = {}
+
+    @contextlib.contextmanager
+    def create_stream(self, path: str | os.PathLike[str], mode: str) -> Generator[io.IOBase, None, None]:
+        # torch.save works out a slower sum of its own, which torch.load never checks. Each thread has this setting.
+        torch.serialization.set_crc32_options(False)
+        with _SummingFile(io.FileIO(path, mode)) as file:
+            yield file
+        self.checksums[Path(path).name] = as_text(file.crc)
 
 
 class _Writer(dcp.FileSystemWriter):

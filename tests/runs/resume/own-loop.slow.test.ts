@@ -1,0 +1,40 @@
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { recipe, writeFiles } from "../../support/cli.ts";
+import { events, loopProject, status } from "../../support/runs.ts";
+
+test("--from-step goes back, and the program's saves under the same names overwrite nothing", async () => {
+  const dir = loopProject();
+  await recipe(dir, ["run", "loop", "steps=4", "--run-dir", "r"]);
+  const inode = statSync(join(dir, "r/saved-4")).ino;
+  const refused = await recipe(dir, ["resume", "r", "--from-step", "9"]);
+  expect([refused.exitCode, refused.stderr]).toEqual([2, expect.stringContaining("these steps: 1, 2, 3, 4.")]);
+
+  expect((await recipe(dir, ["resume", "r", "--from-step", "2", "crash_at=4"])).stderr).toContain("from step 2");
+  expect((await recipe(dir, ["resume", "r", "crash_at=0"])).stderr).toContain("resumes from step 3");
+  expect(await status(dir, "r")).toMatchObject({ state: "succeeded", step: 4 });
+  expect(readdirSync(join(dir, "r/.superseded/attempt-1"))).toEqual(["saved-3", "saved-4"]);
+  expect(statSync(join(dir, "r/.superseded/attempt-1/saved-4")).ino).toBe(inode);
+});
+
+test("a program that ignores its checkpoint fails, and is told the way out", async () => {
+  const dir = loopProject();
+  const source = readFileSync(join(dir, "loop.py"), "utf8");
+  writeFiles(dir, { "loop.py": source.replace("if report.last_checkpoint else", "if False else") });
+  await recipe(dir, ["run", "loop", "crash_at=3", "--run-dir", "r"]);
+  expect((await recipe(dir, ["resume", "r", "crash_at=0"])).exitCode).toBe(1);
+  expect((await status(dir, "r")).message).toMatch(/was to resume from step 2, but this attempt is at step 0/);
+  expect((await recipe(dir, ["resume", "r", "--from-step", "0"])).exitCode).toBe(0);
+});
+
+test("a run that was launched from a stored plan takes new launcher settings", async () => {
+  const dir = loopProject();
+  const { stdout } = await recipe(dir, ["plan", "loop", "crash_at=2", "bad_attempts=1", "--json"]);
+  writeFiles(dir, { "plan.json": stdout });
+  await recipe(dir, ["run", "plan.json", "--run-dir", "r"]);
+  const resumed = await recipe(dir, ["resume", "r", "launcher.nproc_per_node=2"]);
+  expect(resumed.exitCode, resumed.stderr).toBe(0);
+  expect(readdirSync(join(dir, "r"))).toContain("pids-1");
+  expect(events(join(dir, "r"), 1, "train_start")).toMatchObject([{ step: 1 }]);
+});
