@@ -1,12 +1,16 @@
 import { randomUUID } from "node:crypto";
 import { renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { type Durability, syncPath } from "./sync-to-disk.ts";
 
 /** Readers see the old content or the new, never a part. write-file-atomic's signal hooks cost a large sweep 0.6 s. */
-export function replaceFile(file: string, content: string | Buffer): void {
+export function replaceFile(file: string, content: string | Buffer, { durable }: Durability = {}): void {
   const draft = `${file}.${randomUUID()}`;
   try {
     writeFileSync(draft, content);
+    if (durable) syncPath(draft);
     renameSync(draft, file);
+    if (durable) syncPath(dirname(file));
   } catch (error) {
     rmSync(draft, { force: true });
     throw error;
