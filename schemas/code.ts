@@ -9,6 +9,7 @@ export const codeShape = {
     .object({ name: z.string(), file: z.string() })
     .nullable()
     .describe("The name or path that finds the recipe, and its file in the snapshot. Null for a stored plan."),
+  shared: z.array(z.string()).optional().describe("The folders of `code.shared`, which every working copy links to."),
 };
 
 export const codeRecordSchema = z.object(codeShape);

@@ -6,6 +6,11 @@ const globs = z.array(
   { error: 'write a list of globs, such as ["*.ipynb", docs/]' },
 );
 
+const sharedFolder = z
+  .string()
+  .overwrite((path) => path.replace(/^\.\/|\/+$/g, ""))
+  .regex(/^(?!~|(.*\/)?\.{0,2}(\/|$))[^*?]+$/, "write the path of a folder inside the project, without wildcards");
+
 /** `recipe.yaml`, with the user's own merged over it. */
 export const settingsSchema = z.strictObject({
   runs_dir: z
@@ -18,8 +23,14 @@ export const settingsSchema = z.strictObject({
     .describe("Where run folders go, relative to the project."),
   code: z
     .strictObject({
-      include: globs.default([]).describe("Globs to record although git ignores them."),
+      include: globs
+        .default([])
+        .describe("Globs to record although git ignores them, or although they look like secrets."),
       exclude: globs.default([]).describe("Globs to leave out of the code snapshot."),
+      shared: z
+        .array(sharedFolder, { error: "write a list of folders, such as [mlruns]" })
+        .default([])
+        .describe("Folders that are never recorded, and that every working copy links to."),
     })
     .prefault({}),
   clusters: z.record(z.string(), clusterSchema).default({}),

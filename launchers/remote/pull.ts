@@ -1,5 +1,5 @@
 import { mkdirSync, renameSync, rmSync, statSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import picomatch from "picomatch";
 import { extract } from "tar";
 import type { Dialog } from "../../src/base/dialog.ts";
@@ -8,18 +8,19 @@ import type { FileEntry, Host } from "../../src/base/host.ts";
 import { makeFolder } from "../../src/base/make-folder.ts";
 import { shellPath } from "../../src/base/shell.ts";
 import { formatBytes } from "../../src/base/units.ts";
+import { some } from "../../src/base/wording.ts";
+import { foldersAbove } from "../../src/runs/code/archive.ts";
 import type { PullRequest } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
+import { isRunRecord } from "../../src/runs/store/record-names.ts";
 import { type Checkpoint, listCheckpoints } from "../../src/training/checkpoints.ts";
+import { PulledFiles } from "./pulled-files.ts";
 import type { Connection } from "./ssh/connection.ts";
 import type { RemoteHost } from "./ssh/host.ts";
 
-/** The run's records, which polling mirrors and a pull must not overwrite. */
-const RECORDS =
-  /^(run\.json|plan\.json|config\.yaml|status\.json|callbacks\.mjs)$|^attempts\/(\.|\d+\/(events\/|(plan|exit|stop|owner)\.json$))/;
 const BY_DEFAULT = /^(?!checkpoints\/|work\/|attempts\/\d+\/damaged\/)/;
 
-/** Copies files of a run into its local folder. Returns all that were asked for. */
+/** Copies files of a run into its local folder. Returns all that were asked for, except those that have been changed here. */
 export async function pull(
   { host, dir }: { host: Host | RemoteHost; dir: string },
   run: RunFolder,
@@ -42,14 +43,19 @@ export async function pull(
   if (checkpoint) matchers.push((path) => path.startsWith(`checkpoints/${checkpoint.name}/`));
   if (matchers.length === 0) matchers.push((path) => BY_DEFAULT.test(path));
 
-  const files = all.filter(({ path }) => !RECORDS.test(path) && matchers.some((wanted) => wanted(path)));
+  const files = all.filter(({ path }) => !isRunRecord(path) && matchers.some((wanted) => wanted(path)));
   // The trainer's checkpoints never change, and are too large to copy twice. A program's own may be overwritten.
   const isHere = ({ path, size }: FileEntry) =>
     complete.some(({ name }) => path.startsWith(`checkpoints/${name}/`)) &&
     statSync(run.path(path), { throwIfNoEntry: false })?.size === size;
   const missing = files.filter((file) => !isHere(file));
-  if (missing.length > 0) await download(connection, dir, run, missing, dialog);
-  return files;
+  const kept = missing.length > 0 ? await download(connection, dir, run, missing, dialog) : [];
+  if (kept.length > 0) {
+    dialog.notice(
+      `warning: These files in ${run.dir} have been changed on this machine, so they were kept: ${some(kept, 10)}. To get the cluster's versions, move them away and pull again.`,
+    );
+  }
+  return files.filter(({ path }) => !kept.includes(path));
 }
 
 function choose(complete: readonly Checkpoint[], run: RunFolder, which: "best" | "last"): Checkpoint {
@@ -62,19 +68,21 @@ function choose(complete: readonly Checkpoint[], run: RunFolder, which: "best" |
   throw new UsageError(`${run.id} has ${lack}. Name the files instead: recipe pull ${run.id} 'checkpoints/**'`);
 }
 
-/** Files move into place only when all have come, so a cut leaves no half of a checkpoint. */
+/** Files move into place only when all have come, so a cut leaves no half of a checkpoint. Returns the paths that were left alone. */
 async function download(
   connection: Connection,
   dir: string,
   run: RunFolder,
   files: readonly FileEntry[],
   dialog: Dialog,
-): Promise<void> {
+): Promise<string[]> {
+  // The folders come too, for their permissions.
+  const folders = [...new Set(files.flatMap(({ path }) => foldersAbove(path)))];
   const draft = run.path(`.pull-${process.pid}`);
   const total = formatBytes(files.reduce((sum, { size }) => sum + size, 0));
   async function unpack(chunks: AsyncIterable<Buffer>): Promise<void> {
     rmSync(draft, { recursive: true, force: true });
-    mkdirSync(draft);
+    mkdirSync(draft, { mode: 0o700 });
     const unpacker = extract({ cwd: draft, sync: true, strict: true, preserveOwner: false });
     let failure: Error | undefined;
     unpacker.on("error", (error) => (failure ??= error));
@@ -88,15 +96,23 @@ async function download(
   }
   try {
     // tar exits 1 for a log that grew while it was read.
-    const script = `cd ${shellPath(dir)} && { tar -cf - --hard-dereference --null -T - || (($? == 1)); }`;
+    const script = `cd ${shellPath(dir)} && { tar -cf - --hard-dereference --no-recursion --null -T - || (($? == 1)); }`;
     await connection.output("read the run's files", script, {
-      input: () => [Buffer.from(files.map(({ path }) => `./${path}\0`).join(""))],
+      input: () => [Buffer.from([...folders, ...files.map(({ path }) => path)].map((path) => `./${path}\0`).join(""))],
       output: unpack,
     });
+    for (const folder of folders) makeFolder(run.path(folder), statSync(join(draft, folder)).mode);
+    const pulled = new PulledFiles(run);
+    const kept: string[] = [];
     for (const { path } of files) {
-      makeFolder(dirname(run.path(path)));
-      renameSync(join(draft, path), run.path(path));
+      if (pulled.wouldLoseWork(path, join(draft, path))) kept.push(path);
+      else {
+        renameSync(join(draft, path), run.path(path));
+        pulled.note(path);
+      }
     }
+    pulled.save();
+    return kept;
   } finally {
     dialog.progress(undefined);
     rmSync(draft, { recursive: true, force: true });

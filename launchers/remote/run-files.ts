@@ -1,21 +1,45 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { unlessMissing } from "../../src/base/missing.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
+import type { RunFolder } from "../../src/runs/store/folder.ts";
+import { LAUNCH_RECORDS } from "../../src/runs/store/record-names.ts";
+import type { PackedFile } from "./pack.ts";
 import { runPath } from "./paths.ts";
 
-/** What stays on this side: the snapshots, which are sent apart, and what only this machine can know. */
-const LOCAL_ONLY = /^(\.|code(-\w+)?\.tar$|status\.json$|owner\.json$|slurm\.log$)/;
-
-export function runFiles({ run, attempt }: Launch, submission: string): [string, Buffer][] {
-  const filesIn = (folder: string): string[] =>
-    readdirSync(run.path(folder), { withFileTypes: true })
-      .filter((entry) => entry.isFile() && !LOCAL_ONLY.test(entry.name))
-      .map((entry) => folder + entry.name);
+/** The records that a job needs. Anything else in the local folder may be a stale copy of what the cluster has. */
+export function runFiles({ run, attempt }: Launch, submission: string): PackedFile[] {
   // An earlier attempt may never have reached the cluster, and callbacks see every attempt's plan.
-  const earlier = Array.from({ length: attempt }, (_, before) => `attempts/${before}/plan.json`);
-  const paths = [...filesIn(""), ...earlier, ...filesIn(`attempts/${attempt}/`)];
+  const earlier = attemptsBefore(attempt).map((folder) => `${folder}/plan.json`);
+  const paths = [
+    ...LAUNCH_RECORDS.run,
+    ...earlier,
+    ...LAUNCH_RECORDS.attempt.map((name) => `attempts/${attempt}/${name}`),
+  ];
   const remote = runPath(run.record);
+  const isPrivate = (statSync(run.dir).mode & 0o011) === 0;
   return [
-    ...paths.map((path): [string, Buffer] => [`${remote}/${path}`, readFileSync(run.path(path))]),
+    ...(isPrivate ? [[`${remote}/`, Buffer.alloc(0), 0o700] as const] : []),
+    ...paths.filter((path) => existsSync(run.path(path))).map((path) => packRecord(run, path, isPrivate)),
     [`${remote}/attempts/${attempt}/submission`, Buffer.from(submission)],
   ];
+}
+
+/** What earlier attempts wrote on the cluster and this machine has mirrored, relative to the run folder. */
+export function mirroredRecords({ run, attempt }: Launch): string[] {
+  return attemptsBefore(attempt).flatMap((folder) => {
+    const events = unlessMissing(() => readdirSync(run.path(folder, "events"))) ?? [];
+    const files = events.filter((name) => /^rank-\d+\.jsonl$/.test(name)).map((name) => `${folder}/events/${name}`);
+    // An attempt without events may never have reached the cluster, and then nothing is missing there.
+    return files.length > 0 ? [...files, `${folder}/exit.json`].filter((path) => existsSync(run.path(path))) : [];
+  });
+}
+
+/** A file of the local run folder, under its path in the cluster's `dir`. */
+export function packRecord(run: RunFolder, path: string, isPrivate = false): PackedFile {
+  const mode = statSync(run.path(path)).mode & (isPrivate ? 0o600 : 0o644);
+  return [`${runPath(run.record)}/${path}`, readFileSync(run.path(path)), mode];
+}
+
+function attemptsBefore(attempt: number): string[] {
+  return Array.from({ length: attempt }, (_, before) => `attempts/${before}`);
 }

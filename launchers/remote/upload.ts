@@ -1,68 +1,111 @@
-import { createHash } from "node:crypto";
-import { createReadStream, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { createReadStream, statSync } from "node:fs";
 import { Readable } from "node:stream";
-import { createGzip, gzipSync } from "node:zlib";
+import { createGzip } from "node:zlib";
 import type { FileEntry } from "../../src/base/host.ts";
-import { packageDir } from "../../src/base/install-paths.ts";
+import { shellQuote } from "../../src/base/shell.ts";
 import { formatBytes } from "../../src/base/units.ts";
+import { counted } from "../../src/base/wording.ts";
+import { archiveMode, checkArchive } from "../../src/runs/code/archive.ts";
+import { CHECKSUMS_FILE } from "../../src/runs/code/package-check.ts";
+import type { Launch } from "../../src/runs/launcher.ts";
+import { BACKUP_FILE } from "../../src/runs/store/record-names.ts";
 import type { LoginNode } from "./login-node.ts";
-import { inCluster, plainName } from "./paths.ts";
+import { packFiles } from "./pack.ts";
+import { packageFiles } from "./package.ts";
+import { inCluster, plainName, runPath } from "./paths.ts";
+import { mirroredRecords, packRecord } from "./run-files.ts";
 
-/** What a job needs of this package: the worker, the sample data, and the monitor. */
-const PACKAGE_PARTS = ["package.json", "worker/recipe_worker", "data", "dist/job-monitor.mjs"];
+export { packFiles };
 
 export const codePath = (hash: string): string => `code/${plainName(hash)}.tar`;
-export const packagePath = (): string => `package/${packageFiles().hash}`;
+export const packagePath = (): string => `package/${packageFiles().name}`;
+
+/** Each function reports a path in the cluster's `dir` that has to be sent, as `missing` or `damaged`. */
+const CHECKS = `
+check_exists() { [[ -e $recipe_dir/$1 ]] || { send_text "$1" missing; return 1; }; }
+has_hash() { [[ $(sha256sum <"$recipe_dir/$1") == "$2"* ]]; }
+check_code() {
+  check_exists "$1" || return 0
+  has_hash "$1" "$2" || { send_text "$1" damaged; return; }
+  touch -c "$recipe_dir/$1"
+  [[ ! $3 ]] || chmod "$3" "$recipe_dir/$1"
+}
+check_package() {
+  check_exists "$1" || return 0
+  has_hash "$1/${CHECKSUMS_FILE}" "\${1##*/}" && (cd "$recipe_dir/$1" && sha256sum --check --status ${CHECKSUMS_FILE}) ||
+    send_text "$1" damaged
+}`;
 
 /**
- * Sends the snapshots (files by hash) and the package, unless the cluster has them. Each is checked by gzip
- * and then renamed, so one that exists is whole.
+ * Sends the snapshots (files by hash) and the package, unless the cluster has them intact. Runs among `launches` that
+ * are being resumed also get back the events that the cluster has lost. If nothing is lacking, this is one command.
  */
-export async function uploadCode(login: LoginNode, snapshots: ReadonlyMap<string, string>): Promise<void> {
-  const paths = [packagePath(), ...[...snapshots.keys()].map(codePath)];
+export async function uploadCode(
+  login: LoginNode,
+  snapshots: ReadonlyMap<string, string>,
+  launches: readonly Launch[] = [],
+): Promise<void> {
+  const records = launches.flatMap((launch) =>
+    mirroredRecords(launch).map((path) => ({ run: launch.run, path, remote: `${runPath(launch.run.record)}/${path}` })),
+  );
+  const restriction = (file: string): string =>
+    withoutReaders(statSync(file, { throwIfNoEntry: false })?.mode ?? 0o444);
   const found = await login.ask("look for the code", [
-    `for path in ${paths.join(" ")}; do [[ ! -e $recipe_dir/$path ]] || { touch -c "$recipe_dir/$path"; send_text "$path" ''; }; done`,
+    CHECKS,
+    `check_package ${packagePath()}`,
+    ...[...snapshots].map(([hash, file]) => `check_code ${codePath(hash)} ${shellQuote(hash)} ${restriction(file)}`),
+    ...records.map(({ remote }) => `check_exists ${remote}`),
+    "true",
   ]);
-  const present = new Set(found.map(({ label }) => label[0]));
+  const lacking = new Map(found.map(({ label, data }) => [label[0], `${data}`]));
+  for (const [path, defect] of lacking) {
+    if (defect === "damaged") login.dialog.notice(`${path} is damaged on ${login.name}, so it is sent again.`);
+  }
 
-  if (!present.has(packagePath())) {
+  if (lacking.has(packagePath())) {
     const archive = await packFiles(packageFiles().files);
-    const unpack = `mkdir "$draft" && gzip -d | tar -xmf - -C "$draft"`;
-    await receive(login, packagePath(), unpack, () => [archive]);
+    await receive(login, packagePath(), `mkdir "$draft" && gzip -d | tar -xmf - -C "$draft"`, () => [archive]);
   }
-  for (const [hash, file] of snapshots) {
-    if (present.has(codePath(hash))) continue;
-    const { size } = statSync(file);
-    async function* withProgress(): AsyncGenerator<Buffer> {
-      let sent = 0;
-      for await (const chunk of createReadStream(file, { highWaterMark: 1 << 20 })) {
-        login.dialog.progress(`Sending the code to ${login.name}: ${formatBytes(sent)} of ${formatBytes(size)}`);
-        sent += chunk.length;
-        yield chunk;
-      }
+  for (const [hash, file] of snapshots) if (lacking.has(codePath(hash))) await sendSnapshot(login, hash, file);
+  const lost = records.filter(({ remote }) => lacking.has(remote));
+  if (lost.length > 0) {
+    const archive = await packFiles(lost.map(({ run, path }) => packRecord(run, path)));
+    const unpack = `mkdir "$draft" && gzip -d | tar -xmf - -C "$draft" --strip-components=1`;
+    await receive(login, "runs", unpack, () => [archive]);
+    login.dialog.notice(`Sent ${counted(lost.length, "record")} of earlier attempts that ${login.name} did not have.`);
+  }
+}
+
+async function sendSnapshot(login: LoginNode, hash: string, file: string): Promise<void> {
+  checkArchive({ file, code_hash: hash });
+  const { size } = statSync(file);
+  async function* withProgress(): AsyncGenerator<Buffer> {
+    let sent = 0;
+    for await (const chunk of createReadStream(file, { highWaterMark: 1 << 20 })) {
+      login.dialog.progress(`Sending the code to ${login.name}: ${formatBytes(sent)} of ${formatBytes(size)}`);
+      sent += chunk.length;
+      yield chunk;
     }
-    await receive(login, codePath(hash), 'gzip -d >"$draft"', () =>
-      Readable.from(withProgress()).compose(createGzip({ level: 1 })),
-    );
-    login.dialog.progress(undefined);
-    login.dialog.notice(`Sent the code to ${login.name} (${formatBytes(size)}).`);
   }
+  const restriction = withoutReaders(archiveMode(file));
+  await receive(login, codePath(hash), `${restriction && `umask ${restriction} && `}gzip -d >"$draft"`, () =>
+    Readable.from(withProgress()).compose(createGzip({ level: 1 })),
+  );
+  login.dialog.progress(undefined);
+  login.dialog.notice(`Sent the code to ${login.name} (${formatBytes(size)}).`);
 }
 
-/** Snapshots that no run on the cluster names. One touched in the last hour may be about to be submitted. */
-export async function unusedSnapshots(login: LoginNode): Promise<FileEntry[]> {
-  const parts = await login.ask("list the snapshots", [
-    `send_text used "$(find "$recipe_dir/runs" -maxdepth 3 -name run.json -exec grep -h '"code_hash"' {} + | sort -u)"`,
-    `send_text stored "$(find "$recipe_dir/code" -name '*.tar' -mmin +60 -printf '%s %f\\n')"`,
-  ]);
-  const [used, stored] = parts.map(({ data }) => `${data}`) as [string, string];
-  return [...stored.matchAll(/^(\d+) (\w+)\.tar$/gm)]
-    .filter(([, , hash = ""]) => !used.includes(hash))
-    .map(([, size, hash = ""]) => ({ path: inCluster(login.cluster, codePath(hash)), size: Number(size) }));
+/** The argument for `chmod` or `umask` that shuts out those whom this mode does not let read. Empty if all may. */
+function withoutReaders(mode: number): string {
+  const classes = (mode & 0o040 ? "" : "g") + (mode & 0o004 ? "" : "o");
+  return classes && `${classes}-rwx`;
 }
 
-async function receive(
+/**
+ * Stores a stream at `path` in the cluster's `dir`, whole or not at all. `fillDraft` is a line of bash that makes the
+ * file or folder `$draft` from stdin. What is at `path` already is replaced file by file, since a job may be using it.
+ */
+export async function receive(
   login: LoginNode,
   path: string,
   fillDraft: string,
@@ -72,39 +115,28 @@ async function receive(
     `set -o pipefail; target=$recipe_dir/${path}; draft=\${target%/*}/.upload.$HOSTNAME.$$`,
     `trap 'rm -rf "$draft"' EXIT; trap exit HUP PIPE`,
     `mkdir -p "\${target%/*}" && ${fillDraft} || exit`,
-    // Another submission may have sent the same in the meantime.
-    `mv -T "$draft" "$target" || [[ -e $target ]]`,
+    `[[ -d $draft ]] || { mv -fT "$draft" "$target"; exit; }`,
+    `mv -T "$draft" "$target" 2>/dev/null || find "$draft" -type f -printf '%P\\0' | while IFS= read -rd '' file; do`,
+    `  mkdir -p "$(dirname "$target/$file")" && mv -fT "$draft/$file" "$target/$file" || exit`,
+    "done",
   ];
-  await login.ask("store the code", lines, { input });
+  await login.ask(`store ${path}`, lines, { input });
 }
 
-/** A gzipped tar of these files, by path. */
-export async function packFiles(files: Iterable<readonly [string, Buffer]>): Promise<Buffer> {
-  const { Header } = await import("tar/header");
-  const blocks: Buffer[] = [];
-  for (const [path, data] of files) {
-    const header = Buffer.alloc(512);
-    new Header({ path, size: data.length, mode: 0o644, type: "File", mtime: new Date(0) }).encode(header);
-    blocks.push(header, data, Buffer.alloc(-data.length & 511));
-  }
-  return gzipSync(Buffer.concat([...blocks, Buffer.alloc(1024)]), { level: 1 });
-}
-
-let packaged: { files: [string, Buffer][]; hash: string } | undefined;
-
-function packageFiles(): NonNullable<typeof packaged> {
-  if (packaged) return packaged;
-  const root = packageDir();
-  const walk = (path: string): string[] =>
-    statSync(join(root, path)).isDirectory()
-      ? readdirSync(join(root, path)).flatMap((name) => (/^(\.|__pycache__)/.test(name) ? [] : walk(`${path}/${name}`)))
-      : [path];
-  const paths = PACKAGE_PARTS.filter((part) => existsSync(join(root, part)))
-    .flatMap(walk)
-    .sort();
-  const files = paths.map((path): [string, Buffer] => [path, readFileSync(join(root, path))]);
-  const hash = createHash("sha256");
-  for (const [path, data] of files) hash.update(`${path}\0${data.length}\0`).update(data);
-  packaged = { files, hash: hash.digest("hex").slice(0, 16) };
-  return packaged;
+/**
+ * Snapshots that no run on the cluster names. One touched in the last hour may be about to be submitted.
+ * It throws if any run cannot be read, since that run's snapshot would seem unused.
+ */
+export async function unusedSnapshots(login: LoginNode): Promise<FileEntry[]> {
+  const records = `find -L "$recipe_dir/runs" -maxdepth 3 \\( -name run.json -o -name ${BACKUP_FILE} \\) -exec cat {} +`;
+  const parts = await login.ask("find out which snapshots are in use", [
+    "set -o pipefail; used='' stored=''",
+    `[[ ! -e $recipe_dir/runs ]] || used=$(${records} | sed -n '/"code_hash"/p' | sort -u) || exit`,
+    `[[ ! -e $recipe_dir/code ]] || stored=$(find "$recipe_dir/code/" -name '*.tar' -mmin +60 -printf '%s %f\\n') || exit`,
+    `send_text used "$used"; send_text stored "$stored"`,
+  ]);
+  const [used, stored] = parts.map(({ data }) => `${data}`) as [string, string];
+  return [...stored.matchAll(/^(\d+) (\w+)\.tar$/gm)]
+    .filter(([, , hash = ""]) => !used.includes(hash))
+    .map(([, size, hash = ""]) => ({ path: inCluster(login.cluster, codePath(hash)), size: Number(size) }));
 }

@@ -16,7 +16,11 @@ import { jobRecords, type Submission } from "./submission.ts";
 export async function submit(login: LoginNode, submission: Submission, monitored: boolean): Promise<string[]> {
   const { name, jobs } = submission;
   const entries = jobRecords(submission, monitored);
-  await uploadCode(login, new Map(jobs.map(({ codeHash, launches }) => [codeHash, launches[0].run.code().file])));
+  await uploadCode(
+    login,
+    new Map(jobs.map(({ codeHash, launches }) => [codeHash, launches[0].run.code().file])),
+    jobs.flatMap((job) => job.launches),
+  );
 
   // Recorded first, so that the job can be found even if this process never hears from sbatch.
   for (const { launch, job } of entries) if (jobOf(launch.run)?.submission !== name) recordJob(launch.run, job);

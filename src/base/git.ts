@@ -2,9 +2,9 @@ import { execa } from "execa";
 import { EnvironmentError } from "./errors.ts";
 
 // A git hook sets these for its own repository, and they would misdirect a command that is meant for a submodule.
-const env = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
+const env = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined, GIT_OPTIONAL_LOCKS: "0" };
 
-/** The output of a git command. Only plumbing is used here, since `git diff` and `git status` rewrite the index. */
+/** The output of a git command. Do not use it for `git diff`, which rewrites the index even without optional locks. */
 export async function git(dir: string, args: readonly string[], input = ""): Promise<Buffer> {
   const options = { cwd: dir, env, input, encoding: "buffer", maxBuffer: 2 ** 30, stripFinalNewline: false } as const;
   const { failed, stdout, stderr, shortMessage } = await execa("git", args, { ...options, reject: false });

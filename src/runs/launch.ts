@@ -40,8 +40,18 @@ export function launchRuns(context: LaunchContext, request: LaunchRequest): Prom
 }
 
 /** A snapshot of the project as it is now, with the files of the recipe that `plan` was compiled from. */
-export function snapshotFor({ workspace, dialog }: LaunchContext, plan: Plan, inPlace: boolean): Promise<Snapshot> {
-  return takeSnapshot(workspace, { recipe: recipeFiles(workspace, plan), plan, inPlace, dialog });
+export function snapshotFor(
+  { workspace, dialog, launcher }: LaunchContext,
+  plan: Plan,
+  inPlace: boolean,
+): Promise<Snapshot> {
+  return takeSnapshot(workspace, {
+    recipe: recipeFiles(workspace, plan),
+    plan,
+    inPlace,
+    dialog,
+    remote: launcher.needsConnection,
+  });
 }
 
 /** The bundle that holds the custom callbacks of these plans, if they have any. */

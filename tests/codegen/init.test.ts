@@ -16,11 +16,11 @@ const tree = {
 };
 
 test("no file of the user's is changed, and recipes/ gets a tsconfig of its own beside a foreign one", () => {
-  const files = { "recipe.yaml": "runs_dir: out", "tsconfig.json": "{}", "hello.py": "mine" };
+  const files = { "recipe.yaml": "runs_dir: out", "tsconfig.json": "{}", "hello.py": "mine", ".gitignore": "mine" };
   const dir = folder(files);
   expect(initProject(dir)).toEqual({
     written: ["recipes/llama.ts", "recipes/tsconfig.json", ".recipe/tsconfig.json"],
-    kept: ["recipe.yaml"],
+    kept: ["recipe.yaml", ".gitignore"],
     next: "run llama",
   });
   for (const [file, text] of Object.entries(files)) expect(read(dir, file)).toBe(text);

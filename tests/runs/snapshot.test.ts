@@ -24,8 +24,7 @@ async function snapshot(dir, options = {}) {
   const dialog = { notice: (text) => notices.push(text) };
   const taken = await takeSnapshot(await openWorkspace(findProject(dir)), { plan: {}, dialog, ...options });
   const unpacked = join(folder(), "code");
-  unpackCode(taken.file, unpacked, "/nowhere");
-  taken.discard();
+  unpackCode({ ...taken.record, file: taken.file }, unpacked);
   return { ...taken, unpacked, notices, read: (file) => readFileSync(join(unpacked, file), "utf8") };
 }
 
@@ -76,8 +75,8 @@ test("the project's own files in the folder for runs are recorded, and the store
 test("a relative link out of the project still leads there from the run's copy", async () => {
   const top = folder({ "project/recipe.yaml": "", "shared/words.txt": "words" });
   symlinkSync("../shared", join(top, "project/data"));
-  const { unpacked, read } = await snapshot(join(top, "project"));
-  unpackCode("", unpacked, join(top, "project"));
+  const { unpacked, read, file, record } = await snapshot(join(top, "project"));
+  unpackCode({ ...record, file }, unpacked, join(top, "project"));
   expect(read("data/words.txt")).toBe("words");
 });
 

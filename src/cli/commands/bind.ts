@@ -68,7 +68,7 @@ async function filesFor(targets: string[], to: string | undefined, workspace: Wo
   if (to !== undefined && !to.endsWith(".ts")) throw new UsageError(`--to takes a .ts file, not ${to}.`);
   const named = to === undefined ? join(workspace.dir, DEFAULT_FILE) : resolve(to);
   if (targets.length > 0) return [named];
-  const others = to === undefined ? (await projectFiles(workspace)).map((file) => join(workspace.dir, file)) : [];
+  const others = to === undefined ? (await projectFiles(workspace)).files.map((file) => join(workspace.dir, file)) : [];
   const found = [...new Set([named, ...others])].filter(
     (file) => file.endsWith(".ts") && existsSync(file) && isBindings(new TextDecoder().decode(readFileSync(file))),
   );

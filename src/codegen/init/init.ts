@@ -5,7 +5,7 @@ import { makeFolder } from "../../base/make-folder.ts";
 import { listRecipes } from "../../recipe/load/find.ts";
 import { typeOptions } from "../type-options.ts";
 import { type HydraApp, hydraRecipeFile } from "./hydra.ts";
-import { SETTINGS, STARTER } from "./starter.ts";
+import { GITIGNORE, SETTINGS, STARTER } from "./starter.ts";
 
 /** Holds this machine's paths, so git ignores it and each `recipe init` writes it afresh. */
 const LOCAL_TYPES = ".recipe/tsconfig.json";
@@ -24,7 +24,7 @@ export function initProject(dir: string, app?: HydraApp): Initialized {
     throw new UsageError(`${dir} is a file. For a Hydra application, write: recipe init --config FILE --script FILE`);
   }
   const { files, next } = app ? hydraRecipeFile(dir, app) : starterFor(dir);
-  const wanted = Object.entries({ "recipe.yaml": SETTINGS, ...files, ...tsconfigFor(dir) });
+  const wanted = Object.entries({ "recipe.yaml": SETTINGS, ".gitignore": GITIGNORE, ...files, ...tsconfigFor(dir) });
   const isThere = (name: string) => lstatSync(join(dir, name), { throwIfNoEntry: false }) !== undefined;
   const kept = wanted.map(([name]) => name).filter(isThere);
   const fresh = wanted.filter(([name]) => !kept.includes(name));

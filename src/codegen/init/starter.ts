@@ -8,6 +8,19 @@ export const SETTINGS = `# Marks the project's folder. To run on Slurm with \`re
 #     partition: gpu
 `;
 
+/** What git ignores also stays out of the code snapshot. */
+export const GITIGNORE = `# These stay out of git, and out of the code that each run records.
+/runs/
+/report-*.html
+.env
+.venv/
+__pycache__/
+node_modules/
+*.ckpt
+*.pt
+*.safetensors
+`;
+
 /** One recipe for a loop of the user's own, which needs only Python, and one for the built-in trainer. */
 export const STARTER = {
   "recipes/hello.ts": `import { defineRecipe, finiteLoss, pythonFunction } from "recipe-run";

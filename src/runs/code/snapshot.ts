@@ -1,22 +1,23 @@
-import { createHash } from "node:crypto";
-import { createReadStream, existsSync, lstatSync } from "node:fs";
+import { chmodSync, existsSync, lstatSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { create } from "tar";
 import type { CodeRecord } from "../../../schemas/code.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import type { Dialog } from "../../base/dialog.ts";
 import { UsageError } from "../../base/errors.ts";
-import { scratchFolder } from "../../base/scratch.ts";
+import { scratchFolder, writingScratch } from "../../base/scratch.ts";
 import { formatBytes } from "../../base/units.ts";
+import { some } from "../../base/wording.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { trainingOf } from "../../training/training-plan.ts";
+import { hashFile, OUTSIDE } from "./archive.ts";
+import { rememberUnedited, stampFiles } from "./edits.ts";
 import { gitState } from "./git.ts";
-import { projectFiles } from "./project-files.ts";
+import { type ProjectFiles, projectFiles } from "./project-files.ts";
 
 const LIMIT_BYTES = 2 ** 30;
-/** Where a snapshot keeps a recipe that is not wholly inside its project. */
-const OUTSIDE = ".recipe/sources";
+const WARNING_BYTES = 100e6;
+const NO_FILES: ProjectFiles = { files: [], secretsLeftOut: [], secretsTracked: [] };
 
 export const PARTIAL_CODE = "only the recipe and its imports were recorded, so all other files are today's";
 
@@ -32,6 +33,8 @@ export interface Snapshot {
   /** The tar file. */
   file: string;
   files?: string[];
+  /** Only its owner may read the recipe or one of its configs, whose text and values a run folder repeats. */
+  hasPrivateRecipe?: boolean;
   /** Removes what was made for this launch alone. */
   discard?(): void;
 }
@@ -41,21 +44,28 @@ export interface SnapshotOptions {
   plan: Plan;
   /** The run works in the project itself, so it can go ahead without a whole snapshot. */
   inPlace: boolean;
+  /** The run goes to another machine, where it finds nothing that the snapshot leaves out. */
+  remote?: boolean;
   dialog: Dialog;
 }
 
 /** Packs the project as it is now. The same content always gives the same bytes, and so the same hash. */
 export async function takeSnapshot(workspace: Workspace, options: SnapshotOptions): Promise<Snapshot> {
-  const [git, listed] = await Promise.all([
+  const [{ problem, ...git }, found] = await Promise.all([
     gitState(workspace.dir),
-    workspace.hasProjectRoot ? projectFiles(workspace) : [],
+    workspace.hasProjectRoot ? projectFiles(workspace) : NO_FILES,
   ]);
-  const excess = describeExcess(workspace.dir, listed);
+  const listed = found.files;
+  const { excess, warning } = describeSize(workspace.dir, listed);
   if (excess && !options.inPlace) throw new UsageError(excess);
   if (excess) options.dialog.notice(`warning: ${excess}\nThis run records only the recipe and its imports.`);
+  if (warning) options.dialog.notice(`warning: ${warning}`);
+  if (problem) options.dialog.notice(`warning: The commit could not be read, so this run records none. ${problem}`);
+  if (!excess) announceSecrets(found, options);
 
   const { recipe, plan } = options;
   const { stored, nameOf } = placeRecipe(workspace.dir, recipe);
+  const hasPrivateRecipe = [...stored.values()].some((file) => (statSync(file).mode & 0o044) === 0);
   const script = plan.task && "script" in plan.task ? plan.task.script : undefined;
   const scripts = script && isFileIn(workspace.dir, resolve(workspace.dir, script)) ? [script] : [];
   for (const file of [...(excess ? [] : listed), ...scripts]) {
@@ -65,22 +75,59 @@ export async function takeSnapshot(workspace: Workspace, options: SnapshotOption
   const scratch = scratchFolder();
   const file = join(scratch.dir, "code.tar");
   const files = [...stored.keys()].sort();
-  pack(file, scratch.dir, new Map(files.map((name) => [name, stored.get(name) as string])));
-  const hash = createHash("sha256");
-  await pipeline(createReadStream(file), hash);
+  const stamps = options.inPlace ? stampFiles(workspace.dir, files) : undefined;
+  const paths = new Map(files.map((name) => [name, stored.get(name) as string]));
+  writingScratch(() => pack(file, scratch.dir, paths, folderPermissions(workspace.dir)));
+  // It is opened to others only when it is stored, and only as far as its files allow.
+  chmodSync(file, 0o400);
+  const hash = hashFile(file);
+  if (stamps) rememberUnedited(workspace.dir, hash, stamps);
+  const { shared } = workspace.settings.code;
   // Our trainer needs nothing of the folder, but the user's own program may import anything in it.
   const partial = excess !== undefined || (!workspace.hasProjectRoot && !trainingOf(plan));
   const source = recipe ? { name: recipe.name, file: nameOf(recipe.file) } : null;
   return {
-    record: { ...git, code_hash: hash.digest("hex"), partial, source },
+    record: { ...git, code_hash: hash, partial, source, ...(shared.length > 0 && { shared }) },
     file,
     files,
+    hasPrivateRecipe,
     discard: scratch.discard,
   };
 }
 
+function announceSecrets({ secretsLeftOut, secretsTracked }: ProjectFiles, { remote, dialog }: SnapshotOptions): void {
+  if (secretsTracked.length > 0) {
+    dialog.notice(
+      `warning: Git tracks files that look like secrets, so they are recorded with the code: ${some(secretsTracked, 10)}. To keep them out, add them to code.exclude in recipe.yaml.`,
+    );
+  }
+  if (remote && secretsLeftOut.length > 0) {
+    dialog.notice(
+      `These files look like secrets, so they were left out and the job will not find them: ${some(secretsLeftOut, 10)}. To send them, name them under code.include in recipe.yaml.`,
+    );
+  }
+}
+
+/** Gives the permission bits that a folder of the project lets through. An archive lists no folders to hold them. */
+function folderPermissions(project: string): (folder: string) => number {
+  const known = new Map<string, number>();
+  return function allowed(folder: string): number {
+    if (!folder.startsWith(project + sep)) return 0o7777;
+    if (!known.has(folder)) {
+      const { mode } = statSync(folder);
+      known.set(folder, allowed(dirname(folder)) & (0o7700 | (mode & 0o010 ? 0o070 : 0) | (mode & 0o001 ? 0o007 : 0)));
+    }
+    return known.get(folder) as number;
+  };
+}
+
 /** `files` maps each name in the archive to its path on disk. */
-function pack(file: string, emptyFolder: string, files: Map<string, string>): void {
+function pack(
+  file: string,
+  emptyFolder: string,
+  files: Map<string, string>,
+  allowedIn: (folder: string) => number,
+): void {
   const names = [".", ...files.keys()].values();
   create(
     {
@@ -94,6 +141,7 @@ function pack(file: string, emptyFolder: string, files: Map<string, string>): vo
       linkCache: Object.assign(new Map(), { get: () => undefined }),
       onWriteEntry(entry) {
         entry.path = names.next().value as string;
+        if (entry.stat?.isFile()) entry.stat.mode &= ~0o7777 | allowedIn(dirname(entry.absolute));
       },
     },
     [emptyFolder, ...files.values()],
@@ -120,14 +168,18 @@ function isFileIn(dir: string, file: string): boolean {
   return relative(dir, file).split(sep)[0] !== ".." && existsSync(file);
 }
 
-function describeExcess(dir: string, files: readonly string[]): string | undefined {
+function describeSize(dir: string, files: readonly string[]): { excess?: string; warning?: string } {
   const sized = files.map((file) => ({ file, size: lstatSync(join(dir, file)).size }));
   const total = sized.reduce((sum, { size }) => sum + size, 0);
-  if (total <= LIMIT_BYTES) return undefined;
+  if (total <= WARNING_BYTES) return {};
   const largest = sized.sort((a, b) => b.size - a.size).slice(0, 5);
-  return [
-    `The code snapshot would be ${formatBytes(total)}, over the limit of ${formatBytes(LIMIT_BYTES)}. The largest files:`,
+  const details = [
+    "The largest files:",
     ...largest.map(({ file, size }) => `  ${formatBytes(size).padStart(10)}  ${file}`),
     "Add them to .gitignore, or to code.exclude in recipe.yaml.",
   ].join("\n");
+  if (total <= LIMIT_BYTES) return { warning: `The code snapshot is ${formatBytes(total)}. ${details}` };
+  return {
+    excess: `The code snapshot would be ${formatBytes(total)}, over the limit of ${formatBytes(LIMIT_BYTES)}. ${details}`,
+  };
 }

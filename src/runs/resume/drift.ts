@@ -1,9 +1,11 @@
 import type { Plan } from "../../../schemas/plan.ts";
 import { silentDialog } from "../../base/dialog.ts";
 import { isRecipeError } from "../../base/errors.ts";
+import { some } from "../../base/wording.ts";
 import { compile } from "../../compile/compile.ts";
 import { describeChange } from "../../diff/describe.ts";
 import { diffPlans } from "../../diff/plans.ts";
+import { checkArchive, linksOutOf } from "../code/archive.ts";
 import { gitState } from "../code/git.ts";
 import { PARTIAL_CODE } from "../code/snapshot.ts";
 import { EventReader } from "../events/event-reader.ts";
@@ -19,6 +21,7 @@ export async function driftSince(
   library: CallbackAccess["library"],
 ): Promise<string[]> {
   const [plan, then] = [run.plan(0), run.firstCode()];
+  checkArchive(then);
   const now = await gitState(context.workspace.dir);
   const drift: string[] = [];
 
@@ -32,7 +35,8 @@ export async function driftSince(
     drift.push(`recipe: it no longer compiles: ${error.message.split("\n")[0]}`);
   }
 
-  if (then.commit !== now.commit) {
+  if (now.problem) drift.push(`commit: it could not be read. ${now.problem}`);
+  else if (then.commit !== now.commit) {
     drift.push(`commit: ${then.commit?.slice(0, 12) ?? "none"} then, ${now.commit?.slice(0, 12) ?? "none"} now`);
   }
   if ((then.dirty || now.dirty || now.commit === null) && (await codeDiffers(context, today ?? plan, then.code_hash))) {
@@ -42,6 +46,12 @@ export async function driftSince(
   }
 
   if (then.partial) drift.push(`code: ${PARTIAL_CODE}`);
+  const links = linksOutOf(then.file);
+  if (links.length > 0) {
+    drift.push(
+      `code: recipe cannot vouch for what lies behind these symbolic links, since only the links were recorded: ${some(links, 10)}`,
+    );
+  }
 
   const [before, after] = [recordedTorch(run), await context.launcher.torchVersion(plan)];
   if (before && after && before !== after) drift.push(`PyTorch: ${before} then, ${after} now`);

@@ -1,8 +1,9 @@
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
-import { scratchFolder } from "../../base/scratch.ts";
+import { scratchFolder, writingScratch } from "../../base/scratch.ts";
 import { loadRecipe } from "../../recipe/load/load.ts";
 import type { Recipe } from "../../recipe/types.ts";
+import { intactCode } from "../code/store.ts";
 import { unpackCode } from "../code/unpack.ts";
 import type { CallbackAccess } from "../judging/callback-code.ts";
 import type { RunFolder } from "../store/folder.ts";
@@ -15,11 +16,11 @@ export async function recordedRecipe(
   projectDir: string,
   library: Library,
 ): Promise<Recipe | undefined> {
-  const { source, file } = run.code();
+  const { source } = run.code();
   if (!source) return undefined;
   // It is kept, since a recipe may read its files as late as it is compiled.
   const dir = join(scratchFolder().dir, "project");
-  unpackCode(file, dir, projectDir);
+  writingScratch(() => unpackCode(intactCode(run), dir, projectDir));
   const recipe = await loadRecipe(join(dir, source.file), { library, cwd: dir, project: dir, transient: true });
   unpacked.set(recipe, realpathSync(dir));
   return recipe;

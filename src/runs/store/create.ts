@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import {
+  chmodSync,
   existsSync,
   mkdirSync,
   readdirSync,
@@ -16,16 +17,21 @@ import { buildAtomically, checkWritable } from "../../base/atomic-folder.ts";
 import { codeOf, UsageError } from "../../base/errors.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { unlessMissing } from "../../base/missing.ts";
+import { replaceFile } from "../../base/replace-file.ts";
+import { syncFolders } from "../../base/sync-to-disk.ts";
 import { configYaml, planText } from "../../plan/plan-file.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
+import { checkArchive } from "../code/archive.ts";
 import type { Snapshot } from "../code/snapshot.ts";
-import { linkOrCopy, storeSnapshot } from "../code/store.ts";
+import { linkOrCopy, placeSnapshot, storeSnapshot } from "../code/store.ts";
 import { CALLBACKS_FILE } from "../judging/callback-code.ts";
 import type { Launch, Launcher } from "../launcher.ts";
-import { externalRunLinksDir } from "./find.ts";
+import { externalRunLinksDir, noteLaunch } from "./find.ts";
 import { RunFolder, writeAttempt } from "./folder.ts";
-import { writeRecord } from "./records.ts";
+import { idTime } from "./launch-order.ts";
+import { BACKUP_FILE } from "./record-names.ts";
+import { recordText } from "./records.ts";
 
 export interface NewRuns {
   plans: readonly Plan[];
@@ -47,6 +53,9 @@ export function draftRuns(workspace: Workspace, launcher: Launcher, request: New
     throw new UsageError(`${runDir} is a file. Choose a new or empty folder for --run-dir.`);
   }
   if (runDir && unlessMissing(() => readdirSync(runDir))?.length) throw taken(runDir);
+  // Only a new snapshot lists its files. A recorded one may have been damaged since it was taken.
+  if (!snapshot.files) checkArchive({ ...snapshot.record, file: snapshot.file });
+  const { shared } = workspace.settings.code;
 
   const now = new Date();
   const id = newId(now);
@@ -61,6 +70,7 @@ export function draftRuns(workspace: Workspace, launcher: Launcher, request: New
       sweep: varied ? { id, index, varied: varied[index] ?? [] } : null,
       launcher: launcher.handle(plan.recipe, runId),
       project: workspace.dir,
+      ...(shared.length > 0 && { shared }),
       ...snapshot.record,
     });
     return { run, attempt: 0, plan };
@@ -74,29 +84,36 @@ export function createRuns(
   { snapshot, callbackCode, runDir }: NewRuns,
 ): void {
   checkWritable(runDir ?? workspace.runsDir);
-  if (runDir === undefined && makeFolder(workspace.runsDir) !== undefined) {
-    writeFileSync(join(workspace.runsDir, ".gitignore"), "*\n");
+  if (runDir === undefined && !existsSync(workspace.runsDir)) {
+    buildAtomically(workspace.runsDir, (dir) => writeFileSync(join(dir, ".gitignore"), "*\n"), { durable: true });
   }
   if (callbackCode) trustCode(callbackCode);
-  let code = runDir === undefined ? storeSnapshot(workspace.runsDir, snapshot) : snapshot.file;
+  let code = runDir === undefined ? storeSnapshot(workspace.runsDir, snapshot) : undefined;
 
   for (const { run, plan } of drafts) {
     // The pre-flight may have taught the launcher more about where the run will be.
     run.record.launcher = launcher.handle(plan.recipe, run.id);
     const [text, yaml] = [planText(plan), configYaml(plan)];
-    const made = (existsSync(run.dir) ? fillEmptyFolder : buildAtomically)(run.dir, (dir) => {
+    const record = recordText(run.record);
+    const exists = existsSync(run.dir);
+    const made = (exists ? fillEmptyFolder : buildAtomically)(run.dir, (dir) => {
+      if (snapshot.hasPrivateRecipe) chmodSync(dir, statSync(dir).mode & 0o7700);
       writeFileSync(join(dir, "plan.json"), text);
       writeFileSync(join(dir, "config.yaml"), yaml);
       if (callbackCode) writeFileSync(join(dir, CALLBACKS_FILE), callbackCode);
-      linkOrCopy(code, join(dir, "code.tar"));
+      if (code) linkOrCopy(code, join(dir, "code.tar"));
+      else placeSnapshot(snapshot.file, join(dir, "code.tar"));
       writeAttempt(join(dir, "attempts/0"), text);
-      writeRecord(join(dir, "run.json"), run.record);
+      // A folder that exists can be seen while it is filled, so its records must appear whole.
+      for (const name of ["run.json", BACKUP_FILE]) (exists ? replaceFile : writeFileSync)(join(dir, name), record);
     });
     if (run === drafts[0]?.run && run.record.launcher.cluster) trustCode(JSON.stringify(run.record.launcher.cluster));
     if (!made) throw taken(run.dir);
     code = run.path("code.tar");
     if (runDir !== undefined) rememberElsewhere(workspace, run);
   }
+  syncFolders(drafts.map(({ run }) => run.dir));
+  if (drafts[0]) noteLaunch(workspace, drafts[0].run.id);
 }
 
 /**
@@ -114,7 +131,7 @@ function fillEmptyFolder(dir: string, fill: (dir: string) => void): boolean {
     fill(dir);
     return true;
   } catch (error) {
-    for (const name of ["plan.json", "config.yaml", CALLBACKS_FILE, "code.tar", "attempts"]) {
+    for (const name of ["plan.json", "config.yaml", CALLBACKS_FILE, "code.tar", "run.json", "attempts"]) {
       rmSync(join(dir, name), { recursive: true, force: true });
     }
     throw error;
@@ -137,8 +154,7 @@ function taken(dir: string): UsageError {
 
 /** The time in UTC, so that ids sort, and 24 random bits, so that launches in one instant differ. */
 function newId(now: Date): string {
-  const time = now.toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
-  return `${time}-${randomBytes(3).toString("hex")}`;
+  return `${idTime(now)}-${randomBytes(3).toString("hex")}`;
 }
 
 function folderName(recipe: string): string {

@@ -6,6 +6,7 @@ import { cacheDir } from "../../base/install-paths.ts";
 import { unlessMissing } from "../../base/missing.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { RunFolder } from "./folder.ts";
+import { LaunchOrder } from "./launch-order.ts";
 
 /** One run, or all the points of a sweep. */
 export interface Found {
@@ -23,9 +24,14 @@ export function findRuns(workspace: Workspace, name: string): Found {
   const inFolder = runsAt(resolve(name));
   if (inFolder) return inFolder;
   const all = locateRuns(workspace, () => undefined);
-  const newest = all.findLast(({ dir }) => RunFolder.isAt(dir));
+  const rank = name === "latest" ? rankByLaunch(workspace) : () => 0;
+  const newest = all.toSorted((a, b) => rank(a.id) - rank(b.id)).findLast(({ dir }) => RunFolder.isAt(dir));
   if (!newest) throw new UsageError(`No run is called ${name}: ${workspace.runsDir} holds no runs.`);
-  if (name === "latest") return latest(all, newest);
+  if (name === "latest")
+    return latest(
+      all.filter(({ id }) => rank(id) === rank(newest.id)),
+      newest,
+    );
 
   const exact = originals(all.filter(({ id, dir }) => id === name || basename(dir) === name));
   const matches = exact.length > 0 ? exact : originals(all.filter(({ id }) => name !== "" && id.startsWith(name)));
@@ -43,7 +49,24 @@ export function findRuns(workspace: Workspace, name: string): Found {
 /** Every run of the project, oldest first. `onDamage` hears of those whose record cannot be read. */
 export function listRuns(workspace: Workspace, onDamage: (message: string) => void): RunFolder[] {
   const runs = locateRuns(workspace, onDamage).flatMap(({ dir }) => readable(dir, onDamage) ?? []);
-  return runs.sort((a, b) => a.record.created - b.record.created || (a.id < b.id ? -1 : 1));
+  const rank = rankByLaunch(workspace);
+  return runs.sort((a, b) => rank(a.id) - rank(b.id) || a.record.created - b.record.created || (a.id < b.id ? -1 : 1));
+}
+
+/** Notes that this run, or its sweep, is the project's latest, whatever the clock said when it got its id. */
+export function noteLaunch(workspace: Workspace, id: string): void {
+  const present = locateRuns(workspace, () => undefined).map(({ id }) => sweepOrRunId(id));
+  launchOrder(workspace).add(sweepOrRunId(id), present);
+}
+
+function rankByLaunch(workspace: Workspace): (id: string) => number {
+  const order = launchOrder(workspace);
+  return (id) => order.rank(sweepOrRunId(id));
+}
+
+/** A project that has only used `--run-dir` has no folder for runs. */
+function launchOrder(workspace: Workspace): LaunchOrder {
+  return new LaunchOrder([workspace.runsDir, externalRunLinksDir(workspace)]);
 }
 
 /** The run in this folder, or the sweep whose points are its subfolders. */
