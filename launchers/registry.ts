@@ -7,7 +7,6 @@ import { isTrusted } from "../src/project/trust.ts";
 import type { CallbackAccess } from "../src/runs/judging/callback-code.ts";
 import type { Launcher } from "../src/runs/launcher.ts";
 import type { RunFolder } from "../src/runs/store/folder.ts";
-import { LocalLauncher } from "./local/launcher.ts";
 
 export interface Session {
   workspace: Workspace;
@@ -15,28 +14,49 @@ export interface Session {
   access: CallbackAccess;
 }
 
+/** `cluster` gives the place's settings. A launcher that needs none does not call it. */
+type LauncherFactory = (place: string, cluster: () => Cluster, session: Session) => Promise<Launcher>;
+
+/** Every kind of launcher, by the name that `run.json` records. Each is loaded on first use, and connects to nothing yet. */
+const FACTORIES = new Map<string, LauncherFactory>([
+  [
+    "local",
+    async (_place, _cluster, { dialog, access }) =>
+      new (await import("./local/launcher.ts")).LocalLauncher(dialog, access),
+  ],
+  [
+    "slurm",
+    async (place, cluster, { dialog }) => (await import("./slurm/launcher.ts")).slurmLauncher(place, cluster(), dialog),
+  ],
+]);
+
 /** The launcher for `--on`. */
 export async function openLauncher(place: string | undefined, session: Session): Promise<Launcher> {
-  const { workspace, dialog, access } = session;
-  if (place === undefined || (place === "local" && !workspace.settings.clusters.local))
-    return new LocalLauncher(dialog, access);
-  return slurm(place, clusterNamed(workspace, place), dialog);
+  const isHere = place === undefined || (place === "local" && !session.workspace.settings.clusters.local);
+  const name = place ?? "local";
+  const factory = FACTORIES.get(isHere ? "local" : "slurm") as LauncherFactory;
+  return factory(name, () => clusterNamed(session.workspace, name), session);
 }
 
 /** The launcher that a run was started with. */
 export async function openRunLauncher(run: RunFolder, session: Session): Promise<Launcher> {
-  const { kind, place, cluster } = run.record.launcher;
-  if (kind === "local") return new LocalLauncher(session.dialog, session.access);
-  if (kind !== "slurm") throw new UsageError(`${run.id} was launched with "${kind}", which this version lacks.`);
-  const recorded = clusterSchema.parse(cluster);
-  // The way in, the partition and the set-up lines may have changed since; where the run lives has not.
-  const current = session.workspace.settings.clusters[place];
-  if (current?.dir === recorded.dir) return slurm(place, current, session.dialog);
-  // A cluster's set-up lines and SSH config are code.
-  if (session.access.trust || isTrusted(JSON.stringify(cluster))) return slurm(place, recorded, session.dialog);
-  throw new UsageError(
-    `${run.id} is on a cluster that you have not set up. Describe ${place} in recipe.yaml, with dir: ${recorded.dir}`,
-  );
+  const { kind, place } = run.record.launcher;
+  const factory = FACTORIES.get(kind);
+  if (!factory) throw new UsageError(`${run.id} was launched with "${kind}", which this version lacks.`);
+  return factory(place, () => clusterOfRun(run, session), session);
+}
+
+/** Sorts runs into groups that one launcher can serve. */
+export function groupByLauncher(runs: readonly RunFolder[]): [RunFolder, ...RunFolder[]][] {
+  const groups = new Map<string, [RunFolder, ...RunFolder[]]>();
+  for (const run of runs) {
+    const { kind, place, cluster } = run.record.launcher;
+    const key = JSON.stringify([kind, place, (cluster as Partial<Cluster> | undefined)?.dir]);
+    const group = groups.get(key);
+    if (group) group.push(run);
+    else groups.set(key, [run]);
+  }
+  return [...groups.values()];
 }
 
 export function clusterNamed({ settings }: Workspace, name: string): Cluster {
@@ -46,6 +66,15 @@ export function clusterNamed({ settings }: Workspace, name: string): Cluster {
   throw new UsageError(`No cluster is called ${name}. ${advice}`);
 }
 
-async function slurm(name: string, cluster: Cluster, dialog: Dialog): Promise<Launcher> {
-  return (await import("./slurm/launcher.ts")).slurmLauncher(name, cluster, dialog);
+function clusterOfRun(run: RunFolder, { workspace, access }: Session): Cluster {
+  const { place, cluster } = run.record.launcher;
+  const recorded = clusterSchema.parse(cluster);
+  // The way in, the partition and the set-up lines may have changed since; where the run lives has not.
+  const current = workspace.settings.clusters[place];
+  if (current?.dir === recorded.dir) return current;
+  // A cluster's set-up lines and SSH config are code.
+  if (access.trust || isTrusted(JSON.stringify(cluster))) return recorded;
+  throw new UsageError(
+    `${run.id} is on a cluster that you have not set up. Describe ${place} in recipe.yaml, with dir: ${recorded.dir}`,
+  );
 }

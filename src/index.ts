@@ -1,12 +1,24 @@
 import type { Plan } from "../schemas/plan.ts";
-import type { LaunchSettings, OpenSettings, Run } from "./api/types.ts";
+import type { LaunchSettings, ListedRun, ListSettings, OpenSettings, Run, Sweep, SweepSettings } from "./api/types.ts";
 import * as library from "./index.ts";
 import { loadRecipe as load } from "./recipe/load/load.ts";
 import type { Recipe } from "./recipe/types.ts";
 
 export * as z from "zod";
 export type { RunEvent } from "../schemas/events.ts";
-export type { LaunchSettings, OpenSettings, Run, RunStatus } from "./api/types.ts";
+export type {
+  AttemptEvent,
+  Evidence,
+  LaunchSettings,
+  ListedRun,
+  ListSettings,
+  OpenSettings,
+  ResumeSettings,
+  Run,
+  RunStatus,
+  Sweep,
+  SweepSettings,
+} from "./api/types.ts";
 export * from "./callbacks/public.ts";
 export * from "./diff/public.ts";
 export * from "./recipe/public.ts";
@@ -22,10 +34,29 @@ export function loadRecipe(name: string, { cwd }: { cwd?: string } = {}): Promis
 
 /** Starts a plan, and resolves once it is under way. */
 export async function launch(plan: Plan, settings: LaunchSettings = {}): Promise<Run> {
-  return (await import("./api/run-handle.ts")).launch(plan, settings, library);
+  return (await import("./api/library.ts")).launch(plan, settings, library);
 }
 
 /** Opens a run by its folder, its id, a unique prefix of that, or `latest`. */
 export async function openRun(name: string, settings: OpenSettings = {}): Promise<Run> {
-  return (await import("./api/run-handle.ts")).openRun(name, settings, library);
+  return (await import("./api/library.ts")).openRun(name, settings, library);
+}
+
+/** Compiles a point for each combination of the swept overrides, as `recipe run -m` does, and starts them all. */
+export async function launchSweep(
+  recipe: Recipe,
+  overrides: readonly string[],
+  settings: SweepSettings = {},
+): Promise<Sweep> {
+  return (await import("./api/library.ts")).launchSweep(recipe, overrides, settings, library);
+}
+
+/** Opens a sweep by its folder, its id, a unique prefix of that, or `latest`. */
+export async function openSweep(name: string, settings: OpenSettings = {}): Promise<Sweep> {
+  return (await import("./api/library.ts")).openSweep(name, settings, library);
+}
+
+/** The project's runs with their statuses, newest first. */
+export async function listRuns(settings: ListSettings = {}): Promise<ListedRun[]> {
+  return (await import("./api/library.ts")).listRuns(settings, library);
 }

@@ -57,6 +57,29 @@ test("a launcher imports only itself and the folders that launchers share", () =
   expect(edges.filter(([from, to]) => launcherAt(from) && !allowed(from, to))).toEqual([]);
 });
 
+test("code outside the launchers reaches them only through the registry", () => {
+  // `exec` and `login` are commands of their own, and src/bin holds the processes that launchers start.
+  const exceptions = [
+    [/^src\/cli\/exec\//, /^launchers\/(exec|process)\//],
+    [/^src\/cli\/commands\/login\.ts$/, /^launchers\/remote\/ssh\//],
+    [/^src\/bin\/(?!main|start)/, /^launchers\//],
+  ];
+  const inward = edges.filter(([from, to]) => !from.startsWith("launchers/") && to.startsWith("launchers/"));
+  expect(inward).toContainEqual(["src/api/session.ts", "launchers/registry.ts"]);
+  const allowed = (from, to) =>
+    to === "launchers/registry.ts" || exceptions.some(([a, b]) => a.test(from) && b.test(to));
+  expect(inward.filter(([from, to]) => !allowed(from, to))).toEqual([]);
+});
+
+test("code outside the launchers never asks which kind one is", () => {
+  const asks =
+    /launcher\.kind\b|\bkind\b[^;]*\} = [\w.]*launcher;|instanceof \w*Launcher|\b(kind|place) [!=]== "(local|slurm)"/;
+  expect(asks.test('if (run.record.launcher.kind === "local")')).toBe(true);
+  expect(
+    product.filter(({ file, text }) => !file.startsWith("launchers/") && asks.test(text)).map(({ file }) => file),
+  ).toEqual([]);
+});
+
 test("only src/codegen uses ts-morph, and only the command writes to the terminal", () => {
   const outside = (folders, offends) =>
     product.filter((source) => !folders.test(source.file) && offends(source.text)).map(({ file }) => file);

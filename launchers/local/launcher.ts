@@ -14,12 +14,13 @@ import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
 import { follow } from "../../src/runs/judging/follow.ts";
 import { Monitor } from "../../src/runs/judging/monitor.ts";
 import type { JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
+import { pythonNeeds } from "../../src/runs/python-needs.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { showCommand } from "../process/show-command.ts";
 import { showOwnEnv, workerCommands } from "./commands.ts";
 import { detach } from "./detach.ts";
 import { jobState } from "./job-state.ts";
-import { checkMachine, checkOneNode, gpusUsed, pythonNeeds } from "./preflight.ts";
+import { checkMachine, checkOneNode, gpusUsed } from "./preflight.ts";
 import { Slots } from "./slots.ts";
 import { Supervision } from "./supervision.ts";
 

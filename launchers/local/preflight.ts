@@ -6,7 +6,6 @@ import { EnvironmentError, UsageError } from "../../src/base/errors.ts";
 import { expandHome } from "../../src/base/home.ts";
 import { packageDir } from "../../src/base/install-paths.ts";
 import { checkLateValues, fillLate } from "../../src/plan/late-values.ts";
-import type { PythonNeeds } from "../../src/python/find.ts";
 import { snapshotHolds } from "../../src/runs/code/unpack.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
@@ -43,11 +42,6 @@ export function checkOneNode({ launcher }: Plan): void {
   throw new UsageError(
     `launcher.nodes is ${launcher.nodes}, and this machine is one node. Add --on CLUSTER, or set launcher.nodes=1.`,
   );
-}
-
-export function pythonNeeds(plan: Plan, project: string): PythonNeeds {
-  const named = plan.launcher.python && fillLate(plan.launcher.python, { env: process.env, projectDir: project });
-  return { configured: named?.includes("/") ? resolve(project, expandHome(named)) : named, torch: isTraining(plan) };
 }
 
 /** The GPUs that a run has to itself when it runs beside others. */

@@ -1,39 +1,43 @@
 import { join } from "node:path";
 import type { EventOf } from "../../schemas/events.ts";
 import type { Status } from "../../schemas/run.ts";
-import { shortPath } from "../base/short-path.ts";
+import { EventReader } from "../runs/events/event-reader.ts";
+import { eventsOfOtherRanks, firstError } from "../runs/events/first-error.ts";
 import type { Launcher } from "../runs/launcher.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import { logPath } from "../runs/store/log-tail.ts";
+import type { Evidence } from "./types.ts";
 
-const LAST_LINES = 12;
 const LAST_BYTES = 8192;
 
-/** What a failed run left behind: its first exception or the end of its log, and the log's path. */
+/** What a failed worker left behind. Undefined if the run did not fail, or if a callback failed it. */
 export async function readEvidence(
   run: RunFolder,
   launcher: Launcher,
-  { attempt }: Status,
-  error: EventOf<"error"> | undefined,
-): Promise<string | undefined> {
+  { state, attempt }: Status,
+): Promise<Evidence | undefined> {
+  if (state !== "failed") return undefined;
   const exit = run.exit(attempt);
   if (exit?.code === 0 || run.stopRequest(attempt)?.reason === "callback") return undefined;
+  const errors = readErrors(run, attempt);
+  const error = exit ? firstError(errors, exit) : errors[0];
   const rank = error?.rank ?? exit?.rank ?? 0;
   const { host, dir } = await launcher.home(run);
   const log = logPath(dir, attempt, rank);
-  const place = run.record.launcher.kind === "local" ? shortPath(log) : `${run.record.launcher.place}:${log}`;
+  const where = { rank, log, ...(launcher.needsConnection && { cluster: run.record.launcher.place }) };
+  if (error?.traceback !== undefined) return { ...where, traceback: error.traceback };
 
-  let text = error?.traceback;
-  if (text === undefined) {
-    const logs = join(log, "..");
-    const size = (await host.list(logs)).find(({ path }) => join(logs, path) === log)?.size;
-    if (size === undefined) return undefined;
-    const [end] = await host.read([{ path: log, offset: Math.max(0, size - LAST_BYTES) }]);
-    text = end?.toString() ?? "";
+  const logs = join(log, "..");
+  const size = (await host.list(logs)).find(({ path }) => join(logs, path) === log)?.size;
+  if (size === undefined) return undefined;
+  const [end] = await host.read([{ path: log, offset: Math.max(0, size - LAST_BYTES), length: LAST_BYTES }]);
+  return { ...where, logEnd: end?.toString() ?? "" };
+}
+
+function readErrors(run: RunFolder, attempt: number): EventOf<"error">[] {
+  const errors: EventOf<"error">[] = [];
+  for (const events of [new EventReader(run.eventsFile(attempt)).read(), eventsOfOtherRanks(run, attempt)]) {
+    for (const event of events) if (event.type === "error") errors.push(event);
   }
-  const lines = text
-    .split("\n")
-    .filter((line) => line.trim() !== "")
-    .slice(-LAST_LINES);
-  return [...lines.map((line) => `  | ${line}`), `  rank ${rank}'s log: ${place}`].join("\n");
+  return errors;
 }

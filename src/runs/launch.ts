@@ -18,9 +18,19 @@ export interface LaunchContext {
   dialog: Dialog;
 }
 
-export interface LaunchRequest extends LaunchOptions, Omit<NewRuns, "snapshot"> {
+export interface LaunchRequest extends Omit<LaunchOptions, "inPlace" | "code">, Omit<NewRuns, "snapshot"> {
   /** Recorded code to launch from, in place of a new snapshot. */
   snapshot?: Snapshot;
+  /** Every run that must succeed first, for the record. `after` holds those of them that have not ended yet. */
+  parents?: readonly RunFolder[];
+}
+
+/** Whether workers start in the project itself. Recorded code, and a run that outlives this process, need a copy. */
+export function runsInPlace(
+  launcher: Launcher,
+  { detach, currentCode }: { detach?: boolean; currentCode: boolean },
+): boolean {
+  return currentCode && !detach && launcher.canRunInPlace;
 }
 
 /** What a launch would carry out. Nothing is made. */
@@ -67,7 +77,8 @@ async function withDrafts<T>(
   request: LaunchRequest,
   use: (drafts: Launch[], runs: NewRuns, options: LaunchOptions) => Promise<T>,
 ): Promise<T> {
-  const { plans, maxParallel, detach, inPlace, after } = request;
+  const { plans, maxParallel, detach, after, parents = [] } = request;
+  const inPlace = runsInPlace(context.launcher, { detach, currentCode: !request.snapshot });
   const plan = plans[0] as Plan;
   if (!plan.task) {
     throw new UsageError(
@@ -81,11 +92,13 @@ async function withDrafts<T>(
       `The code of the callback ${custom.join(", ")} is not at hand. Launch from the recipe's file.`,
     );
   }
-  const snapshot = request.snapshot ?? (await snapshotFor(context, plan, inPlace ?? false));
+  const snapshot = request.snapshot ?? (await snapshotFor(context, plan, inPlace));
   try {
     const runs = { ...request, snapshot, callbackCode };
     const code = { hash: snapshot.record.code_hash, archive: snapshot.file, files: snapshot.files };
     const drafts = draftRuns(context.workspace, context.launcher, runs);
+    if (parents.length > 0)
+      for (const { run } of drafts) run.record.after = parents.map(({ id, dir }) => ({ id, dir }));
     return await use(drafts, runs, { maxParallel, detach, inPlace, after, code });
   } finally {
     snapshot.discard?.();

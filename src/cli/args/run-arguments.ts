@@ -1,16 +1,13 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { openRunLauncher, type Session } from "../../../launchers/registry.ts";
+import { type RunSession, type Session, withLauncher } from "../../api/session.ts";
 import { UsageError } from "../../base/errors.ts";
 import * as library from "../../index.ts";
 import { openWorkspace } from "../../project/settings.ts";
-import type { Launcher } from "../../runs/launcher.ts";
 import { type Found, findRuns } from "../../runs/store/find.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import { dialog } from "../views/terminal.ts";
 
-export interface RunSession extends Session, Found {
-  launcher: Launcher;
-}
+export type { RunSession };
 
 export async function openSession({ trust }: { trust?: boolean } = {}): Promise<Session> {
   return { workspace: await openWorkspace(), dialog, access: { library, trust } };
@@ -31,13 +28,7 @@ export async function withRuns<T>(
   use: (session: RunSession) => Promise<T>,
 ): Promise<T> {
   const session = await openSession(flags);
-  const found = findRuns(session.workspace, name);
-  const launcher = await openRunLauncher(found.runs[0] as RunFolder, session);
-  try {
-    return await use({ ...session, ...found, launcher });
-  } finally {
-    await launcher.close();
-  }
+  return withLauncher(session, findRuns(session.workspace, name), use);
 }
 
 /** For a command that cannot act on a whole sweep. */

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { openLauncher, openRunLauncher, type Session } from "../../../launchers/registry.ts";
+import { type RunFilters, surveyRuns } from "../../api/list.ts";
 import { UsageError } from "../../base/errors.ts";
 import { shortPath } from "../../base/short-path.ts";
 import { formatBytes } from "../../base/units.ts";
@@ -8,7 +9,7 @@ import type { Launcher } from "../../runs/launcher.ts";
 import { type Removal, removalOfCheckpoints, removalOfRun, unusedSnapshots } from "../../runs/store/clean.ts";
 import { findRuns } from "../../runs/store/find.ts";
 import { openSession } from "../args/run-arguments.ts";
-import { type RunFilters, surveyRuns, withRunFilters } from "../args/run-list.ts";
+import { withRunFilters } from "../args/run-list.ts";
 import { table } from "../views/table.ts";
 import { dialog, print } from "../views/terminal.ts";
 

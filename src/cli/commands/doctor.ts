@@ -1,7 +1,7 @@
 import { statfsSync } from "node:fs";
 import type { Command } from "commander";
 import { execa } from "execa";
-import { clusterNamed } from "../../../launchers/registry.ts";
+import { openLauncher } from "../../../launchers/registry.ts";
 import { checkWritable } from "../../base/atomic-folder.ts";
 import { messageOf } from "../../base/errors.ts";
 import { formatBytes } from "../../base/units.ts";
@@ -9,14 +9,10 @@ import { findProject } from "../../project/project.ts";
 import { openWorkspace } from "../../project/settings.ts";
 import { findPython } from "../../python/find.ts";
 import { visibleGpus } from "../../python/gpus.ts";
+import type { Finding } from "../../runs/launcher.ts";
+import { openSession } from "../args/run-arguments.ts";
 import { table } from "../views/table.ts";
-import { dialog, print, style } from "../views/terminal.ts";
-
-interface Finding {
-  name: string;
-  ok: boolean;
-  message: string;
-}
+import { print, style } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command
@@ -35,8 +31,12 @@ export function define(command: Command): void {
 }
 
 async function examineCluster(name: string): Promise<Finding[]> {
-  const { doctorCluster } = await import("../../../launchers/slurm/launcher.ts");
-  return doctorCluster(name, clusterNamed(await openWorkspace(), name), dialog);
+  const launcher = await openLauncher(name, await openSession());
+  try {
+    return await (launcher.examine?.() ?? examineMachine());
+  } finally {
+    await launcher.close();
+  }
 }
 
 async function examineMachine(): Promise<Finding[]> {

@@ -1,5 +1,4 @@
 import { type Command, Option } from "commander";
-import { pull } from "../../../launchers/remote/pull.ts";
 import { UsageError } from "../../base/errors.ts";
 import { formatBytes } from "../../base/units.ts";
 import { fetchStatuses } from "../../runs/judging/follow.ts";
@@ -13,12 +12,13 @@ export function define(command: Command): void {
     .addOption(new Option("--checkpoint <which>", "a checkpoint to bring").choices(["best", "last"]))
     .option("--json", "print the files as JSON")
     .action((name: string, globs: string[], flags: Pick<PullRequest, "checkpoint"> & { json?: boolean }) =>
-      withRuns(name, {}, async ({ runs, launcher, access, dialog }) => {
+      withRuns(name, {}, async ({ runs, launcher, access }) => {
         // Brings the attempts and their events, which the files pulled belong to.
         await fetchStatuses(runs, launcher, access);
         for (const run of runs) {
           try {
-            const files = await pull(await launcher.home(run), run, { globs, checkpoint: flags.checkpoint }, dialog);
+            if (!launcher.pull) throw new UsageError(`${run.id} ran on this machine. Its files are in ${run.dir}.`);
+            const files = await launcher.pull(run, { globs, checkpoint: flags.checkpoint });
             const size = formatBytes(files.reduce((sum, file) => sum + file.size, 0));
             const count = `${files.length} file${files.length === 1 ? "" : "s"}`;
             print(

@@ -1,12 +1,12 @@
 import { statSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
-import { openRunLauncher, type Session } from "../../../launchers/registry.ts";
 import type { Status } from "../../../schemas/run.ts";
+import { askStatuses, type Session } from "../../api/session.ts";
 import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { stringifyJson } from "../../config/json.ts";
-import { fetchStatuses, isLive } from "../../runs/judging/follow.ts";
+import { isLive } from "../../runs/judging/follow.ts";
 import { findRuns } from "../../runs/store/find.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import { openSession, withTrustOption } from "../args/run-arguments.ts";
@@ -45,8 +45,7 @@ const NUMERIC = { numeric: true };
 /** The events of a cluster's run are mirrored here, so it is still reported when the cluster cannot be asked. */
 async function statusesOf(runs: readonly RunFolder[], session: Session): Promise<(Status | undefined)[]> {
   try {
-    const launcher = await openRunLauncher(runs[0] as RunFolder, session);
-    return await fetchStatuses(runs, launcher, session.access).finally(() => launcher.close());
+    return await askStatuses(session, runs);
   } catch (error) {
     if (!isRecipeError(error)) throw error;
     dialog.notice(`warning: the report shows what was last known here: ${error.message}`);

@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import type { Command } from "commander";
 import type { Status } from "../../../schemas/run.ts";
+import { type Listed, type RunFilters, surveyRuns } from "../../api/list.ts";
 import { UsageError } from "../../base/errors.ts";
 import { shortPath } from "../../base/short-path.ts";
 import { offer } from "../../base/suggest.ts";
@@ -8,7 +9,7 @@ import { formatDuration } from "../../base/units.ts";
 import { stringifyJson } from "../../config/json.ts";
 import { formatMetric, formatStep } from "../../runs/status-wording.ts";
 import { openSession, wholeNumber } from "../args/run-arguments.ts";
-import { type Listed, type RunFilters, surveyRuns, withRunFilters } from "../args/run-list.ts";
+import { withRunFilters } from "../args/run-list.ts";
 import { paint, runSummary } from "../views/status-view.ts";
 import { table } from "../views/table.ts";
 import { dialog, print, style } from "../views/terminal.ts";

@@ -1,4 +1,7 @@
+import { stripVTControlCharacters } from "node:util";
 import type { CheckResult, State, Status } from "../../../schemas/run.ts";
+import { hasSucceeded } from "../../api/success.ts";
+import type { Evidence } from "../../api/types.ts";
 import { shortPath } from "../../base/short-path.ts";
 import { formatBytes } from "../../base/units.ts";
 import { stringifyJson } from "../../config/json.ts";
@@ -32,6 +35,7 @@ export function statusText(found: Found, statuses: readonly Status[], checkpoint
   const [run, status] = [found.runs[0] as RunFolder, statuses[0] as Status];
   const facts = [
     ...progressRows(status),
+    ...(status.earlier_attempts ?? []).map(({ attempt, message }) => [`attempt ${attempt}`, message]),
     ...HEADLINE_METRICS.filter((name) => name in status.metrics).map((name) => [
       name,
       `${formatMetric(status.metrics[name])}  ${name === "loss" ? sparkline(status.losses) : ""}`,
@@ -56,6 +60,20 @@ function progressRows(status: Status): string[][] {
   const { step, max_steps, attempt } = status;
   if (step === 0 && max_steps === null) return attempt > 0 ? [["attempt", String(attempt)]] : [];
   return [["step", formatStep(status) + (attempt > 0 ? ` (attempt ${attempt})` : "")]];
+}
+
+const EVIDENCE_LINES = 12;
+
+/** The end of a failed worker's traceback or log, and where the whole log is. */
+export function evidenceText({ rank, log, cluster, traceback, logEnd = "" }: Evidence): string {
+  const lines = stripVTControlCharacters(traceback ?? logEnd)
+    .split("\n")
+    // Of a line that a progress bar redrew, only the last drawing is of use.
+    .map((line) => line.split("\r").findLast((drawing) => drawing !== "") ?? "")
+    .filter((line) => line.trim() !== "")
+    .slice(-EVIDENCE_LINES);
+  const place = cluster === undefined ? shortPath(log) : `${cluster}:${log}`;
+  return [...lines.map((line) => `  | ${line}`), `  rank ${rank}'s log: ${place}`].join("\n");
 }
 
 export function statusJson(found: Found, statuses: readonly Status[], more: object = {}): string {
@@ -91,7 +109,7 @@ function sweepText({ runs, sweep }: Found, statuses: readonly Status[]): string 
     paint(status.state),
     formatStep(status),
     ...metrics.map((name) => formatMetric(status.metrics[name])),
-    status.state === "succeeded" ? "" : (status.message.split("\n")[0] ?? ""),
+    hasSucceeded(status) ? "" : (status.message.split("\n")[0] ?? ""),
   ]);
   const header = ["run", "overrides", "state", "step", ...metrics].map(style.bold);
   return `${table([header, ...rows])}\nsweep ${sweep}: ${countStates(statuses)}`;

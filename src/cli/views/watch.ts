@@ -1,14 +1,15 @@
 import { once } from "node:events";
-import type { EventOf } from "../../../schemas/events.ts";
 import type { Status } from "../../../schemas/run.ts";
 import { readEvidence } from "../../api/evidence.ts";
-import { fetchStatuses, follow, isLive, type Watcher } from "../../runs/judging/follow.ts";
+import { waitForRuns } from "../../api/follow.ts";
+import type { RunSession } from "../../api/session.ts";
+import { endedAsPlanned } from "../../api/success.ts";
+import { fetchStatuses, isLive, type Watcher } from "../../runs/judging/follow.ts";
 import { countStates } from "../../runs/status-wording.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import { LogFollower } from "../../runs/store/log-follower.ts";
-import type { RunSession } from "../args/run-arguments.ts";
 import { RunProgress } from "./run-progress.ts";
-import { statusJson, statusText } from "./status-view.ts";
+import { evidenceText, statusJson, statusText } from "./status-view.ts";
 import { dialog, errorStyle, print } from "./terminal.ts";
 
 export interface WatchFlags {
@@ -30,28 +31,15 @@ export async function watchLaunched(started: RunSession, flags: WatchFlags): Pro
 
 /** Follows runs to their end, shows the verdict, and sets the exit code. */
 export async function watch(session: RunSession, { json }: WatchFlags): Promise<void> {
-  const { runs, sweep, launcher, access } = session;
+  const { runs, sweep, launcher } = session;
   const leave = new AbortController();
   const interrupts = handleInterrupts(session, leave);
-  const errors = new Map<RunFolder, EventOf<"error"> | undefined>();
   const watcher = sweep === undefined ? watchRun(session) : watchSweep();
   let statuses: Status[];
   try {
-    const following = follow(runs, launcher, {
-      ...access,
-      signal: leave.signal,
-      onEvent: watcher.onEvent,
-      onStatus(run, status, error) {
-        errors.set(run, error);
-        return watcher.onStatus?.(run, status, error);
-      },
-    });
+    const following = waitForRuns(session, watcher, leave.signal);
     // A poll may be waiting for a lost link to come back, and Ctrl-C must not wait for that.
     statuses = await Promise.race([following, once(leave.signal, "abort").then(() => [])]);
-  } catch (error) {
-    // Nobody would be judging them any more.
-    if (launcher.supervising) await launcher.stop(runs, { reason: "interrupted", message: "", force: false });
-    throw error;
   } finally {
     interrupts.dispose();
     dialog.progress(undefined);
@@ -66,18 +54,13 @@ export async function watch(session: RunSession, { json }: WatchFlags): Promise<
     print(json ? statusJson(session, statuses) : statusText(session, statuses));
     const failed = statuses.findIndex(({ state }) => state === "failed");
     const run = runs[failed];
-    const evidence = run && (await readEvidence(run, launcher, statuses[failed] as Status, errors.get(run)));
-    if (evidence) dialog.notice(sweep === undefined ? evidence : `The first failure, ${run.id}:\n${evidence}`);
+    const evidence = run && (await readEvidence(run, launcher, statuses[failed] as Status));
+    if (evidence)
+      dialog.notice((sweep === undefined ? "" : `The first failure, ${run.id}:\n`) + evidenceText(evidence));
     if (statuses.some(({ state }) => state === "stopped")) dialog.notice(`Continue it with: recipe resume ${id}`);
   }
-  process.exitCode = interrupts.exitCode() ?? runsExitCode(statuses);
-}
-
-/** Only success and a planned stop are 0: a chain of commands must not go on from a run that was cut short. */
-export function runsExitCode(statuses: readonly Status[]): number {
-  const good = ({ state, reason }: Status) =>
-    state === "succeeded" || (state === "stopped" && reason === "stop_on_step");
-  return statuses.every(good) ? 0 : 1;
+  // A chain of commands must not go on from a run that was cut short.
+  process.exitCode = interrupts.exitCode() ?? (statuses.every(endedAsPlanned) ? 0 : 1);
 }
 
 function watchRun({ runs, launcher }: RunSession): Watcher {

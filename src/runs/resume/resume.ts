@@ -10,7 +10,7 @@ import { PARTIAL_CODE } from "../code/snapshot.ts";
 import { placeSnapshot } from "../code/store.ts";
 import { type CallbackAccess, replaceCallbackCode, storedCallbackCode } from "../judging/callback-code.ts";
 import { isLive } from "../judging/follow.ts";
-import { callbackCodeOf, type LaunchContext, snapshotFor } from "../launch.ts";
+import { callbackCodeOf, type LaunchContext, runsInPlace, snapshotFor } from "../launch.ts";
 import type { Launch, LaunchOptions } from "../launcher.ts";
 import { RunFolder } from "../store/folder.ts";
 import { recordText } from "../store/records.ts";
@@ -91,7 +91,7 @@ export async function startResume(
 ): Promise<string | undefined> {
   const { launcher, workspace } = context;
   const [{ run: first, plan }] = launches as [ResumedLaunch];
-  const inPlace = currentCode && !detach && launcher.canRunInPlace;
+  const inPlace = runsInPlace(launcher, { detach, currentCode });
   const snapshot = currentCode ? await snapshotFor(context, plan, inPlace) : undefined;
   try {
     const { code_hash, file } = snapshot ? { ...snapshot.record, file: snapshot.file } : first.code();

@@ -1,0 +1,71 @@
+import type { Status } from "../../schemas/run.ts";
+import { UsageError } from "../base/errors.ts";
+import { fetchStatuses, isLive } from "../runs/judging/follow.ts";
+import { planResume, type ResumeRequest, startResume } from "../runs/resume/resume.ts";
+import type { RunFolder } from "../runs/store/folder.ts";
+import { parentsOfResume } from "./parents.ts";
+import type { RunSession } from "./session.ts";
+
+export interface ResumeChoices extends Partial<Omit<ResumeRequest, "after" | "library" | "overrides">> {
+  /** Take only the runs that have failed. */
+  failed?: boolean;
+  /** Go on although a run's state is unknown, or one of its parents has not succeeded. */
+  force?: boolean;
+  dryRun?: boolean;
+}
+
+export interface Resumed {
+  /** The runs that have a new attempt, or in a dry run would have. */
+  runs: RunFolder[];
+  /** The status of each of the session's runs beforehand. */
+  before: Status[];
+  /** In a dry run, the commands or scripts that would be carried out. */
+  description?: string;
+}
+
+/** Starts a new attempt of each run that has ended with work left to do. */
+export async function resumeRuns(
+  session: RunSession,
+  overrides: readonly string[],
+  choices: ResumeChoices,
+): Promise<Resumed> {
+  const { runs, sweep, launcher, access, dialog } = session;
+  const {
+    failed,
+    force,
+    dryRun = false,
+    allowChanges = false,
+    currentCode = false,
+    fromStep,
+    maxParallel,
+    detach,
+  } = choices;
+  const before = await fetchStatuses(runs, launcher, access);
+  const chosen = runs
+    .map((run, index) => ({ run, status: before[index] as Status }))
+    .filter(({ status }) => (failed ? status.state === "failed" : sweep === undefined || !isLive(status.state)));
+  if (chosen.length === 0) dialog.notice(failed ? "Nothing has failed." : "Every run is still going.");
+  const doubtful = chosen.find(({ status }) => status.state === "unknown")?.status;
+  if (doubtful && !force) {
+    throw new UsageError(
+      `${doubtful.id} may still be running: ${doubtful.message}. If you know that it is not, add --force.`,
+    );
+  }
+
+  const request = { overrides, allowChanges, currentCode, fromStep, maxParallel, detach, library: access.library };
+  // The notices say where each run resumes from, which is untrue if a parent then makes us refuse.
+  const notices: string[] = [];
+  const holding = { ...session, dialog: { ...dialog, notice: (notice: string) => void notices.push(notice) } };
+  const tell = (): void => {
+    for (const notice of notices) dialog.notice(notice);
+  };
+  const launches = await planResume(holding, chosen, request).catch((error) => {
+    tell();
+    throw error;
+  });
+  const resumed = launches.map(({ run }) => run);
+  const after = await parentsOfResume(session, resumed, { force, dryRun });
+  tell();
+  if (launches.length === 0) return { runs: [], before };
+  return { runs: resumed, before, description: await startResume(session, launches, { ...request, after }, dryRun) };
+}

@@ -1,0 +1,11 @@
+import type { Status } from "../../schemas/run.ts";
+
+/** Whether the work was done and every callback passed. Only such a run satisfies `after`. */
+export function hasSucceeded({ state }: Status): boolean {
+  return state === "succeeded";
+}
+
+/** Whether the run did all that was asked of it: it succeeded, or it stopped at the step that its plan named. */
+export function endedAsPlanned(status: Status): boolean {
+  return hasSucceeded(status) || (status.state === "stopped" && status.reason === "stop_on_step");
+}
