@@ -13,6 +13,7 @@ from recipe_worker import late, reporter
 from recipe_worker.errors import UserError
 from recipe_worker.job import Job, current_job
 from recipe_worker.saved import set_aside_superseded
+from recipe_worker.startup import protect_data_loaders
 from recipe_worker.stopping import STOPPED_EXIT_CODE, note_own_handler
 from recipe_worker.tasks import run_task
 from recipe_worker.tasks.arguments import as_word
@@ -34,7 +35,9 @@ def main(arguments: list[str]) -> int:
     faulthandler.register(signal.SIGURG, all_threads=True)
     pid = os.getpid()
     try:
+        job.exit_if_replaced()
         _apply_environment(job)
+        protect_data_loaders()
         if job.sealed["launcher"].get("mode", "rank") != "rank":
             _let_program_start_workers()
         set_aside_superseded(job.run_dir, job.attempt, job.notice)

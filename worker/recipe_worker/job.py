@@ -1,7 +1,9 @@
 """The attempt that this process belongs to, as the launcher's environment describes it."""
 
+import contextlib
 import os
 import re
+import select
 import sys
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -36,6 +38,7 @@ class Job:
         self.attempt = attempt
         self.attempt_dir = run_dir / "attempts" / str(attempt)
         self.events = EventLog(self.attempt_dir / "events")
+        self._next_attempt_dir = str(run_dir / "attempts" / str(attempt + 1))
         self._group_rank: int | None = None
 
     @property
@@ -105,11 +108,25 @@ class Job:
             text = text.replace(secret, "***")
         return text
 
+    def exit_if_replaced(self) -> None:
+        """Ends this process at once if the run has a later attempt, so that a run never has two writers.
+
+        It skips all clean-up, because a program's `finally` block or exit handler may save a checkpoint.
+        """
+        if not os.access(self._next_attempt_dir, os.F_OK):
+            return
+        message = f"error: attempt {self.attempt + 1} of this run has started, so attempt {self.attempt} ends here\n"
+        with contextlib.suppress(OSError):
+            if select.select([], [2], [], 0)[1]:  # Whoever reads the output may be frozen.
+                os.write(2, message.encode())
+        os._exit(1)
+
     def notice(self, message: str) -> None:
         self.report("notice", message=message)
 
     def report(self, kind: str, /, **fields: Any) -> None:
         """Writes an event. Rank 0 speaks for the job; the others report only their own failures."""
+        self.exit_if_replaced()
         rank = self.rank
         if rank == 0 or kind == "error" or (kind == "check" and not fields["ok"]):
             self.events.write(rank, kind, fields, self.redact)

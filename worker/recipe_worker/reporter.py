@@ -71,6 +71,7 @@ class Reporter:
         _check_first_step(self._job, step)
         _Progress.training, _Progress.step = True, step
         if self._job.rank != 0:  # Reading a tensor would make this rank wait for its GPU.
+            self._job.exit_if_replaced()
             return
         if isinstance(lr, list | tuple) and lr:  # As from `scheduler.get_last_lr()`.
             lr = lr[0]
@@ -84,7 +85,10 @@ class Reporter:
 
     def checkpoint(self, step: int, path: str | os.PathLike[str], *, resumable: bool = True, **metrics: Any) -> None:
         """Reports a file or folder once it is wholly written. One that holds only weights is not `resumable`."""
-        if not self._job or self._job.rank != 0:
+        if not self._job:
+            return
+        self._job.exit_if_replaced()
+        if self._job.rank != 0:
             return
         _check_first_step(self._job, step)
         saved = Path(path).absolute()
@@ -112,8 +116,9 @@ class Reporter:
 
     def should_stop(self) -> bool:
         """Whether to save and leave the loop. All ranks must ask at the same point, and get the same answer."""
-        if self._job and not _Progress.agreed_signal:
-            _Progress.agreed_signal = stopping.agreed()
+        if self._job:
+            self._job.exit_if_replaced()
+            _Progress.agreed_signal = _Progress.agreed_signal or stopping.agreed()
         return _Progress.agreed_signal is not None
 
     def train_end(self, step: int, reason: str | None = None) -> None:

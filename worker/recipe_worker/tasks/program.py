@@ -11,6 +11,7 @@ from recipe_worker.errors import UserError
 from recipe_worker.job import Job
 from recipe_worker.tasks.arguments import as_flags, as_overrides, fill_arguments, refuse_secrets
 from recipe_worker.tasks.config_file import write_config
+from recipe_worker.tasks.executable import become
 
 
 def run_script(job: Job, task: dict[str, Any]) -> None:
@@ -50,10 +51,7 @@ def run_command(job: Job, task: dict[str, Any]) -> None:
     # Python ignores these two, and a program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    try:
-        os.execvp(argv[0], argv)
-    except OSError as error:
-        raise UserError(f"task: cannot run {argv[0]}: {error.strerror}") from error
+    become(argv)
 
 
 def _enter_working_folder(job: Job, task: dict[str, Any]) -> None:

@@ -1,0 +1,83 @@
+import json
+import subprocess
+
+import pytest
+
+from recipe_worker.events import read_events
+
+
+def test_damaged_lines_are_skipped_and_whole_ones_kept(tmp_path):
+    def line(name):
+        return json.dumps({"type": "checkpoint", "name": name}).encode()
+
+    damaged = [line("torn")[:-4], b'["checkpoint"]', b'{"typo":"checkpoint"}', b'{"type":"checkpoint"}']
+    damaged += [line("bytes").replace(b"y", b"\xff"), b'{"type":"checkpoint","name":{"$float":[]}}']
+    path = tmp_path / "rank-0.jsonl"
+    path.write_bytes(b"\n".join([line("first"), *damaged, b"\0" * 9 + line("after zeros"), line("last"), line("open")]))
+    assert [event["name"] for event in read_events(path, "checkpoint")] == ["first", "after zeros", "last"]
+
+
+@pytest.mark.parametrize("rank", ["0", "1"])
+@pytest.mark.parametrize("call", ["step(2)", "should_stop()", "checkpoint(2, 'work.py')", "check('a', False)"])
+def test_a_worker_whose_run_has_a_later_attempt_exits_without_writing(run, call, rank):
+    source = f"""
+        import os
+        from recipe_worker import Reporter
+        def main(config):
+            Reporter().step(1)
+            os.mkdir(config["next"])
+            try:
+                Reporter().{call}
+            finally:
+                open("saved", "w")
+    """
+    run.function(source, {"next": "${run:dir}/attempts/1"}).finish(code=1, RANK=rank)
+    assert run.stderr == "error: attempt 1 of this run has started, so attempt 0 ends here\n"
+    assert [event["step"] for event in run.events(rank=rank)] == ([1] if rank == "0" else [])
+    assert not (run.project / "saved").exists()
+
+
+def test_a_secret_is_masked_in_every_field(run):
+    source = """
+        from recipe_worker import Reporter
+        def main(config):
+            token, reporter = config["token"], Reporter()
+            url = f"https://{token}@host"
+            reporter.train_start(resumed_from=url, checkpoints={"dir": url}, device=token, more={token: [token]})
+            reporter.check("auth " + token, True, token)
+            reporter.checkpoint(1, "work.py", note=token)
+            reporter.train_end(1, token)
+    """
+    run.function(source, {"token": "${secret:TOKEN}"}).finish(TOKEN="hunter2")
+    assert run.events("check")[0]["name"] == "auth ***"
+    assert len(run.events()) == 4 and "hunter2" not in run.written()
+
+
+@pytest.mark.parametrize("secret", ["f", "r", "1"])
+def test_a_short_secret_does_not_spoil_what_recipe_reads_back(run, secret):
+    source = """
+        from recipe_worker import Reporter
+        def main(config):
+            open("first1", "w").write("weights")
+            Reporter().train_start(optimizer_groups=[{"lr": 1}], dtypes={"parameters": ["bf16"]})
+            Reporter().step(1, loss=float("inf"))
+            Reporter().checkpoint(1, "first1")
+            Reporter().train_end(1)
+            print(Reporter().last_checkpoint)
+    """
+    run.function(source, {"token": "${secret:TOKEN}"}).finish(TOKEN=secret)
+    start, step, _, end = run.events()
+    assert (start["optimizer_groups"], start["dtypes"]) == ([{"lr": 1}], {"parameters": ["bf16"]})
+    assert (step["step"], step["loss"], end["reason"]) == (1, {"$float": "inf"}, "finished")
+    assert run.function(source).finish().stdout == f"{run.project}/first1\n"
+
+
+def test_a_full_disk_still_has_room_for_the_event_that_says_so(run):
+    run.dir.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128k", "tmpfs", run.dir], capture_output=True).returncode:
+        pytest.skip("this user may not mount a small disk")
+    try:
+        run.function("from recipe_worker import Reporter\ndef main(config):\n while True: Reporter().step(1)")
+        assert run.finish(code=1).error.endswith("The disk is full: free some space, then resume the run")
+    finally:
+        subprocess.run(["umount", run.dir], check=True)
