@@ -15,9 +15,11 @@ import { type Composed, Composer, composerOf } from "./composer.ts";
 import { hydraNotices } from "./hydra-task.ts";
 import { badImpacts } from "./impact-tags.ts";
 import { lazyMeta } from "./key-meta.ts";
-import type { Draft } from "./layers.ts";
+import { rememberSource } from "./plan-sources.ts";
 import { Resolution } from "./resolution.ts";
 import { applyRules } from "./rules.ts";
+
+export { draftOf, recipeOf } from "./plan-sources.ts";
 
 export interface CompileOptions {
   /** Keeps `???` and unknown resolvers as they are written, instead of refusing them. */
@@ -25,8 +27,6 @@ export interface CompileOptions {
   /** The plan's `recipe`, for one that was not loaded from a file. */
   name?: string;
 }
-
-const sources = new WeakMap<Plan, { recipe: Recipe; draft: Draft }>();
 
 /** Turns a recipe and overrides into a plan, or throws one error that lists every problem. */
 export function compile(recipe: Recipe, overrides: readonly string[] = [], options: CompileOptions = {}): Plan {
@@ -76,7 +76,7 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
     derived_hash: derivedHash(derived),
     meta,
   };
-  sources.set(plan, { recipe, draft: composed.draft });
+  rememberSource(plan, recipe, composed.draft);
   return plan;
 }
 
@@ -128,16 +128,6 @@ export function compileSweep(
   });
   const heading = `${points.length - plans.length} of the sweep's ${points.length} points cannot be compiled`;
   throw new UsageError([heading, ...reports, ...(failures.size > 5 ? ["..."] : [])].join("\n\n"));
-}
-
-/** The recipe that a plan was compiled from in this process. */
-export function recipeOf(plan: Plan): Recipe | undefined {
-  return sources.get(plan)?.recipe;
-}
-
-/** The layered config and the schemas behind a plan that was compiled in this process. */
-export function draftOf(plan: Plan): Draft | undefined {
-  return sources.get(plan)?.draft;
 }
 
 /** Each group's options. */

@@ -9,15 +9,24 @@ import { isRecord, mapLeaves, toFloat, type Value } from "../config/values.ts";
 import { yamlText } from "../config/yaml/write.ts";
 import { derivedHash, planHash } from "./hash.ts";
 
+const readPlans = new WeakSet<Plan>();
+
 /** Reads a stored plan, given its file or its run's folder, and checks that it is as it was compiled. */
 export function readPlan(path: string): Plan {
   const file = statSync(path, { throwIfNoEntry: false })?.isDirectory() ? join(path, "plan.json") : path;
   try {
-    return checked(parseJson(new TextDecoder().decode(readFileSync(file))));
+    const plan = checked(parseJson(new TextDecoder().decode(readFileSync(file))));
+    readPlans.add(plan);
+    return plan;
   } catch (error) {
     const reason = codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
     throw new UsageError(`cannot read the plan ${file}: ${reason}`, { cause: error });
   }
+}
+
+/** Whether a plan came from a file. Such a plan stands alone, even if this process has compiled an equal one. */
+export function wasRead(plan: Plan): boolean {
+  return readPlans.has(plan);
 }
 
 function checked(data: unknown): Plan {

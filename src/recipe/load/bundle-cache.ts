@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import manifest from "../../../package.json" with { type: "json" };
 import { digest } from "../../base/digest.ts";
@@ -30,6 +30,11 @@ export function recordFile({ file, root, modules }: BundleRequest): string {
   return join(cacheDir(), "recipes", `${digest(key)}.json`);
 }
 
+/** A bundle is stored under its digest, which shows whether it is still whole. */
+export function bundleFile(code: string | Uint8Array): string {
+  return join(cacheDir(), "recipes", `${digest(code)}.mjs`);
+}
+
 let waiting: { request: BundleRequest; settle(result: Bundle | Error): void }[] = [];
 
 /** The recipe's bundle, from the cache if none of its inputs changed. Requests made together share one build. */
@@ -59,9 +64,9 @@ function cached(request: BundleRequest): Bundle | undefined {
   try {
     const bundle: Bundle = JSON.parse(readFileSync(recordFile(request), "utf8"));
     const isFresh = Object.entries(bundle.inputs).every(([file, known]) => digest(readFileSync(file)) === known);
-    return isFresh && existsSync(bundle.file) ? bundle : undefined;
+    return isFresh && bundleFile(readFileSync(bundle.file)) === bundle.file ? bundle : undefined;
   } catch {
-    // No record, or an input that has gone: either way it is built again.
+    // The record is missing or damaged, or a file that it names has gone, so the recipe is built again.
     return undefined;
   }
 }

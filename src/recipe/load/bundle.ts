@@ -4,13 +4,13 @@ import { pathToFileURL } from "node:url";
 import { type BuildFailure, build, type Loader, type Message, type Plugin } from "esbuild";
 import { digest } from "../../base/digest.ts";
 import { EnvironmentError, messageOf, UsageError } from "../../base/errors.ts";
-import { cacheDir, packageDir } from "../../base/install-paths.ts";
+import { packageDir } from "../../base/install-paths.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { replaceFile } from "../../base/replace-file.ts";
 import { nearest } from "../../base/suggest.ts";
 import { findProject } from "../../project/project.ts";
 import { excerpt, originName } from "../origins/call-site.ts";
-import { type Bundle, type BundleRequest, MODULES_KEY, type Modules, recordFile } from "./bundle-cache.ts";
+import { type Bundle, type BundleRequest, bundleFile, MODULES_KEY, type Modules, recordFile } from "./bundle-cache.ts";
 
 type Results = Map<BundleRequest, Bundle | Error>;
 
@@ -34,7 +34,7 @@ async function buildTogether(requests: BundleRequest[], results: Results): Promi
   const digests = new Map<string, string>();
   const built = await build({
     absWorkingDir: root,
-    entryPoints: requests.map(({ file }, index) => ({ in: file, out: String(index) })),
+    entryPoints: requests.map(({ file }, index) => ({ in: entryName(file), out: String(index) })),
     outdir: root,
     write: false,
     bundle: true,
@@ -51,7 +51,7 @@ async function buildTogether(requests: BundleRequest[], results: Results): Promi
     },
     // A recipe at another commit is unpacked without the packages that it imports.
     nodePaths: [join(findProject().dir, "node_modules")],
-    plugins: [libraryPlugin(modules), sourcePlugin(digests)],
+    plugins: [starredEntryPlugin, libraryPlugin(modules), sourcePlugin(digests)],
   }).catch((error: BuildFailure) => error);
 
   if (built instanceof Error) {
@@ -86,12 +86,28 @@ async function buildTogether(requests: BundleRequest[], results: Results): Promi
       .concat(join(root, "tsconfig.json"))
       .filter((file) => digests.has(file) || existsSync(file))
       .map((file) => [file, digests.get(file) ?? digest(readFileSync(file))]);
-    const bundle = { file: join(cacheDir(), "recipes", `${digest(code)}.mjs`), inputs: Object.fromEntries(inputs) };
+    const bundle = { file: bundleFile(code), inputs: Object.fromEntries(inputs) };
     store(bundle.file, code);
     if (!request.transient) store(recordFile(request), JSON.stringify(bundle));
     results.set(request, bundle);
   }
 }
+
+const STARRED = "starred:";
+
+/** esbuild takes a `*` in an entry's path for a pattern, so such a path is passed encoded. */
+function entryName(file: string): string {
+  return file.includes("*") ? STARRED + Buffer.from(file).toString("hex") : file;
+}
+
+const starredEntryPlugin: Plugin = {
+  name: "starred-entries",
+  setup(bundler) {
+    bundler.onResolve({ filter: new RegExp(`^${STARRED}`) }, ({ path }) => ({
+      path: Buffer.from(path.slice(STARRED.length), "hex").toString(),
+    }));
+  },
+};
 
 /** All that an entry imports, even files of which nothing was kept. */
 function inputsOf(entry: string, graph: Record<string, { imports: { path: string; external?: boolean }[] }>): string[] {
