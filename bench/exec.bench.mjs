@@ -24,7 +24,7 @@ const time = await interleave({
   recipe: () => launchers.recipe("noop.py"),
 });
 report("recipe exec / torchrun, two no-op workers", time.recipe / time.torchrun, {
-  atMost: 0.1,
+  atMost: 0.05,
   detail: `${time.recipe.toFixed(0)} ms / ${time.torchrun.toFixed(0)} ms`,
 });
 

@@ -46,7 +46,7 @@ export async function drain(pipes: { source: Readable; copied: Promise<void> }[]
   const copied = Promise.all(pipes.map((pipe) => pipe.copied)).then(() => true);
   for (let ticks = 0; ticks < STRAY_PIPE_TICKS; ) {
     if (await Promise.race([copied, sleep(TICK_MILLISECONDS, false, { ref: false })])) break;
-    // Time that is spent waiting for a slow disk does not count.
+    // Time that is spent waiting for a slow disk or reader does not count.
     if (!pipes.some(({ source }) => source.isPaused() && !source.closed)) ticks++;
   }
   for (const { source } of pipes) (source as Socket).unref();

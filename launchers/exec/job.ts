@@ -59,5 +59,6 @@ export interface Group {
 /** The terminal, which this folder never writes to itself. */
 export interface Terminal {
   notice(message: string): void;
-  line(stream: "stdout" | "stderr", text: string): void;
+  /** Shows a worker's output. Settles once the reader has taken it. */
+  relay(stream: "stdout" | "stderr", bytes: Buffer): Promise<void>;
 }

@@ -1,9 +1,9 @@
 import { createWriteStream, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
 import { devNull, hostname, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { createInterface } from "node:readline";
-import type { Readable } from "node:stream";
+import { type Readable, Writable } from "node:stream";
 import { messageOf } from "../../src/base/errors.ts";
+import { LineBuffer, prefixLines } from "../../src/base/lines.ts";
 import { makeFolder } from "../../src/base/make-folder.ts";
 import type { Output } from "../process/workers.ts";
 import type { ExecJob, Streams, Terminal } from "./job.ts";
@@ -55,9 +55,9 @@ export class Logs {
       source.resume();
     });
     source.pipe(file);
-    const lines = createInterface({ input: source, crlfDelay: Number.POSITIVE_INFINITY });
-    lines.on("line", (line) => this.terminal.line(stream, prefix + line));
-    return new Promise((resolve) => lines.once("close", resolve));
+    const shown = lineWriter((lines) => this.terminal.relay(stream, prefixLines(prefix, lines)));
+    source.pipe(shown);
+    return new Promise((resolve) => shown.once("close", resolve));
   }
 
   /** What a failed worker left: the exception that it recorded, and where its errors went if not to the terminal. */
@@ -80,6 +80,22 @@ export class Logs {
     makeFolder(dir);
     return join(dir, name);
   }
+}
+
+/** Hands on whole lines, no faster than `show` takes them. As in torchrun, a carriage return ends a line too. */
+function lineWriter(show: (lines: Buffer) => Promise<void>): Writable {
+  const lines = new LineBuffer();
+  let afterReturn = false;
+  return new Writable({
+    write(chunk: Buffer, _encoding, done) {
+      const text = chunk.toString("latin1", afterReturn && chunk[0] === 0x0a ? 1 : 0);
+      afterReturn = text.endsWith("\r");
+      show(lines.push(Buffer.from(text.replace(/\r\n?/g, "\n"), "latin1"))).then(() => done(), done);
+    },
+    final(done) {
+      show(lines.end()).then(() => done(), done);
+    },
+  });
 }
 
 function selects(streams: Streams, localRank: number, stream: Stream): boolean {

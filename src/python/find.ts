@@ -1,15 +1,13 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
-import { buildAtomically } from "../base/atomic-folder.ts";
 import type { Dialog } from "../base/dialog.ts";
 import { digest } from "../base/digest.ts";
-import { EnvironmentError } from "../base/errors.ts";
+import { codeOf, EnvironmentError } from "../base/errors.ts";
 import { expandHome } from "../base/home.ts";
 import { cacheDir, packageDir } from "../base/install-paths.ts";
 import { makeFolder } from "../base/make-folder.ts";
-import { isAlive, thisProcess } from "../base/process-identity.ts";
 
 export interface Python {
   program: string;
@@ -25,6 +23,9 @@ export interface PythonNeeds {
   configured?: string;
   torch: boolean;
 }
+
+/** A lock that has not been renewed for this long was left by a set-up that was killed. */
+const STALE_LOCK_MILLISECONDS = 30_000;
 
 // Importing torch would take seconds, and so would importlib.metadata in a large environment.
 const PROBE = `
@@ -82,7 +83,7 @@ export async function setUpPython(dialog: Dialog, { force = false } = {}): Promi
     writeFileSync(stampFile(), "");
     return await namedPython(managedPython(), "recipe setup", true);
   } finally {
-    unlock();
+    await unlock();
   }
 }
 
@@ -141,14 +142,21 @@ async function step(program: string, args: string[], dialog: Dialog): Promise<vo
 }
 
 /** Two first runs at once would otherwise each clear the environment that the other is filling. */
-async function lockSetUp(dialog: Dialog): Promise<() => void> {
-  const lock = `${environmentDir()}.lock`;
-  const unlock = (): void => rmSync(lock, { recursive: true, force: true });
+async function lockSetUp(dialog: Dialog): Promise<() => Promise<void>> {
+  const { lock } = await import("proper-lockfile");
   makeFolder(cacheDir());
-  while (!buildAtomically(lock, (dir) => writeFileSync(join(dir, "owner.json"), JSON.stringify(thisProcess())))) {
-    dialog.progress(`Waiting for another set-up to end. If there is none, remove ${lock}`);
+  // Not `python.lock`: earlier versions kept a file in that folder, which the library could not remove.
+  const options = { realpath: false, lockfilePath: `${environmentDir()}.setting-up`, stale: STALE_LOCK_MILLISECONDS };
+  // By default the library throws from a timer when it loses the lock, as it may after the machine has slept.
+  const onCompromised = (): void => dialog.notice("warning: another set-up may be running at the same time.");
+  for (;;) {
+    try {
+      const release = await lock(environmentDir(), { ...options, onCompromised });
+      return () => release().catch(() => undefined);
+    } catch (error) {
+      if (codeOf(error) !== "ELOCKED") throw error;
+    }
+    dialog.progress("Waiting for another set-up to end.");
     await sleep(1000);
-    if (existsSync(lock) && isAlive(JSON.parse(readFileSync(join(lock, "owner.json"), "utf8"))) === false) unlock();
   }
-  return unlock;
 }

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { ownColour } from "../../src/cli/views/printable.ts";
 import { cutToWidth, table } from "../../src/cli/views/table.ts";
 import { folder, recipe } from "../support/cli.ts";
 
@@ -6,7 +7,7 @@ test.each([
   ["CJK", "日本語", ""],
   ["emoji", "🚀👩‍🔬", "  "],
   ["combining accents", "e\u0301te\u0301", "   "],
-  ["colours", "\x1b[1m学\x1b[22m", "    "],
+  ["colours", ownColour((text) => `\x1b[1m${text}\x1b[22m`)("学"), "    "],
 ])("a column lines up past %s", (_kind, cell, padding) => {
   const rows = [cell, "abcdef"].map((first) => [first, "|"]);
   expect(table(rows)).toBe(`${cell}${padding}  |\nabcdef  |`);

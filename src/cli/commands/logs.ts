@@ -1,11 +1,12 @@
 import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
+import { prefixLines } from "../../base/lines.ts";
 import { follow, isLive } from "../../runs/judging/follow.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import { LogFollower } from "../../runs/store/log-follower.ts";
 import { processCount } from "../../runs/store/log-tail.ts";
 import { type RunSession, wholeNumber, withRunArgument, withRuns } from "../args/run-arguments.ts";
-import { print } from "../views/terminal.ts";
+import { relay } from "../views/terminal.ts";
 
 interface Flags {
   follow?: boolean;
@@ -27,13 +28,13 @@ async function printLogs(session: RunSession, flags: Flags): Promise<void> {
   const { runs, launcher, access } = session;
   // A requeue may have added attempts that the local folder has not heard of.
   await launcher.poll(runs);
-  const followers = new Map(runs.map((run) => [run, followerOf(run, session, flags)]));
+  const readerGone = new AbortController();
+  process.stdout.once("error", () => readerGone.abort());
+  const followers = new Map(runs.map((run) => [run, followerOf(run, session, flags, readerGone.signal)]));
   if (!flags.follow) {
     for (const [run, follower] of followers) await follower.catchUp(flags.attempt ?? run.latestAttempt(), true);
     return;
   }
-  const readerGone = new AbortController();
-  process.stdout.once("error", () => readerGone.abort());
   await follow(runs, launcher, {
     ...access,
     signal: readerGone.signal,
@@ -43,24 +44,26 @@ async function printLogs(session: RunSession, flags: Flags): Promise<void> {
   });
 }
 
-function followerOf(run: RunFolder, { launcher, sweep }: RunSession, flags: Flags): LogFollower {
+function followerOf(run: RunFolder, { launcher, sweep }: RunSession, flags: Flags, signal: AbortSignal): LogFollower {
   const latest = run.latestAttempt();
   const { attempt = latest } = flags;
   if (attempt > latest) throw new UsageError(`${run.id} has no attempt ${attempt}: its latest is ${latest}.`);
   const count = processCount(run.plan(attempt));
   if ((flags.rank ?? 0) >= count)
     throw new UsageError(`${run.id} has no rank ${flags.rank}: its last is ${count - 1}.`);
-  const onLine = (rank: number, line: string): void => {
-    const labels = [sweep !== undefined && run.id, flags.rank === undefined && count > 1 && `rank ${rank}`].filter(
-      Boolean,
-    );
-    print(
-      flags.json
-        ? JSON.stringify({ id: run.id, rank, line })
-        : labels.length > 0
-          ? `[${labels.join(" ")}] ${line}`
-          : line,
-    );
+  const showsRank = flags.rank === undefined && count > 1;
+  const raw = !flags.json && !showsRank && sweep === undefined;
+  const format = (rank: number, bytes: Buffer): Buffer => {
+    if (raw) return bytes;
+    if (flags.json) return jsonLines(run.id, rank, bytes);
+    const labels = [sweep !== undefined && run.id, showsRank && `rank ${rank}`].filter(Boolean);
+    return prefixLines(`[${labels.join(" ")}] `, bytes);
   };
-  return new LogFollower(run, launcher, attempt, onLine, flags.rank);
+  const write = (rank: number, bytes: Buffer): Promise<void> => relay("stdout", format(rank, bytes));
+  return new LogFollower(run, launcher, attempt, { write, raw, signal }, flags.rank);
+}
+
+function jsonLines(id: string, rank: number, bytes: Buffer): Buffer {
+  const lines = bytes.toString().split("\n").slice(0, -1);
+  return Buffer.from(lines.map((line) => `${JSON.stringify({ id, rank, line })}\n`).join(""));
 }

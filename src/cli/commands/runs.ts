@@ -10,6 +10,7 @@ import { stringifyJson } from "../../config/json.ts";
 import { formatMetric, formatStep } from "../../runs/status-wording.ts";
 import { openSession, wholeNumber } from "../args/run-arguments.ts";
 import { withRunFilters } from "../args/run-list.ts";
+import { escapeLine } from "../views/printable.ts";
 import { paint, runSummary } from "../views/status-view.ts";
 import { table } from "../views/table.ts";
 import { dialog, print, style } from "../views/terminal.ts";
@@ -68,7 +69,9 @@ function runsTable(listed: readonly Listed[], sort: string | undefined): string 
     ...metrics.map((name) => formatMetric(status.metrics[name])),
     ago(record.created),
     record.launcher.place,
-    [...(record.sweep?.varied ?? []), ...(basename(dir) === record.id ? [] : [`in ${shortPath(dir)}`])].join(" "),
+    escapeLine(
+      [...(record.sweep?.varied ?? []), ...(basename(dir) === record.id ? [] : [`in ${shortPath(dir)}`])].join(" "),
+    ),
   ]);
   return table([["run", "recipe", "state", "step", ...metrics, "age", "place"].map(style.bold), ...rows]);
 }

@@ -5,7 +5,7 @@ import type { ExecJob } from "../../../launchers/exec/job.ts";
 import { runJob } from "../../../launchers/exec/run.ts";
 import { EnvironmentError, UsageError } from "../../base/errors.ts";
 import { pythonForExec } from "../../python/for-exec.ts";
-import { dialog, print } from "../views/terminal.ts";
+import { dialog, relay } from "../views/terminal.ts";
 import type { ExecFlags } from "./flags.ts";
 
 const STATIC_PORT = 29_500;
@@ -18,8 +18,7 @@ export async function execHere(argv: string[], flags: ExecFlags): Promise<void> 
   if (flags.json && !flags.dryRun) throw new UsageError("--json needs --on or --dry-run: here the workers own stdout.");
   const job = await jobOf(argv, flags);
   if (flags.dryRun) return describe(job, flags);
-  const line = (stream: string, text: string): void => (stream === "stdout" ? print(text) : dialog.notice(text));
-  process.exitCode = await runJob(job, { notice: dialog.notice, line });
+  process.exitCode = await runJob(job, { notice: dialog.notice, relay });
 }
 
 async function jobOf(argv: string[], flags: ExecFlags): Promise<ExecJob> {

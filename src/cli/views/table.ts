@@ -1,7 +1,11 @@
 import { stripVTControlCharacters } from "node:util";
+import { escapeControls, escapeLine } from "./printable.ts";
 
-/** Rows as left-aligned columns, two spaces apart. Cells may be coloured. */
-export function table(rows: readonly (readonly string[])[], indent = ""): string {
+/** Rows as left-aligned columns, two spaces apart. Cells may be coloured, and the last of a row may have several lines. */
+export function table(given: readonly (readonly string[])[], indent = ""): string {
+  const rows = given.map((row) =>
+    row.map((cell, column) => (column < row.length - 1 ? escapeLine : escapeControls)(cell)),
+  );
   const measured = rows.map((row) => row.map(widthOf));
   const widths: number[] = [];
   for (const row of measured) {

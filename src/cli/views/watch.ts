@@ -4,13 +4,14 @@ import { readEvidence } from "../../api/evidence.ts";
 import { waitForRuns } from "../../api/follow.ts";
 import type { RunSession } from "../../api/session.ts";
 import { endedAsPlanned } from "../../api/success.ts";
+import { messageOf } from "../../base/errors.ts";
 import { fetchStatuses, isLive, type Watcher } from "../../runs/judging/follow.ts";
 import { countStates } from "../../runs/status-wording.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
-import { LogFollower } from "../../runs/store/log-follower.ts";
+import { LogRelay } from "./log-relay.ts";
 import { RunProgress } from "./run-progress.ts";
 import { evidenceText, statusJson, statusText } from "./status-view.ts";
-import { dialog, errorStyle, print } from "./terminal.ts";
+import { dialog, print } from "./terminal.ts";
 
 export interface WatchFlags {
   json?: boolean;
@@ -34,19 +35,24 @@ export async function watch(session: RunSession, { json }: WatchFlags): Promise<
   const { runs, sweep, launcher } = session;
   const leave = new AbortController();
   const interrupts = handleInterrupts(session, leave);
-  const watcher = sweep === undefined ? watchRun(session) : watchSweep();
+  const first = runs[0] as RunFolder;
+  const attempt = first.latestAttempt();
+  const logs = sweep === undefined ? new LogRelay(first, launcher, attempt) : undefined;
+  const watcher = logs ? watchRun(attempt, logs) : watchSweep();
   let statuses: Status[];
   try {
     const following = waitForRuns(session, watcher, leave.signal);
     // A poll may be waiting for a lost link to come back, and Ctrl-C must not wait for that.
     statuses = await Promise.race([following, once(leave.signal, "abort").then(() => [])]);
+    if (!leave.signal.aborted) await logs?.finish(interrupts.signal);
   } finally {
+    logs?.close();
     interrupts.dispose();
     dialog.progress(undefined);
   }
 
   const id = sweep ?? runs[0]?.id;
-  if (leave.signal.aborted) {
+  if (statuses.length === 0 || statuses.some(({ state }) => isLive(state))) {
     dialog.notice(
       `It is still running. Come back with: recipe status ${id} --follow\nEnd it with: recipe cancel ${id}`,
     );
@@ -63,20 +69,15 @@ export async function watch(session: RunSession, { json }: WatchFlags): Promise<
   process.exitCode = interrupts.exitCode() ?? (statuses.every(endedAsPlanned) ? 0 : 1);
 }
 
-function watchRun({ runs, launcher }: RunSession): Watcher {
-  const run = runs[0] as RunFolder;
-  const first = run.latestAttempt();
+function watchRun(first: number, logs: LogRelay): Watcher {
   const progress = new RunProgress();
-  const logs = new LogFollower(run, launcher, first, (rank, line) =>
-    dialog.notice(`${errorStyle.dim(`[rank ${rank}]`)} ${line}`),
-  );
   let attempt = first;
   return {
     onEvent(_, event, from) {
       if (from >= first) progress.onEvent(event);
     },
     async onStatus(_, status) {
-      if (status.state !== "pending") await logs.catchUp(status.attempt, !isLive(status.state));
+      if (status.state !== "pending") await logs.advance(status.attempt, !isLive(status.state));
       if (status.attempt > attempt) dialog.notice(`restarted as attempt ${status.attempt}`);
       attempt = status.attempt;
       progress.onStatus(status);
@@ -104,18 +105,22 @@ const SIGNAL_EXIT_CODES = { SIGINT: 130, SIGTERM: 143, SIGHUP: 129 };
 function handleInterrupts(
   { runs, launcher }: RunSession,
   leave: AbortController,
-): { exitCode(): number | undefined; dispose(): void } {
+): { signal: AbortSignal; exitCode(): number | undefined; dispose(): void } {
+  const interrupted = new AbortController();
   let exitCode: number | undefined;
   let killed = false;
   const onSignal = (signal: keyof typeof SIGNAL_EXIT_CODES): void => {
     const again = exitCode !== undefined && signal === "SIGINT";
     if (exitCode !== undefined && !again) return;
     exitCode = SIGNAL_EXIT_CODES[signal];
+    interrupted.abort();
     // With the workers killed, a third Ctrl-C leaves a callback that hangs.
     if (launcher.supervising && !killed) {
       killed = again;
       dialog.notice(again ? "Killing the workers." : "Asking the workers to save and stop. Ctrl-C again kills them.");
-      launcher.stop(runs, { reason: "interrupted", message: "", force: again });
+      launcher
+        .stop(runs, { reason: "interrupted", message: "", force: again })
+        .catch((error) => dialog.notice(`warning: the workers could not be told: ${messageOf(error)}`));
     } else if (again) {
       process.exit(exitCode);
     } else {
@@ -124,6 +129,7 @@ function handleInterrupts(
   };
   for (const signal of Object.keys(SIGNAL_EXIT_CODES)) process.on(signal, onSignal);
   return {
+    signal: interrupted.signal,
     exitCode: () => exitCode,
     dispose() {
       for (const signal of Object.keys(SIGNAL_EXIT_CODES)) process.off(signal, onSignal);

@@ -1,6 +1,6 @@
 import type { Launcher } from "../launcher.ts";
 import type { RunFolder } from "./folder.ts";
-import { LogTail, processCount } from "./log-tail.ts";
+import { type LogSink, LogTail, processCount } from "./log-tail.ts";
 
 /** A run's logs from one attempt onwards, across restarts and requeues. */
 export class LogFollower {
@@ -10,7 +10,7 @@ export class LogFollower {
     private readonly run: RunFolder,
     private readonly launcher: Launcher,
     private attempt: number,
-    private readonly onLine: (rank: number, line: string) => void,
+    private readonly sink: LogSink,
     private readonly rank?: number,
   ) {}
 
@@ -21,7 +21,7 @@ export class LogFollower {
         const all = Array.from({ length: processCount(this.run.plan(this.attempt)) }, (_, rank) => rank);
         this.#tail = new LogTail(host, dir, this.attempt, this.rank === undefined ? all : [this.rank]);
       }
-      await this.#tail.read(this.onLine, ended || this.attempt < latest);
+      await this.#tail.read(this.sink, ended || this.attempt < latest);
       if (this.attempt === latest) return;
     }
   }
