@@ -117,7 +117,8 @@ export async function receive(
     `mkdir -p "\${target%/*}" && ${fillDraft} || exit`,
     `[[ -d $draft ]] || { mv -fT "$draft" "$target"; exit; }`,
     `mv -T "$draft" "$target" 2>/dev/null || find "$draft" -type f -printf '%P\\0' | while IFS= read -rd '' file; do`,
-    `  mkdir -p "$(dirname "$target/$file")" && mv -fT "$draft/$file" "$target/$file" || exit`,
+    `  to=$target/$file; [[ -d \${to%/*} ]] || mkdir -p "\${to%/*}"`,
+    `  mv -fT "$draft/$file" "$to" || exit`,
     "done",
   ];
   await login.ask(`store ${path}`, lines, { input });

@@ -1,12 +1,13 @@
-import { closeSync, fstatSync, openSync, readdirSync, readSync, statSync } from "node:fs";
+import { closeSync, fstatSync, lstatSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { fileChecksums } from "./crc32.ts";
-import type { FileEntry, Host, ReadRequest } from "./host.ts";
+import type { FileEntry, Host, ReadRequest, StoredFile } from "./host.ts";
 import { unlessMissing } from "./missing.ts";
 
 export const localHost: Host = {
   list: async (dir) => listFiles(dir, ""),
+  measure: async (paths) => paths.flatMap(storedFiles),
   read: async (requests) => requests.map(readRange),
   checksums: fileChecksums,
   async remove(paths) {
@@ -23,6 +24,14 @@ export function readRange({ path, offset = 0, length = Number.POSITIVE_INFINITY 
   } finally {
     closeSync(file);
   }
+}
+
+function storedFiles(path: string): StoredFile[] {
+  const stats = unlessMissing(() => lstatSync(path, { bigint: true }));
+  if (stats?.isFile())
+    return [{ inode: `${stats.dev}:${stats.ino}`, links: Number(stats.nlink), size: Number(stats.size) }];
+  const names = stats?.isDirectory() ? unlessMissing(() => readdirSync(path)) : undefined;
+  return (names ?? []).flatMap((name) => storedFiles(join(path, name)));
 }
 
 function listFiles(root: string, folder: string): FileEntry[] {

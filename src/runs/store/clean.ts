@@ -1,32 +1,41 @@
-import { existsSync } from "node:fs";
-import { join } from "node:path";
-import type { Host } from "../../base/host.ts";
+import { randomBytes } from "node:crypto";
+import { readdirSync, renameSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { UsageError } from "../../base/errors.ts";
+import type { FileEntry, Host, StoredFile } from "../../base/host.ts";
 import { localHost } from "../../base/local-host.ts";
+import { unlessMissing } from "../../base/missing.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { storeDir } from "../code/store.ts";
 import type { Launcher } from "../launcher.ts";
+import { isDiskFull, whileMarkedAsCleaning } from "./cleaning-marker.ts";
 import { listRuns } from "./find.ts";
 import type { RunFolder } from "./folder.ts";
+import { isRunRecord } from "./record-names.ts";
 
 /** Something that `recipe clean` could remove. */
 export interface Removal {
   kind: "run" | "checkpoints" | "snapshot";
   path: string;
-  bytes: number;
-  /** False if the run has been resumed since it was seen to have ended, and so was left alone. */
-  carryOut(): Promise<boolean>;
+  /** What it consists of, on each machine. */
+  parts: { host: Host; paths: string[]; files: StoredFile[] }[];
+  /** Throws a UsageError, with nothing removed, if it turns out to be in use. */
+  carryOut(): Promise<void>;
 }
 
+/** `attempt` is the latest one that was seen to have ended. */
 export async function removalOfRun(run: RunFolder, attempt: number, launcher: Launcher): Promise<Removal> {
-  const { host, dir } = await launcher.home(run);
+  const home = await launcher.home(run);
+  const remote = launcher.needsConnection ? [await measured(home.host, [home.dir])] : [];
   return {
     kind: "run",
     path: run.dir,
-    bytes: await sizeOf(host, dir),
+    parts: [...remote, await measured(localHost, [run.dir])],
     carryOut: () =>
-      unlessResumed(run, attempt, async () => {
-        await host.remove([dir]);
-        await localHost.remove([run.dir]);
+      unlessResumed(run, attempt, launcher, async () => {
+        // The local folder goes last, since it is what finds the other.
+        for (const { host, paths } of remote) await host.remove(paths);
+        await removeRunFolder(run.dir);
       }),
   };
 }
@@ -40,50 +49,95 @@ export async function removalOfCheckpoints(
   const path = join(dir, "checkpoints");
   // The worker sets aside, in each attempt's folder, the checkpoints that it could not load.
   const paths = [path, ...Array.from({ length: attempt + 1 }, (_, n) => join(dir, "attempts", String(n), "damaged"))];
-  let bytes = 0;
-  for (const folder of paths) bytes += await sizeOf(host, folder);
-  const remove = (): Promise<void> => {
-    run.update({ cleaned: true });
-    return host.remove(paths);
-  };
-  return bytes === 0
-    ? undefined
-    : { kind: "checkpoints", path, bytes, carryOut: () => unlessResumed(run, attempt, remove) };
-}
-
-/** The stored snapshots that no run will need once `removals` are carried out, here and on these launchers' clusters. */
-export async function unusedSnapshots(
-  workspace: Workspace,
-  removals: readonly Removal[],
-  launchers: ReadonlyMap<string, Launcher>,
-): Promise<Removal[]> {
-  const going = new Set(removals.map(({ path }) => path));
-  const kept = listRuns(workspace, () => undefined).filter(({ dir }) => !going.has(dir));
-  const used = new Set(kept.map(({ record }) => `${record.code_hash}.tar`));
-  const store = storeDir(workspace.runsDir);
-  const unused = (await localHost.list(store)).filter(({ path }) => path.endsWith(".tar") && !used.has(path));
-  const places = [{ host: localHost, snapshots: unused.map(({ path, size }) => ({ path: join(store, path), size })) }];
-  for (const launcher of launchers.values()) {
-    if (launcher.unusedSnapshots) places.push(await launcher.unusedSnapshots());
+  const part = await measured(host, paths);
+  async function remove(): Promise<void> {
+    try {
+      run.update({ cleaned: true });
+    } catch (error) {
+      if (!isDiskFull(error)) throw error;
+      await host.remove(paths);
+      return run.update({ cleaned: true });
+    }
+    await host.remove(paths);
   }
-  return places.flatMap(({ host, snapshots }) =>
-    snapshots.map(
-      ({ path, size }): Removal => ({
-        kind: "snapshot",
-        path,
-        bytes: size,
-        carryOut: () => host.remove([path]).then(() => true),
-      }),
-    ),
-  );
+  if (part.files.length === 0) return undefined;
+  return { kind: "checkpoints", path, parts: [part], carryOut: () => unlessResumed(run, attempt, launcher, remove) };
 }
 
-async function unlessResumed(run: RunFolder, attempt: number, remove: () => Promise<void>): Promise<boolean> {
-  if (existsSync(run.attemptPath(attempt + 1))) return false;
-  await remove();
-  return true;
+/** Lists the snapshots in one place that no run needs. It throws if it cannot tell. */
+export type SnapshotLister = () => Promise<{ host: Host; snapshots: FileEntry[] }>;
+
+/** The snapshots in this machine's store that no run needs, apart from the runs in the folders `going`. */
+export async function unusedLocalSnapshots(
+  workspace: Workspace,
+  going: ReadonlySet<string>,
+): ReturnType<SnapshotLister> {
+  const store = storeDir(workspace.runsDir);
+  const stored = (await localHost.list(store)).filter(({ path }) => path.endsWith(".tar"));
+  const runs = listRuns(workspace, (damage) => {
+    if (stored.length > 0) throw new UsageError(`a run that cannot be read may need them (${damage})`);
+  });
+  const used = new Set(runs.filter(({ dir }) => !going.has(dir)).map(({ record }) => `${record.code_hash}.tar`));
+  const unused = stored.filter(({ path }) => !used.has(path));
+  return { host: localHost, snapshots: unused.map(({ path, size }) => ({ path: join(store, path), size })) };
 }
 
-async function sizeOf(host: Host, dir: string): Promise<number> {
-  return (await host.list(dir)).reduce((sum, { size }) => sum + size, 0);
+/** `listAgain` is asked before the first is removed, since a run may have been kept or launched in the meantime. */
+export async function removalsOfSnapshots(list: SnapshotLister, listAgain: SnapshotLister): Promise<Removal[]> {
+  const { host, snapshots } = await list();
+  let stillUnused: ReturnType<SnapshotLister> | undefined;
+  async function remove(path: string): Promise<void> {
+    stillUnused ??= listAgain();
+    if (!(await stillUnused).snapshots.some((unused) => unused.path === path)) throw new UsageError("a run needs it");
+    await host.remove([path]);
+  }
+  const removals: Removal[] = [];
+  for (const { path } of snapshots) {
+    removals.push({ kind: "snapshot", path, parts: [await measured(host, [path])], carryOut: () => remove(path) });
+  }
+  return removals;
+}
+
+async function measured(host: Host, paths: string[]): Promise<Removal["parts"][number]> {
+  return { host, paths, files: await host.measure(paths) };
+}
+
+function unlessResumed(
+  run: RunFolder,
+  attempt: number,
+  launcher: Launcher,
+  remove: () => Promise<void>,
+): Promise<void> {
+  const isNewer = (path: string): boolean => Number.parseInt(path, 10) > attempt;
+  return whileMarkedAsCleaning(run, async () => {
+    if (unlessMissing(() => readdirSync(run.path("attempts")))?.some(isNewer)) {
+      throw new UsageError("it has been resumed meanwhile");
+    }
+    const { host, dir } = await launcher.home(run);
+    if (launcher.needsConnection && (await host.list(join(dir, "attempts"))).some(({ path }) => isNewer(path))) {
+      throw new UsageError(
+        `${run.record.launcher.place} has a newer attempt, so another copy of this run folder has resumed it. Clean it from that copy`,
+      );
+    }
+    await remove();
+  });
+}
+
+/** The records go last and all at once, so that a removal which is cut short leaves a run that can be cleaned again. */
+async function removeRunFolder(dir: string): Promise<void> {
+  const inside = (folder: string): string[] =>
+    (unlessMissing(() => readdirSync(join(dir, folder))) ?? []).map((name) => join(folder, name));
+  const contents = [...inside("").filter((name) => name !== "attempts"), ...inside("attempts").flatMap(inside)];
+  await localHost.remove(contents.filter((path) => !isRunRecord(path)).map((path) => join(dir, path)));
+  const hidden = join(dirname(dir), `.${basename(dir)}.${randomBytes(4).toString("hex")}`);
+  try {
+    renameSync(dir, hidden);
+  } catch (error) {
+    if (!isDiskFull(error)) throw error;
+    return localHost.remove([dir]);
+  }
+  await localHost.remove([hidden]).catch((error: unknown) => {
+    renameSync(hidden, dir);
+    throw error;
+  });
 }

@@ -18,7 +18,7 @@ import { codeOf, UsageError } from "../../base/errors.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { unlessMissing } from "../../base/missing.ts";
 import { replaceFile } from "../../base/replace-file.ts";
-import { syncFolders } from "../../base/sync-to-disk.ts";
+import { syncFolders, syncPath } from "../../base/sync-to-disk.ts";
 import { configYaml, planText } from "../../plan/plan-file.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
@@ -113,6 +113,8 @@ export function createRuns(
     if (runDir !== undefined) rememberElsewhere(workspace, run);
   }
   syncFolders(drafts.map(({ run }) => run.dir));
+  // The recipe's folder may be new too.
+  if (runDir === undefined) syncPath(workspace.runsDir);
   if (drafts[0]) noteLaunch(workspace, drafts[0].run.id);
 }
 
