@@ -19,7 +19,7 @@ export default defineConfig({
           ...shared,
           name: "fast",
           include: ["tests/**/*.test.ts"],
-          exclude: ["**/*.slow.test.ts"],
+          exclude: ["**/*.{slow,long}.test.ts"],
           testTimeout: 60_000,
           // Loading the source afresh for each file would take a third of the time.
           isolate: false,
@@ -27,6 +27,8 @@ export default defineConfig({
       },
       // Tests that need Python, a cluster or a browser.
       { extends: true, test: { ...shared, name: "slow", include: ["tests/**/*.slow.test.ts"], testTimeout: 600_000 } },
+      // The cases that take longest, which `npm run test:long` runs.
+      { extends: true, test: { ...shared, name: "long", include: ["tests/**/*.long.test.ts"], testTimeout: 900_000 } },
     ],
   },
 });

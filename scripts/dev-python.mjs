@@ -9,7 +9,7 @@ export const devEnvironment = process.env.RECIPE_DEV_ENV ?? join(homedir(), ".ca
 export const devPython = join(devEnvironment, "bin/python");
 
 export function setUpDevPython() {
-  const lists = ["worker/requirements.txt", "worker/requirements-dev.txt"];
+  const lists = ["worker/requirements.txt", "worker/requirements-dev.txt", "worker/constraints-dev.txt"];
   const wanted = lists.map((file) => readFileSync(join(root, file), "utf8")).join("");
   const stamp = join(devEnvironment, "installed.txt");
   if (existsSync(stamp) && readFileSync(stamp, "utf8") === wanted) return;

@@ -40,6 +40,7 @@ def free_port():
         return str(server.getsockname()[1])
 
 
+@pytest.mark.long
 def test_lightning_starts_its_own_ranks_in_node_mode_and_all_stop_when_one_gets_term(run):
     run.script(MODULE + "\n    fit(Module(2), devices=2, max_epochs=2); print('went on')", launcher={"mode": "node"})
     slurm = {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "train", "SLURM_PROCID": "0"}
@@ -71,6 +72,7 @@ def test_lightning_resumes_from_a_stop_and_refuses_to_start_over(run):
     assert os.listdir(run.dir / "checkpoints") == []
 
 
+@pytest.mark.long
 def test_ranks_whose_trainer_is_not_distributed_are_refused(run):
     both = """
     import transformers
@@ -91,6 +93,7 @@ def test_ranks_whose_trainer_is_not_distributed_are_refused(run):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.long
 def test_outside_recipe_the_callbacks_change_nothing(tmp_path, monkeypatch):
     import lightning.pytorch as pl
     import transformers

@@ -64,6 +64,7 @@ def drop_checksums(weights):
         "checkpoint.save_top_k=1 checkpoint.save_last=false",
     ],
 )
+@pytest.mark.long
 def test_a_kill_before_any_change_to_the_folder_loses_nothing(run, keys):
     keys = f"trainer.max_iter=2 {EACH_STEP} {keys}"
     unbroken = run(keys).attempt()

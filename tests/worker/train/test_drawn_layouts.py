@@ -78,6 +78,7 @@ def accepted():
 
 
 @pytest.mark.parametrize("index", range(DRAWS))
+@pytest.mark.long
 def test_a_drawn_layout_that_compiles_trains_as_one_process_does(run, accepted, index):
     model, layout, ranks = accepted[index]
     print(model, layout)

@@ -35,6 +35,7 @@ def pretrained(folder, recipe, **changes):
 
 
 @pytest.mark.parametrize(("recipe", "tied", "ranks"), [("tiny_llama", False, 1), ("tiny_qwen2", True, 2)])
+@pytest.mark.long
 def test_fine_tuning_and_exporting_equals_transformers_with_torch_adamw(run, tmp_path, recipe, tied, ranks):
     theirs = pretrained(tmp_path / "base", recipe, tie_word_embeddings=tied)
     (tmp_path / "base/tokenizer.json").touch()

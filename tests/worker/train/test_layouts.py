@@ -56,6 +56,17 @@ LAYOUTS = [
     ("llama", 8, f"{SPLIT} pp=2 vpp=2 dp_shard=2"),
 ]
 
+# `npm test` runs one layout for each way of dividing the work, and `npm run test:long` runs the others.
+USUAL = {
+    ("llama", "dp_shard=2"),
+    ("llama", "dp_replicate=2"),
+    ("llama", f"{SPLIT} dp_shard=2"),
+    ("llama", "pp=2 vpp=2"),
+    ("llama", "cp=2"),
+    ("moe", "ep=2"),
+}
+CASES = [pytest.param(*case, marks=[] if (case[0], case[2]) in USUAL else pytest.mark.long) for case in LAYOUTS]
+
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
@@ -71,7 +82,7 @@ def parallel(layout):
     return " ".join(f"parallel.{key}" for key in layout.split())
 
 
-@pytest.mark.parametrize(("model", "ranks", "layout"), LAYOUTS)
+@pytest.mark.parametrize(("model", "ranks", "layout"), CASES)
 def test_a_layout_trains_as_one_process_does(run, alone, model, ranks, layout):
     recipe, keys = MODELS[model]
     divided = run(BASE, keys, recipe=recipe).attempt(parallel(layout), ranks=ranks)
@@ -86,6 +97,7 @@ def test_a_layout_trains_as_one_process_does(run, alone, model, ranks, layout):
     assert len(list(divided.checkpoint().glob("weights/*.distcp"))) == 2 * ranks
 
 
+@pytest.mark.long
 def test_a_compiled_layout_trains_as_one_uncompiled_process_does(run, alone):
     recipe, keys = MODELS["moe"]
     compiled = run(BASE, keys, parallel(SPLIT), "trainer.compile=true", recipe=recipe)

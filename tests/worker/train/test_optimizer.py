@@ -61,6 +61,7 @@ def test_the_schedule_rises_in_a_line_and_falls_in_a_cosine():
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 @pytest.mark.parametrize("keys", ["", "parallel.offload_params=true optim.offload=per_layer"])
+@pytest.mark.long
 def test_half_precision_stays_close_to_fp32(run, plain, device, precision, keys):
     half = run(THREE_CLIPPED_STEPS, keys, f"trainer.precision={precision}", device=device).attempt()
     exact = plain(device).history()
@@ -70,6 +71,7 @@ def test_half_precision_stays_close_to_fp32(run, plain, device, precision, keys)
 
 
 @pytest.mark.parametrize("layout", ["parallel.tp=2", "parallel.pp=2 parallel.pipeline_dtype=fp32"])
+@pytest.mark.long
 def test_an_overflow_on_one_rank_skips_the_step_on_all_and_the_scale_is_saved(run, layout):
     half = run("trainer.max_iter=3 trainer.precision=fp16 model.num_layers=2", layout)
     before = half.attempt("trainer.stop_on_step=1", ranks=2).tensors()
@@ -86,6 +88,7 @@ def test_compiled_training_stays_close_to_fp32(run, plain, device, keys):
     assert compiled.history() == {key: pytest.approx(row, rel=0.01) for key, row in plain(device).history().items()}
 
 
+@pytest.mark.long
 def test_the_compiled_half_precision_pass_gives_each_parameter_its_gradient(run):
     keys = "trainer.max_iter=1 model.num_layers=1 model.tie_embeddings=true"
     exact = run(keys, recipe="tiny_qwen2").attempt().tensors()

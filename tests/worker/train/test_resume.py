@@ -25,6 +25,7 @@ def test_a_run_in_pieces_equals_an_unbroken_one_bit_for_bit(run, ranks, stops):
     assert pieces.names() == straight.names()
 
 
+@pytest.mark.long
 def test_a_checkpoint_resumes_in_any_layout_and_from_any_seed(run):
     keys = "trainer.max_iter=6 optim.lr=0.01 optim.eps=0.001"
     moved = run(keys).attempt("trainer.stop_on_step=1 parallel.tp=2", ranks=2)
@@ -36,6 +37,7 @@ def test_a_checkpoint_resumes_in_any_layout_and_from_any_seed(run):
     assert_same_training(moved, run(keys).attempt(), within=1e-5)
 
 
+@pytest.mark.long
 def test_experts_resume_in_another_layout(run):
     keys = "trainer.max_iter=3 optim.lr=0.01 optim.eps=0.001"
     moved = run(keys, recipe="tiny_moe").attempt("trainer.stop_on_step=1 parallel.ep=2", ranks=2)
