@@ -83,7 +83,7 @@ def _patch(process_class: "Any") -> None:
         if is_loader:
             import weakref
 
-            popen = weakref.proxy(process._popen)
+            popen: Any = weakref.proxy(process._popen)
             popen.terminate = lambda: popen._send_signal(_end_signal())
 
     def guarded_bootstrap(process: "Any", *args: "Any", **kwargs: "Any") -> "Any":
