@@ -2,6 +2,7 @@ import type { Plan } from "../../schemas/plan.ts";
 import { silentDialog } from "../base/dialog.ts";
 import { UsageError } from "../base/errors.ts";
 import { callbacksOf, compileSweep, recipeOf } from "../compile/compile.ts";
+import { acceptPlan } from "../compile/plan-sources.ts";
 import { findProject } from "../project/project.ts";
 import { openWorkspace } from "../project/settings.ts";
 import type { Recipe } from "../recipe/types.ts";
@@ -18,6 +19,7 @@ import type { LaunchSettings, ListedRun, ListSettings, OpenSettings, Run, Sweep,
 type Library = CallbackAccess["library"];
 
 export async function launch(plan: Plan, settings: LaunchSettings, library: Library): Promise<Run> {
+  acceptPlan(plan);
   const recipe = recipeOf(plan);
   const session = await openSession(settings.cwd, { library, live: recipe && callbacksOf(recipe, plan.overrides) });
   return runHandle(await launchAndHold(session, { plans: [plan] }, settings));

@@ -1,10 +1,11 @@
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { acceptPlan, recipeOf } from "../../src/compile/plan-sources.ts";
-import { command, compile, defineRecipe, readPlan } from "../../src/index.ts";
+import { command, compile, defineRecipe, launch, readPlan } from "../../src/index.ts";
 import { planText } from "../../src/plan/plan-file.ts";
 import { folder } from "../support/cli.ts";
-import { refusal } from "../support/plans.ts";
+import { load, refusal } from "../support/plans.ts";
 
 const recipeSaying = (word) => defineRecipe({ task: command(["echo", word]), config: { lr: 0.5 } });
 
@@ -35,4 +36,17 @@ test("an edited plan, or something that is not a plan, is refused", () => {
   expect(refusal(() => acceptPlan(recipeSaying("uncompiled")))).toContain("it is not a plan");
   plan.config.lr = 2;
   expect(refusal(() => acceptPlan(plan))).toContain("To change a value, pass an override to compile().");
+});
+
+test("launch refuses an edited plan before it makes anything, and records the recipe of a copy", async () => {
+  const source = `import { command, defineRecipe } from "recipe-run";
+export default defineRecipe({ task: command(["true"]), config: { lr: 0.5 } });`;
+  const cwd = folder({ "recipe.yaml": "{}", "recipes/copied.ts": source });
+  const plan = compile(await load(cwd, "copied"), ["launcher.python=python3"]);
+  await expect(launch({ ...plan, config: { lr: 2 } }, { cwd })).rejects.toThrow("it does not match its hash");
+  expect(readdirSync(cwd).sort()).toEqual(["recipe.yaml", "recipes"]);
+
+  const run = await launch(structuredClone(plan), { cwd });
+  expect(await run.wait()).toMatchObject({ state: "succeeded" });
+  expect(readFileSync(join(run.dir, "run.json"), "utf8")).toContain("recipes/copied.ts");
 });
