@@ -28,7 +28,7 @@ test("a first launch on a full disk leaves no empty .gitignore, and clean works 
 
 test("a full temporary folder is named as the cause", async (context) => {
   const env = { TMPDIR: smallDisk("4k", context).dir };
-  const { stderr, exitCode } = await recipe(project({ ...SHELL_RECIPE, a: "a" }), ["run", "sh"], { env });
+  const { stderr, exitCode } = await recipe(project({ ...SHELL_RECIPE, a: "a".repeat(5000) }), ["run", "sh"], { env });
   expect([exitCode, stderr]).toEqual([3, expect.stringContaining("set TMPDIR")]);
   expect(stderr).not.toContain("--run-dir");
 });
