@@ -34,6 +34,9 @@ def main(plan: Path, scratch: Path, rounds: int) -> None:
         storage.write_records(path, {}, metadata, storage.write_tensors(path, tensors, threads, None))
 
     def load_without() -> None:
+        dcp.load(tensors, storage_reader=dcp.FileSystemReader(path / "weights"))
+
+    def load_unchecked() -> None:
         storage.read_tensors(replace(folder.inspect(path, 1), metadata={}), tensors)
 
     def load_with() -> None:
@@ -50,7 +53,7 @@ def main(plan: Path, scratch: Path, rounds: int) -> None:
         for save in (save_without, save_with):
             shutil.rmtree(path, ignore_errors=True)
             measure(save)
-        for load in (load_without, load_with):
+        for load in (load_without, load_unchecked, load_with):
             measure(load)
     print(json.dumps({name: seconds[1:] for name, seconds in times.items()}))
 

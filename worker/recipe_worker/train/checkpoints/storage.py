@@ -9,6 +9,7 @@ import warnings
 import zlib
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ import torch.distributed.checkpoint as dcp
 from torch import Tensor
 from torch.distributed.checkpoint.filesystem import FileSystem
 from torch.distributed.checkpoint.metadata import Metadata, TensorProperties, TensorStorageMetadata
+from torch.futures import Future
 
 from recipe_worker.checksum import as_text, file_checksum
 from recipe_worker.errors import UserError
@@ -69,8 +71,8 @@ def read_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> None:
     rank, world_size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
     records, shards = share_of(checksums, rank, world_size)
     _raise_together(mismatch(weights, name, checksums[name]) for name in records)
-    reader = _Reader(weights)
-    with ThreadPoolExecutor(min(4, max(1, (os.cpu_count() or 1) - 1))) as threads:
+    with _file_threads() as threads:
+        reader = _Reader(weights, threads if all(tensor.is_cpu for tensor in tensors.values()) else None)
         mismatches = threads.map(lambda name: mismatch(weights, name, checksums[name]), shards)
         try:
             dcp.load(tensors, storage_reader=reader)
@@ -78,6 +80,18 @@ def read_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> None:
             raise UserError(f"weights/*.distcp cannot be loaded ({_cause(error)})") from error
         finally:
             _raise_together(mismatches)
+
+
+@contextlib.contextmanager
+def _file_threads() -> Iterator[ThreadPoolExecutor]:
+    """Threads that each work on a file. PyTorch's own would only spin beside them, and take their cores."""
+    count = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            yield threads
+    finally:
+        torch.set_num_threads(count)
 
 
 def _raise_together(mismatches: Iterable[str | None]) -> None:
@@ -137,8 +151,10 @@ class _Writer(dcp.FileSystemWriter):
 
 
 class _Reader(dcp.FileSystemReader):
-    def __init__(self, weights: Path) -> None:
+    def __init__(self, weights: Path, threads: ThreadPoolExecutor | None) -> None:
+        """With `threads` it reads several files at once, which wins back the time that checking them takes."""
         super().__init__(weights)
+        self._map = threads.map if threads else map
         try:
             with (weights / ".metadata").open("rb") as file:
                 self._index: Metadata = _MetadataUnpickler(file).load()
@@ -150,6 +166,16 @@ class _Reader(dcp.FileSystemReader):
 
     def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
         return self._index
+
+    def read_data(self, plan: dcp.LoadPlan, planner: dcp.LoadPlanner) -> Future[None]:
+        by_file: dict[str, list[dcp.ReadItem]] = {}
+        for item in plan.items:
+            by_file.setdefault(self.storage_data[item.storage_index].relative_path, []).append(item)
+        read = super().read_data
+        list(self._map(lambda items: read(replace(plan, items=items), planner).wait(), by_file.values()))
+        done: Future[None] = Future()
+        done.set_result(None)
+        return done
 
 
 class _Properties(TensorProperties):
