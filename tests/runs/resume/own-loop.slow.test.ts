@@ -38,3 +38,12 @@ test("a run that was launched from a stored plan takes new launcher settings", a
   expect(readdirSync(join(dir, "r"))).toContain("pids-1");
   expect(events(join(dir, "r"), 1, "train_start")).toMatchObject([{ step: 1 }]);
 });
+
+test("a resume after a NaN starts from the last checkpoint before it, says so, and succeeds", async () => {
+  const dir = loopProject();
+  await recipe(dir, ["run", "loop", "steps=5", "nan_at=3", "--run-dir", "r"]);
+  const { stderr } = await recipe(dir, ["resume", "r", "nan_at=0"]);
+  expect(stderr).toContain("resumes from step 2, the last checkpoint before the check that failed at step 3");
+  expect(events(join(dir, "r"), 1, "train_start")).toMatchObject([{ step: 2 }]);
+  expect(await status(dir, "r")).toMatchObject({ state: "succeeded", step: 5 });
+});
