@@ -67,8 +67,8 @@ const once = await interleave(
 report("Hydra's --cfg job --resolve / a bare Node start", once.hydra / once.node, {
   detail: `${ms(once.hydra)} / ${ms(once.node)}`,
 });
-report("recipe plan, the 80-key tree / Hydra", once.tree / once.hydra, { atMost: 0.5, detail: ms(once.tree) });
-report("recipe plan small_llama / Hydra", once.llama / once.hydra, { atMost: 0.5, detail: ms(once.llama) });
+report("recipe plan, the 80-key tree / Hydra", once.tree / once.hydra, { atMost: 0.25, detail: ms(once.tree) });
+report("recipe plan small_llama / Hydra", once.llama / once.hydra, { atMost: 0.25, detail: ms(once.llama) });
 
 // Hydra is timed on a sample and without its start-up. We are timed on all points, as a whole process.
 const SAMPLE = 20;

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { root } from "../scripts/shell.mjs";
 
-export const bin = join(root, "dist/recipe.js");
+export const bin = join(root, "dist/recipe.cjs");
 
 /** Runs each contender once unmeasured and then `rounds` times in turn. Gives each one's median, in milliseconds. */
 export async function interleave(contenders, rounds = 9) {

@@ -15,6 +15,19 @@ const englishOnly = {
   },
 };
 
+/** Commander loads Node's child_process for subcommands that are programs of their own, and we have none. */
+const lazyChildProcess = {
+  name: "lazy-child-process",
+  setup(bundler) {
+    bundler.onLoad({ filter: /commander[\\/]lib[\\/]command\.js$/ }, ({ path }) => ({
+      contents: readFileSync(path, "utf8").replace(
+        "require('node:child_process')",
+        "{ get spawn() { return require('node:child_process').spawn; } }",
+      ),
+    }));
+  },
+};
+
 /** Installed beside the bundle, since they hold native code or break when bundled. */
 const external = ["esbuild", "ssh2", "ts-morph"];
 
@@ -93,6 +106,7 @@ await Promise.all([
     define: { "import.meta.url": "bundleUrl" },
     banner: { js: '(function(require,bundleUrl,starterImport){"use strict";' },
     footer: { js: "})" },
+    plugins: [englishOnly, browserScripts, lazyChildProcess],
   }),
   // The monitor that travels to a cluster must be one file.
   bundle({
@@ -102,9 +116,19 @@ await Promise.all([
     plugins: [englishOnly, withoutExternal],
   }),
 ]);
-const buildId = createHash("sha256")
-  .update(readFileSync(join(root, "dist/cli.cjs")))
-  .digest("hex")
-  .slice(0, 16);
-await bundle({ entryPoints: ["src/bin/start.ts"], outfile: "dist/recipe.js", define: { BUILD_ID: `"${buildId}"` } });
+// The starter reads the command as ASCII, which is quicker. esbuild leaves other characters in regular expressions.
+const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+const command = readFileSync(join(root, "dist/cli.cjs"), "utf8").replace(/[\u0080-\uffff]/g, escaped);
+writeFileSync(join(root, "dist/cli.cjs"), command);
+const buildId = createHash("sha256").update(command).digest("hex").slice(0, 16);
+// The starter is CommonJS, which Node starts without setting up its loader of ES modules.
+await bundle({
+  entryPoints: ["src/bin/start.ts"],
+  outfile: "dist/recipe.cjs",
+  format: "cjs",
+  define: { BUILD_ID: `"${buildId}"`, "import.meta.url": "starterUrl" },
+  banner: { js: '"use strict";const starterUrl=require("node:url").pathToFileURL(__filename).href;' },
+});
+// Scripts and links may name the command by this path.
+writeFileSync(join(root, "dist/recipe.js"), '#!/usr/bin/env node\nimport "./recipe.cjs";\n', { mode: 0o755 });
 writeFileSync(join(root, "dist/THIRD-PARTY.txt"), [...bundledPackages].sort().map(licenceOf).join("\n\n"));

@@ -1,8 +1,13 @@
 import { createRequire } from "node:module";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 
-let installedAt: string | undefined;
+/** The address of dist/cli.cjs, where this code runs as the command. */
+declare const bundleUrl: string | undefined;
+
+// Resolving the package by name would take a thirtieth of the time of `recipe plan`.
+let installedAt = typeof bundleUrl === "string" ? dirname(dirname(fileURLToPath(bundleUrl))) : undefined;
 
 /** The root of the installed `recipe-run` package: `${package:dir}`. */
 export function packageDir(): string {

@@ -11,7 +11,7 @@ import { makeFolder } from "../base/make-folder.ts";
 /** The digest of cli.cjs, set by the build. V8 itself compares only the length of the source. */
 declare const BUILD_ID: string;
 
-const CHECKSUM_BYTES = 32;
+const CHECKSUM_BYTES = 20;
 const bundle = new URL("cli.cjs", import.meta.url);
 // A cache holds only the functions that have run, so each kind of command has its own.
 const kind = `${process.argv[2]}${extname(process.argv[3] ?? "")}`.replace(/\W/g, "").slice(0, 24);
@@ -19,7 +19,7 @@ const cache = join(cacheDir(), "compiled", `${BUILD_ID}-${process.version}-${pro
 
 const cachedData = unlessUnusable(load);
 // Not its path: the cache keeps the name, and two installations of one build share a cache.
-const script = new Script(readFileSync(bundle, "utf8"), { filename: "recipe-run:cli.cjs", cachedData });
+const script = new Script(readFileSync(bundle).toString("latin1"), { filename: "recipe-run:cli.cjs", cachedData });
 if (!cachedData || script.cachedDataRejected) process.on("exit", (code) => code === 0 && unlessUnusable(save));
 script.runInThisContext()(createRequire(bundle), bundle.href, (url: string) => import(url));
 
@@ -31,7 +31,7 @@ function load(): Buffer | undefined {
 }
 
 function checksum(data: Buffer): Buffer {
-  return createHash("sha256").update(data).digest();
+  return createHash("sha1").update(data).digest();
 }
 
 function save(): void {

@@ -7,7 +7,7 @@ import { devPython } from "../../scripts/dev-python.mjs";
 import { root } from "../../scripts/shell.mjs";
 
 export { devPython, root };
-export const bin = join(root, "dist/recipe.js");
+export const bin = join(root, "dist/recipe.cjs");
 
 const made = [];
 
