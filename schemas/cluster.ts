@@ -20,6 +20,10 @@ export const clusterSchema = z.strictObject({
     .regex(/^[^\\:\r\n]*$/, "cannot hold a backslash, a colon or a newline")
     .describe("Holds runs and code snapshots. All nodes must share it."),
   setup: z.array(z.string()).default([]).describe("Shell lines that run before the job and the pre-flight."),
+  node: z
+    .union([z.string().min(1), z.literal(false)])
+    .optional()
+    .describe("The Node.js 20+ that supervises jobs there. One is found or sent if unset. `false` runs jobs unguarded."),
   vars: z.record(z.string(), z.string()).default({}).describe("The values of `${cluster:NAME}`."),
   links: z
     .record(z.string().regex(/^(?!\/|(.*\/)?\.{0,2}(\/|$))/, "must be a path inside the working folder"), clusterPath)

@@ -17,6 +17,9 @@ const time = z.string().refine((text) => (parseDuration(text) ?? 0) > 0, {
 const seconds = z.union([z.number(), z.string()]).refine((value) => toSeconds(value) > 0, {
   error: "write a positive number of seconds, or a duration such as 90s, 10m or 1h",
 });
+const secondsOrAuto = z.union([z.number(), z.string()]).refine((value) => value === "auto" || toSeconds(value) > 0, {
+  error: "write a positive number of seconds, or a duration such as 90s, 10m or 1h, or auto",
+});
 const memory = z.string().refine((text) => !/^[1-9]\d{0,2}$/.test(text), {
   error: ({ input }) => `is megabytes to Slurm: write ${input}G, or ${input}M if that is meant`,
 });
@@ -60,6 +63,7 @@ export const schedulingShape = {
 };
 
 export const DEFAULT_GRACE_SECONDS = 120;
+export const DEFAULT_MAX_REQUEUES = 100;
 
 export const launcherSchema = z.strictObject({
   nodes: resources(z.int().positive().default(1), "Number of machines."),
@@ -70,7 +74,15 @@ export const launcherSchema = z.strictObject({
     "Start a process for each `rank`, for each `node`, or one in all (`head`).",
   ),
   max_restarts: resources(z.int().nonnegative().default(0), "How often a crashed run is resumed by itself."),
-  stall_timeout: resources(seconds.optional(), "End a run that has begun training and then reports nothing this long."),
+  max_retries: resources(
+    z.int().nonnegative().optional(),
+    "How often a crashed run asks for a new allocation, once its restarts are used up. 0 if unset.",
+  ),
+  stall_timeout: resources(
+    secondsOrAuto.optional(),
+    "End a run that has begun training and then reports nothing this long. `auto` learns the limit from the run.",
+  ),
+  start_timeout: resources(seconds.optional(), "End a run that has reported no event at all after this long."),
   requires: z
     .strictObject({
       min_gpus: resources(z.int().nonnegative().default(0), "Refuse to start with fewer GPUs than this."),

@@ -20,16 +20,27 @@ export const runRecordSchema = z.looseObject({
     .array(z.object({ id: z.string(), dir: z.string() }))
     .optional()
     .describe("The runs that had to succeed before this one could start."),
+  rebuilt: z.boolean().optional().describe("This record was lost, and is a guess from the folder's other files."),
   cleaned: z.boolean().optional().describe("`recipe clean` removed the checkpoints."),
 });
 export type RunRecord = z.infer<typeof runRecordSchema>;
 
-const processSchema = z.object({ host: z.string(), pid: z.int(), started: z.string() });
+const processSchema = z.object({
+  host: z.string(),
+  pid: z.int(),
+  started: z.string(),
+  boot: z.string().optional().describe("Changes each time that the machine starts."),
+  namespace: z.string().optional().describe("The PID namespace, which differs between containers."),
+  machine: z.string().optional().describe("A digest of the machine's id, which survives a restart."),
+});
 export type ProcessIdentity = z.infer<typeof processSchema>;
 
-/** `attempts/N/owner.json`: the process that supervises a local attempt, or is submitting a remote one. */
+/** `attempts/N/owner.json`: the process that supervises the attempt, or is still launching it. */
 export const ownerSchema = processSchema.extend({
-  reaper: processSchema.optional().describe("The process that ends the workers if their owner is killed."),
+  reaper: processSchema.optional().describe("The process that ends the workers if their supervisor is killed."),
+  workers: z.array(processSchema).optional().describe("The leader of each worker's process group."),
+  foreground: processSchema.optional().describe("The command whose end also ends the run."),
+  waiting: z.string().optional().describe("What the attempt is waiting for, if it has not begun."),
 });
 export type Owner = z.infer<typeof ownerSchema>;
 
@@ -44,20 +55,6 @@ export type StopRequest = z.infer<typeof stopRequestSchema>;
 /** What a worker exits with once it has saved and stopped on a signal. */
 export const STOPPED_EXIT_CODE = 75;
 
-/** `attempts/N/exit.json` */
-export const exitRecordSchema = z.looseObject({
-  code: z.int().describe("0 if every worker exited 0, else the first failure's code; 128 + N for signal N."),
-  time: z.number(),
-  rank: z.int().nullish().describe("The rank that failed first."),
-  cause: z
-    .enum(["exited", "cancelled", "timeout", "preempted", "lost"])
-    .default("exited")
-    .describe("What ended the attempt, where that was not the workers themselves."),
-  message: z.string().optional(),
-  failed_in_job: z.string().optional().describe("The callback that failed inside a Slurm job, and why."),
-});
-export type ExitRecord = z.infer<typeof exitRecordSchema>;
-
 export const states = ["pending", "running", "succeeded", "stopped", "failed", "cancelled", "unknown"] as const;
 export type State = (typeof states)[number];
 
@@ -67,6 +64,61 @@ const checkResultSchema = z.object({
   message: z.string(),
 });
 export type CheckResult = z.infer<typeof checkResultSchema>;
+
+const outcomeSchema = z.object({
+  state: z.enum(["succeeded", "stopped", "failed", "cancelled"]),
+  message: z.string(),
+  checks: z.array(checkResultSchema).default([]),
+  warnings: z.array(z.string()).default([]),
+  failed_at_step: z.int().optional(),
+});
+/** What the supervisor concluded about an attempt. Every reader shows this, and none works it out again. */
+export type Outcome = z.infer<typeof outcomeSchema>;
+
+/** `attempts/N/exit.json` */
+export const exitRecordSchema = z.looseObject({
+  code: z.int().describe("0 if every worker exited 0, else the first failure's code; 128 + N for signal N."),
+  time: z.number(),
+  rank: z.int().nullish().describe("The rank that failed first."),
+  node: z.string().optional().describe("The node of that rank, on a cluster."),
+  cause: z
+    .enum(["exited", "cancelled", "timeout", "preempted", "lost"])
+    .default("exited")
+    .describe("What ended the attempt, where that was not the workers themselves."),
+  message: z.string().optional(),
+  stop: stopRequestSchema.optional().describe("The request to stop that the supervisor obeyed."),
+  step: z.int().optional().describe("How far the run has got, counting only saved steps if it saves any."),
+  next: z
+    .enum(["restart", "requeue", "retry"])
+    .optional()
+    .describe("How the run goes on: in the same allocation, after an interruption, or after a crash in a new one."),
+  outcome: outcomeSchema.optional().describe("Absent if no supervisor saw the attempt end."),
+  succeeded: z.boolean().optional().describe("Whether jobs that wait for this run may start."),
+  failed_in_job: z.string().optional().describe("In a record without an outcome, the callback that failed, and why."),
+});
+export type ExitRecord = z.infer<typeof exitRecordSchema>;
+
+/** The files in an attempt's folder that mean something by being there, or that hold one word or number. */
+export const markers = {
+  /** A folder. It is made as the attempt begins. */
+  begun: "logs",
+  /** The worker may resume although its data has changed. */
+  allowChanges: "allow-changes",
+  /** The supervisor touches it every two seconds, and removes it when the attempt has ended. */
+  heartbeat: "heartbeat",
+  /** The offset in rank 0's event file up to which every event has passed every callback. */
+  judged: "judged",
+  /** Disk space that is set aside for `exit.json`. */
+  exitReserve: ".exit-reserve",
+  /** The attempt has ended, and `exit.json` could not be written. */
+  unrecorded: "end-unrecorded",
+  /** On a cluster, the name of the submission that may run the attempt. */
+  submission: "submission",
+  /** On a cluster, a folder with an empty file `RANK.CODE` for each worker that has ended, and a link `first`. */
+  ended: "ended",
+  /** The program has a handler of its own for the warning signal, so its exit code 0 may mean that it only saved. */
+  handlesWarning: "handles-warning",
+} as const;
 
 /** `status.json`: the latest judgement. It is a cache, and can always be worked out again from the folder. */
 export const statusSchema = z.object({
