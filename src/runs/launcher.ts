@@ -24,7 +24,7 @@ export interface LaunchOptions {
   after?: readonly RunFolder[];
 }
 
-/** The launcher's word on a run's latest attempt. */
+/** What the launcher knows about a run's latest attempt. */
 export interface JobState {
   /** `ended` promises `exit.json` or `exit`. `unknown` means that nobody can say how the job ended. */
   phase: "pending" | "running" | "ended" | "unknown";
@@ -32,6 +32,8 @@ export interface JobState {
   detail?: string;
   /** How the job ended, where the launcher knows and the job left no `exit.json`. */
   exit?: ExitRecord;
+  /** No supervisor runs beside the workers, so only a command that follows the job can stop it. */
+  unguarded?: boolean;
 }
 
 /** Starts and watches jobs in one place. All else that is done with a run is written once, on top of this. */

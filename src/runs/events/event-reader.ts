@@ -4,6 +4,10 @@ import { parseJson } from "../../config/json.ts";
 import { describeFault } from "../store/records.ts";
 
 const CHUNK_BYTES = 1 << 18;
+/** No event is this long. Such a line is damage, and is not kept in memory. */
+const MOST_LINE_BYTES = 64 << 20;
+/** How long zeros in a growing file are taken for a part that NFS has yet to show. */
+const ZEROS_PATIENCE_MILLISECONDS = 30_000;
 const NEWLINE = 0x0a;
 const knownTypes = new Set<unknown>(eventSchema.options.map((option) => option.shape.type.value));
 
@@ -15,30 +19,47 @@ export class EventReader {
   line = 0;
   /** The first whole line that was no event, with its place. */
   damage: string | undefined;
-  #unterminated: Buffer = Buffer.alloc(0);
+  #unterminated: Buffer[] = [];
+  #unterminatedBytes = 0;
+  #zeros: { offset: number; seenAt: number } | undefined;
 
   constructor(readonly file: string) {}
 
   /** Whether the file ends in the middle of a line. */
   get torn(): boolean {
-    return this.#unterminated.length > 0;
+    return this.#unterminatedBytes > 0;
   }
 
-  /** The events written since the last call. A reader that is left before their end cannot be used again. */
-  *read(): Generator<RunEvent> {
+  /**
+   * The events written since the last call. A reader that is left before their end cannot be used again.
+   * While the file `isGrowing`, reading stops at a zero byte and tries that place again the next time.
+   */
+  *read({ isGrowing = false } = {}): Generator<RunEvent> {
     for (;;) {
-      const chunk = readRange({ path: this.file, offset: this.offset, length: CHUNK_BYTES });
+      let chunk = readRange({ path: this.file, offset: this.offset, length: CHUNK_BYTES });
+      if (chunk && isGrowing) chunk = this.#beforeZeros(chunk);
       if (!chunk?.length) return;
       this.offset += chunk.length;
-      const bytes = Buffer.concat([this.#unterminated, chunk]);
-      const end = bytes.lastIndexOf(NEWLINE);
-      this.#unterminated = bytes.subarray(end + 1);
-      for (const line of end < 0 ? [] : bytes.toString("utf8", 0, end).split("\n")) {
+      const end = chunk.lastIndexOf(NEWLINE);
+      const whole = end < 0 ? undefined : Buffer.concat([...this.#unterminated, chunk.subarray(0, end)]);
+      if (whole) [this.#unterminated, this.#unterminatedBytes] = [[], 0];
+      this.#unterminatedBytes += chunk.length - end - 1;
+      if (this.#unterminatedBytes > MOST_LINE_BYTES) this.#unterminated = [Buffer.from("(too long)")];
+      else this.#unterminated.push(chunk.subarray(end + 1));
+      for (const line of whole?.toString().split("\n") ?? []) {
         this.line++;
         const event = line.trim() === "" ? undefined : this.#parse(line);
         if (event) yield event;
       }
     }
+  }
+
+  #beforeZeros(chunk: Buffer): Buffer {
+    const zero = chunk.indexOf(0);
+    if (zero < 0) return chunk;
+    const offset = this.offset + zero;
+    if (this.#zeros?.offset !== offset) this.#zeros = { offset, seenAt: performance.now() };
+    return performance.now() - this.#zeros.seenAt < ZEROS_PATIENCE_MILLISECONDS ? chunk.subarray(0, zero) : chunk;
   }
 
   #parse(line: string): RunEvent | undefined {

@@ -7,6 +7,8 @@ export interface Entry {
   event: RunEvent;
   /** False for an event that was handed out before the last rewind. */
   fresh: boolean;
+  /** Whether a damaged line came before it in its attempt. */
+  afterDamage: boolean;
 }
 
 /** Every event of a run that still counts, in order. */
@@ -42,10 +44,10 @@ export class History {
   }
 
   /** What is new. After a `rewind`, all that came before is void, and the history is told again from its start. */
-  *read(): Generator<Entry | "rewind"> {
+  *read({ isGrowing = false } = {}): Generator<Entry | "rewind"> {
     const latest = this.run.latestAttempt();
     for (;;) {
-      if (yield* this.#readAttempt()) {
+      if (yield* this.#readAttempt(isGrowing && this.attempt === latest)) {
         [this.attempt, this.readers] = [0, []];
         yield "rewind";
       } else if (this.attempt < latest) {
@@ -58,14 +60,14 @@ export class History {
   }
 
   /** Returns true if it found that a later attempt has begun. */
-  *#readAttempt(): Generator<Entry, boolean> {
+  *#readAttempt(isGrowing: boolean): Generator<Entry, boolean> {
     const { attempt } = this;
     const reader = this.readers[attempt] ?? new EventReader(this.run.eventsFile(attempt));
     this.readers[attempt] = reader;
     const redoneAfter = Math.min(...[...this.#starts].filter(([later]) => later > attempt).map(([, step]) => step));
     if (redoneAfter <= (this.#starts.get(attempt) ?? 0)) return false;
 
-    for (const event of reader.read()) {
+    for (const event of reader.read({ isGrowing })) {
       if (this.#learnStart(attempt, event) && attempt > 0) return true;
       const step = typeof event.step === "number" ? event.step : undefined;
       // An event without a step belongs to the step before it.
@@ -73,7 +75,7 @@ export class History {
       if (this.#superseded) continue;
       const fresh = (attempt - this.#furthest.attempt || reader.line - this.#furthest.line) > 0;
       if (fresh) this.#furthest = { attempt, line: reader.line };
-      yield { attempt, event, fresh };
+      yield { attempt, event, fresh, afterDamage: reader.damage !== undefined };
     }
     return false;
   }

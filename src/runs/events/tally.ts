@@ -7,6 +7,11 @@ const MOST_LOSSES = 48;
 export class Tally {
   step = 0;
   maxSteps: number | null = null;
+  /** The step that the latest attempt began from, and that of the newest checkpoint to resume from. */
+  startStep = 0;
+  savedStep: number | undefined;
+  /** Whether any event has given a step. */
+  hasSteps = false;
   /** The latest value of each. */
   readonly metrics: Record<string, unknown> = {};
   /** The loss at evenly spaced steps, thinned out as the run grows. */
@@ -20,8 +25,13 @@ export class Tally {
 
   add(event: RunEvent, attempt: number): void {
     if (attempt !== this.#attempt) [this.#attempt, this.#trainEnd, this.#errors] = [attempt, undefined, []];
+    this.hasSteps ||= typeof event.step === "number";
     switch (event.type) {
+      case "checkpoint":
+        if (event.resumable) this.savedStep = event.step;
+        break;
       case "train_start":
+        this.startStep = event.step;
         [this.step, this.maxSteps, this.#trainEnd] = [event.step, event.max_steps ?? null, undefined];
         break;
       case "step":

@@ -12,6 +12,8 @@ export interface Watcher {
   onEvent?(run: RunFolder, event: RunEvent, attempt: number): void;
   /** After every poll, for each run that has not been reported as ended. */
   onStatus?(run: RunFolder, status: Status, error: EventOf<"error"> | undefined): void | Promise<void>;
+  /** Before that, for a running job that has no supervisor, with the callback that has failed if one has. */
+  onUnguarded?(run: RunFolder, status: Status, failedCallback: string | undefined): Promise<void>;
 }
 
 export interface FollowOptions extends CallbackAccess, Watcher {
@@ -25,15 +27,15 @@ export function isLive(state: State): boolean {
   return state === "pending" || state === "running";
 }
 
-/** Judges runs until all have ended, and ends those that a callback fails or that stall. */
+/** Reports on runs until all have ended. It never changes what a job does. */
 export async function follow(
   runs: readonly RunFolder[],
   launcher: Launcher,
   options: FollowOptions,
 ): Promise<Status[]> {
-  const survey = new Survey(runs, launcher, options);
+  const poller = new StatusPoller(runs, launcher, options);
   for (;;) {
-    const statuses = await survey.poll();
+    const statuses = await poller.poll();
     if (!statuses.some(({ state }) => isLive(state))) return statuses;
     await sleep(launcher.pollMilliseconds, undefined, { signal: options.signal }).catch(() => undefined);
     if (options.signal?.aborted) return statuses;
@@ -47,9 +49,12 @@ export async function fetchStatuses(
   options: FollowOptions,
 ): Promise<Status[]> {
   const known: (Status | undefined)[] = [];
-  for (const run of runs) known.push(options.replay ? undefined : await settledStatus(run, options));
+  for (const run of runs) {
+    const status = options.replay ? undefined : finalStatus(run);
+    known.push(status && (await withoutUntrusted(run, status, options)));
+  }
   const open = runs.filter((_, index) => !known[index]);
-  const fresh = (open.length > 0 ? await new Survey(open, launcher, options).poll() : []).values();
+  const fresh = (open.length > 0 ? await new StatusPoller(open, launcher, options).poll() : []).values();
   return known.map((status) => status ?? (fresh.next().value as Status));
 }
 
@@ -61,17 +66,15 @@ function finalStatus(run: RunFolder): Status | undefined {
   return size === status.events_bytes ? status : undefined;
 }
 
-/** A stored verdict of code that we may not run is shown as skipped, but the state that it led to stands. */
-async function settledStatus(run: RunFolder, access: CallbackAccess): Promise<Status | undefined> {
-  const status = finalStatus(run);
-  if (!status) return undefined;
+/** A recorded verdict of code that we may not run is shown as skipped, but the state that it led to stands. */
+async function withoutUntrusted(run: RunFolder, status: Status, access: CallbackAccess): Promise<Status> {
   const revived = await reviveCallbacks(run, run.plan(status.attempt), access);
   const checks = status.checks.map((check) => {
     const callback = revived.find(({ name }) => name === check.name);
     if (!callback || !("unavailable" in callback)) return check;
     return { name: check.name, result: "skipped" as const, message: callback.unavailable };
   });
-  return { ...status, checks };
+  return { ...status, checks, warnings: [...new Set([...status.warnings, ...run.damage.values()])] };
 }
 
 const STORE_MILLISECONDS = 1000;
@@ -83,7 +86,7 @@ interface Watched {
   storedAt: number;
 }
 
-class Survey {
+class StatusPoller {
   readonly #watched: Watched[];
 
   constructor(
@@ -106,22 +109,36 @@ class Survey {
     const { launcher, options } = this;
     if (job.phase === "pending" && before?.state === "pending" && before.message === (job.detail ?? "")) return;
 
-    const monitor = watched.monitor ?? new Monitor(run, options);
-    await monitor.advance(options.onEvent && ((event, attempt) => options.onEvent?.(run, event, attempt)));
-    const judged = await monitor.status(job, () => launcher.home(run));
-    // What a callback that we may not run has decided before still stands.
-    const earlier = monitor.complete ? undefined : finalStatus(run);
-    const status = earlier?.state === "failed" ? { ...judged, state: earlier.state, message: earlier.message } : judged;
-    watched.status = status;
-    watched.monitor = status.state === "running" || status.attempt > 0 ? monitor : undefined;
+    // Callbacks may have effects, so they are left to the supervisor wherever there is one.
+    const judges = Boolean(options.replay || job.unguarded);
+    let monitor = watched.monitor ?? new Monitor(run, judges ? options : undefined);
+    const isGrowing = job.phase === "running";
+    await monitor.advance({ isGrowing, onEvent: options.onEvent && options.onEvent.bind(options, run) });
+    // A restart may have added an attempt since the launcher spoke.
+    const exit = job.phase === "ended" && monitor.attempt === run.latestAttempt() ? (job.exit ?? run.exit(monitor.attempt)) : undefined;
 
-    const request = status.state === "running" ? monitor.reasonToStop() : undefined;
-    if (request && !run.stopRequest(status.attempt)) await launcher.stop([run], request);
+    let status: Status;
+    if (!exit || exit.next) {
+      status = monitor.liveStatus(job.phase === "ended" ? "running" : job.phase, job.detail ?? "");
+    } else if (exit.outcome && !options.replay) {
+      status = monitor.recordedStatus(exit, exit.outcome);
+    } else {
+      if (!judges) monitor = await new Monitor(run, options).advance();
+      const judged = await monitor.judge(exit, () => launcher.home(run));
+      // If an untrusted callback was skipped, the failure that was stored earlier stands.
+      const earlier = monitor.complete ? undefined : (exit.outcome ?? finalStatus(run));
+      status = earlier?.state === "failed" ? { ...judged, state: earlier.state, message: earlier.message } : judged;
+    }
     const due = status.state !== before?.state || Date.now() - watched.storedAt > STORE_MILLISECONDS;
     if (due && !options.replay && monitor.complete) {
       run.storeStatus(status);
       watched.storedAt = Date.now();
     }
+    if (exit?.outcome && !options.replay) status = await withoutUntrusted(run, status, options);
+    watched.status = status;
+    watched.monitor = status.state === "running" || status.attempt > 0 ? monitor : undefined;
+
+    if (job.unguarded && status.state === "running") await options.onUnguarded?.(run, status, monitor.failedCallback);
     await options.onStatus?.(run, status, monitor.error);
   }
 }

@@ -1,82 +1,102 @@
-import { isAbsolute, join } from "node:path";
-import { toSeconds } from "../../../schemas/duration.ts";
+import { setImmediate as yieldToEvents } from "node:timers/promises";
 import type { EventOf, RunEvent } from "../../../schemas/events.ts";
 import type { Plan } from "../../../schemas/plan.ts";
-import type { CheckResult, ExitRecord, State, Status, StopRequest } from "../../../schemas/run.ts";
-import { isRecipeError } from "../../base/errors.ts";
-import type { Host } from "../../base/host.ts";
-import type { RunView } from "../../recipe/callback.ts";
+import type { CheckResult, ExitRecord, Outcome, State, Status } from "../../../schemas/run.ts";
 import { eventsOfOtherRanks, firstError } from "../events/first-error.ts";
 import { History } from "../events/history.ts";
 import { Tally } from "../events/tally.ts";
-import type { JobState } from "../launcher.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { type CallbackAccess, reviveCallbacks } from "./callback-code.ts";
+import { describeEarlierAttempts } from "./earlier-attempts.ts";
 import { Judge, type Progress, type Revived } from "./judge.ts";
-import { outcomeOf } from "./outcome.ts";
+import { interpretExit } from "./outcome.ts";
+import { type Home, viewRun } from "./run-view.ts";
 
-export type EventListener = (event: RunEvent, attempt: number) => void;
+interface AdvanceOptions {
+  onEvent?(event: RunEvent, attempt: number): void;
+  /** Whether workers may still be writing. */
+  isGrowing?: boolean;
+}
+
+type Exit = Pick<ExitRecord, "code" | "rank" | "cause" | "message" | "stop" | "outcome" | "failed_in_job">;
+
+/** A long history is read in parts of this many events, between which timers and signals get their turn. */
+const EVENTS_AT_ONCE = 2000;
 
 /** Tails a run's events and calls its callbacks: live, in a job, or months later. */
 export class Monitor {
-  /** The exception behind a failure, once `status` has found one. */
+  /** The exception behind a failure, once the attempt's end has been looked at. */
   error: EventOf<"error"> | undefined;
+  tally = new Tally();
   readonly #history: History;
   readonly #plans: Plan[] = [];
   #callbacks: Revived[] | undefined;
   #judges: Judge[] = [];
-  #tally = new Tally();
-  /** By a clock that stands still while the machine sleeps. */
-  #lastNews = performance.now();
-  #failedInAttempt: number | undefined;
-  #failedAtStep: number | undefined;
+  #failure: { message: string; attempt: number; step: number } | undefined;
+  #earlierAttempts: NonNullable<Status["earlier_attempts"]> = [];
 
+  /** Without `access` no callback is called, and the events are only added up. */
   constructor(
     readonly run: RunFolder,
-    private readonly access: CallbackAccess,
+    private readonly access: CallbackAccess | undefined,
   ) {
     this.#history = new History(run);
   }
 
+  /** The latest attempt, as of the last `advance`. */
+  get attempt(): number {
+    return this.#history.attempt;
+  }
+
+  /** How much of that attempt's event file has been read. */
+  get offset(): number {
+    return this.#history.readers[this.attempt]?.offset ?? 0;
+  }
+
   /** Takes in the events written since the last call. */
-  async advance(listener?: EventListener): Promise<void> {
-    if (!this.#callbacks) {
-      this.#callbacks = await reviveCallbacks(this.run, this.#plan(this.run.latestAttempt()), this.access);
-      this.#begin();
-    }
-    for (const entry of this.#history.read()) {
+  async advance({ onEvent, isGrowing }: AdvanceOptions = {}): Promise<this> {
+    await this.loadCallbacks();
+    const latest = this.run.latestAttempt();
+    let count = 0;
+    for (const entry of this.#history.read({ isGrowing })) {
+      if (++count % EVENTS_AT_ONCE === 0) await yieldToEvents();
       if (entry === "rewind") {
         this.#begin();
         continue;
       }
-      const { event, attempt, fresh } = entry;
-      this.#tally.add(event, attempt);
-      for (const judge of this.#judges) {
+      const { event, attempt, fresh, afterDamage } = entry;
+      this.tally.add(event, attempt);
+      // An earlier attempt was judged while it ran, and a gap in its events would now fail it for nothing.
+      for (const judge of afterDamage && attempt < latest ? [] : this.#judges) {
         if (judge.failure !== undefined) continue;
         const pending = judge.onEvent(event, this.#plan(attempt));
         if (pending) await pending;
-        if (judge.failure === undefined) continue;
-        this.#failedInAttempt = attempt;
-        this.#failedAtStep ??= this.#tally.step;
+        if (judge.failure !== undefined) this.#noteFailure(judge, event, attempt);
       }
-      if (fresh) listener?.(event, attempt);
-      this.#lastNews = performance.now();
+      if (fresh) onEvent?.(event, attempt);
     }
+    return this;
   }
 
-  /** Why the job, if it is still running, should now be ended. */
-  reasonToStop(): StopRequest | undefined {
-    const { attempt, started } = this.#history;
-    // Until a resumed attempt says where it begins, an earlier failure may yet be superseded.
-    const counts = started || this.#failedInAttempt === attempt;
-    const failed = counts && this.#judges.find((judge) => judge.failure !== undefined);
-    if (failed) return { reason: "callback", message: `${failed.callback.name}: ${failed.failure}`, force: true };
+  /** Gives the first callback whose code is not at hand, with the reason. */
+  async loadCallbacks(): Promise<string | undefined> {
+    if (!this.#callbacks) {
+      const plan = this.#plan(this.run.latestAttempt());
+      this.#callbacks = this.access ? await reviveCallbacks(this.run, plan, this.access) : [];
+      this.#begin();
+    }
+    const missing = this.#callbacks.find((callback) => "unavailable" in callback);
+    return missing && `the callback ${missing.name} cannot be run: ${missing.unavailable}`;
+  }
 
-    const limit = this.#plan(attempt).launcher.stall_timeout;
-    if (limit === undefined || !started || performance.now() - this.#lastNews < toSeconds(limit) * 1000)
-      return undefined;
-    const message = `stalled: nothing was reported for ${toSeconds(limit)} s after step ${this.#tally.step} (launcher.stall_timeout)`;
-    return { reason: "stalled", message, force: true };
+  /** The first callback that has failed on an event, and why. */
+  get failedCallback(): string | undefined {
+    // Until a resumed attempt says where it begins, an earlier failure may yet be superseded.
+    return this.#history.started || this.#failure?.attempt === this.attempt ? this.#failure?.message : undefined;
+  }
+
+  get hasFailedAssertion(): boolean {
+    return this.#assertions().some(({ result }) => result === "failed");
   }
 
   /** Whether every callback's code was at hand. A judgement without some must not be stored as the run's. */
@@ -84,111 +104,104 @@ export class Monitor {
     return !this.#callbacks?.some((callback) => "unavailable" in callback);
   }
 
-  /** Whether a callback or an assertion in the worker has failed, which no restart would mend. */
-  get hasFailedCheck(): boolean {
-    const { attempt } = this.#history;
-    const assertions = this.#tally.checks(attempt, eventsOfOtherRanks(this.run, attempt));
-    return this.#failedInAttempt === attempt || assertions.some(({ result }) => result === "failed");
+  /** Finds the exception that brought the attempt down, and keeps it in `error`. */
+  findError(exit: Pick<ExitRecord, "code" | "rank">): EventOf<"error"> | undefined {
+    const others = eventsOfOtherRanks(this.run, this.attempt).filter((event) => event.type === "error");
+    this.error = firstError([...this.tally.inAttempt(this.attempt).errors, ...others], exit);
+    return this.error;
   }
 
-  /** The judgement so far. `home` is asked only if a callback looks at the run's files. */
-  async status(job: JobState, home: () => Promise<{ host: Host; dir: string }>): Promise<Status> {
-    const { attempt } = this.#history;
-    // A restart may have added an attempt since the launcher spoke.
-    const exit = job.phase === "ended" ? (this.run.exit(attempt) ?? job.exit) : undefined;
-    if (exit) return this.#conclude(exit, home);
-    const state = job.phase === "ended" ? "running" : job.phase;
-    return this.#status(state, job.detail ?? "", this.#checks("going", []), []);
+  liveStatus(state: State, message: string): Status {
+    const unjudged = this.access ? [] : this.#plan(this.attempt).callbacks;
+    const pending = unjudged.map(({ name }): CheckResult => ({ name, result: "pending", message: "" }));
+    return this.#status({ state, message, checks: [...pending, ...this.#checks("going")], warnings: [] });
   }
 
-  async #conclude(exit: ExitRecord, home: () => Promise<{ host: Host; dir: string }>): Promise<Status> {
+  /** The status of an attempt whose supervisor has judged it. */
+  recordedStatus(exit: Exit, outcome: Outcome): Status {
+    this.findError(exit);
+    return this.#status(outcome);
+  }
+
+  /** Judges the attempt that has ended. `home` is asked only if a callback looks at the run's files. */
+  async judge(exit: Exit, home: () => Promise<Home>): Promise<Status> {
     const { attempt, readers } = this.#history;
-    const { step, trainEnd, errors } = this.#tally.inAttempt(attempt);
-    const others = eventsOfOtherRanks(this.run, attempt);
-    this.error = firstError([...errors, ...others.filter((event) => event.type === "error")], exit);
-    const outcome = outcomeOf({ exit, stop: this.run.stopRequest(attempt), trainEnd, error: this.error, step });
+    const { step, trainEnd } = this.tally.inAttempt(attempt);
+    const stop = exit.outcome || "stop" in exit ? exit.stop : this.run.stopRequest(attempt);
+    const verdict = interpretExit({ exit, stop, trainEnd, error: this.findError(exit), step });
 
-    const endedWell = outcome.progress === "complete" || outcome.state === "stopped";
+    const endedWell = verdict.progress === "complete" || verdict.state === "stopped";
     if (endedWell) {
-      let trouble: unknown;
-      const view = this.#view(trainEnd?.reason, home, (error) => (trouble ??= error));
+      const attempts = Array.from({ length: attempt + 1 }, (_, each) => this.#plan(each));
+      const { view, rethrowTrouble } = viewRun(this.run, { step, reason: trainEnd?.reason, attempts }, home);
       for (const judge of this.#judges) await judge.conclude(this.#plan(attempt), view);
-      // A lost link is no verdict on the run.
-      if (trouble) throw trouble;
+      rethrowTrouble();
     }
-    const checks = this.#checks(outcome.progress, others);
+    const checks = this.#checks(verdict.progress);
+    const warnings = readers.flatMap(({ file, torn }) => (torn ? `${file} ends in a torn line, which was left out` : []));
+    // The worker raises an error at a failed assertion, so every checkpoint came before that.
+    const failed_at_step = this.#failure?.step ?? (this.hasFailedAssertion ? step + 1 : undefined);
+    const say = (state: State, message: string): Status =>
+      this.#status({ state, message, checks, warnings, failed_at_step });
+
     const failed = checks.find(({ result }) => result === "failed");
-    const warnings = readers
-      .filter((reader) => reader.torn)
-      .map((reader) => `${reader.file} ends in a torn line, which was left out`);
-    if (failed && endedWell) return this.#status("failed", `${failed.name}: ${failed.message}`, checks, warnings);
-    if (exit.failed_in_job && endedWell) return this.#status("failed", exit.failed_in_job, checks, warnings);
+    if (failed && endedWell) return say("failed", `${failed.name}: ${failed.message}`);
+    if (exit.failed_in_job && endedWell) return say("failed", exit.failed_in_job);
     const unloaded = this.#callbacks?.find((callback) => "unavailable" in callback && !callback.untrusted);
-    if (unloaded && outcome.state === "succeeded") {
-      return this.#status("unknown", `the workers ended well, but ${unloaded.name} could not be run`, checks, warnings);
+    if (unloaded && verdict.state === "succeeded") {
+      return say("unknown", `the workers ended well, but ${unloaded.name} could not be run`);
     }
-    return this.#status(outcome.state, outcome.message, checks, warnings);
+    return say(verdict.state, verdict.message);
   }
 
-  #checks(progress: Progress, others: readonly RunEvent[]): CheckResult[] {
-    const damage = this.#history.readers.find((reader) => reader.damage)?.damage;
+  #noteFailure(judge: Judge, { type }: RunEvent, attempt: number): void {
+    // A checkpoint of the step at which training began or ended was saved before that event.
+    const step = this.tally.step + Number(type === "train_start" || type === "train_end");
+    this.#failure ??= { message: `${judge.callback.name}: ${judge.failure}`, attempt, step };
+  }
+
+  #assertions(): CheckResult[] {
+    return this.tally.checks(this.attempt, eventsOfOtherRanks(this.run, this.attempt));
+  }
+
+  #checks(progress: Progress): CheckResult[] {
+    const damage = this.#history.readers[this.attempt]?.damage;
     return [
       ...this.#judges.map((judge) => judge.verdict(progress)),
-      ...this.#tally.checks(this.#history.attempt, others),
-      ...(damage ? [{ name: "events", result: "failed" as const, message: damage }] : []),
+      ...(progress === "going" ? this.tally.checks(this.attempt, []) : this.#assertions()),
+      ...(damage && this.access ? [{ name: "events", result: "failed" as const, message: damage }] : []),
     ];
   }
 
-  #status(state: State, message: string, checks: CheckResult[], warnings: string[]): Status {
+  #status(facts: Pick<Status, "state" | "message" | "checks" | "warnings" | "failed_at_step">): Status {
     const { attempt, readers } = this.#history;
-    const { step, trainEnd } = this.#tally.inAttempt(attempt);
+    const { step, trainEnd } = this.tally.inAttempt(attempt);
+    if (this.#earlierAttempts.length < attempt) this.#earlierAttempts = describeEarlierAttempts(this.run, attempt);
+    const gaps = readers
+      .slice(0, attempt)
+      .flatMap(({ damage }) => (damage ? `${damage}, so the rest of that attempt was not judged again` : []));
     return {
       id: this.run.id,
-      state,
+      state: facts.state,
       step,
-      checks,
+      checks: facts.checks,
       attempt,
-      message,
-      warnings,
-      failed_at_step: this.#failedAtStep,
-      max_steps: this.#tally.maxSteps,
+      message: facts.message,
+      warnings: [...new Set([...facts.warnings, ...gaps, ...this.run.damage.values()])],
+      ...(attempt > 0 && { earlier_attempts: this.#earlierAttempts }),
+      ...(facts.failed_at_step !== undefined && { failed_at_step: facts.failed_at_step }),
+      max_steps: this.tally.maxSteps,
       reason: trainEnd?.reason ?? null,
-      events_bytes: readers[attempt]?.offset ?? 0,
-      losses: [...this.#tally.losses],
-      metrics: { ...this.#tally.metrics },
-    };
-  }
-
-  #view(
-    reason: string | undefined,
-    home: () => Promise<{ host: Host; dir: string }>,
-    onTrouble: (error: unknown) => void,
-  ): RunView {
-    const at = async <T>(path: string, use: (host: Host, path: string) => Promise<T>): Promise<T> => {
-      try {
-        const { host, dir } = await home();
-        return await use(host, isAbsolute(path) ? path : join(dir, path));
-      } catch (error) {
-        if (isRecipeError(error)) onTrouble(error);
-        throw error;
-      }
-    };
-    return {
-      dir: this.run.dir,
-      step: this.#tally.step,
-      reason,
-      attempts: Array.from({ length: this.#history.attempt + 1 }, (_, attempt) => this.#plan(attempt)),
-      cleaned: this.run.record.cleaned ?? false,
-      list: (subfolder) => at(subfolder, (host, path) => host.list(path)),
-      read: (file) => at(file, async (host, path) => (await host.read([{ path }]))[0]?.toString()),
+      events_bytes: this.offset,
+      losses: [...this.tally.losses],
+      metrics: { ...this.tally.metrics },
     };
   }
 
   #begin(): void {
     this.#judges = (this.#callbacks ?? []).map((callback) => new Judge(callback));
-    this.#tally = new Tally();
-    this.#failedInAttempt = undefined;
-    this.#failedAtStep = undefined;
+    this.tally = new Tally();
+    this.#failure = undefined;
   }
 
   #plan(attempt: number): Plan {

@@ -4,8 +4,8 @@ import { signalOf } from "../../base/signals.ts";
 import { counted } from "../../base/wording.ts";
 import type { Progress } from "./judge.ts";
 
-export interface Ending {
-  exit: ExitRecord;
+export interface AttemptEnd {
+  exit: Pick<ExitRecord, "code" | "rank" | "cause" | "message">;
   stop: StopRequest | undefined;
   trainEnd: EventOf<"train_end"> | undefined;
   /** The exception that caused the failure, if one did. */
@@ -13,16 +13,17 @@ export interface Ending {
   step: number;
 }
 
-export interface Outcome {
+/** `progress` tells the callbacks what their silence means. */
+export interface Verdict {
   state: "succeeded" | "stopped" | "failed" | "cancelled";
   message: string;
   progress: Progress;
 }
 
 /** What an attempt's end amounts to, before its callbacks have their say. */
-export function outcomeOf({ exit, stop, trainEnd, error, step }: Ending): Outcome {
-  const cut = (state: Outcome["state"], message: string): Outcome => ({ state, message, progress: "cut short" });
-  const complete = (state: Outcome["state"], message: string): Outcome => ({ state, message, progress: "complete" });
+export function interpretExit({ exit, stop, trainEnd, error, step }: AttemptEnd): Verdict {
+  const cut = (state: Verdict["state"], message: string): Verdict => ({ state, message, progress: "cut short" });
+  const complete = (state: Verdict["state"], message: string): Verdict => ({ state, message, progress: "complete" });
   const planned = trainEnd?.reason === "finished" || trainEnd?.reason === "stop_on_step";
   // A kill that came after the workers had ended by themselves must not change what the callbacks are asked.
   const outran = exit.code === 0 && exit.cause === "exited" && planned;
@@ -46,7 +47,7 @@ export function outcomeOf({ exit, stop, trainEnd, error, step }: Ending): Outcom
   return { state: "failed", message: describeCrash(exit, error), progress: "crashed" };
 }
 
-function describeCrash(exit: ExitRecord, error: EventOf<"error"> | undefined): string {
+function describeCrash(exit: AttemptEnd["exit"], error: EventOf<"error"> | undefined): string {
   if (error) return `rank ${error.rank} failed: ${error.message}`;
   if (exit.message) return exit.message;
   const who = exit.rank == null ? "a worker" : `rank ${exit.rank}`;

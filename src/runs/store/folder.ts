@@ -1,3 +1,9 @@
+import { rmSync } from "node:fs";
+import { markers } from "../../../schemas/run.ts";
+import { isDiskFull, isRecipeError } from "../../base/errors.ts";
+import { unlessDiskFails, unlessMissing } from "../../base/missing.ts";
+import { isAlive } from "../../base/process-identity.ts";
+import { rebuildRecord } from "./rebuild.ts";
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
@@ -23,17 +29,13 @@ import { thisProcess } from "../../base/process-identity.ts";
 import { planText, readPlan } from "../../plan/plan-file.ts";
 import { readRecord, recordText, writeRecord } from "./records.ts";
 
-/** In an attempt's folder, tells the worker that it may resume although its data has changed. */
-export const ALLOW_CHANGES_FILE = "allow-changes";
+/** Copies of the two records that cannot be worked out again. The first attempt's plan has its copy in `plan.json`. */
+export const RUN_BACKUP = "run.backup.json";
+const PLAN_BACKUP = "plan.backup.json";
+/** Holds the identity of a `recipe clean` that is at work on the run. */
+export const CLEANING_FILE = "cleaning";
 
-const readableRecord = z
-  .looseObject({
-    format: z.int().max(RUN_FORMAT, {
-      error: ({ input }) =>
-        `this run has format ${input}, and this version reads up to ${RUN_FORMAT}. Upgrade recipe-run.`,
-    }),
-  })
-  .pipe(runRecordSchema);
+const formatSchema = z.looseObject({ format: z.int() });
 
 interface AttemptOptions {
   allowChanges: boolean;
@@ -41,8 +43,10 @@ interface AttemptOptions {
   files?: Record<string, string>;
 }
 
-/** The files of one run. */
+/** The files of one run. A damaged record is read from its copy, or else taken for missing, and noted in `damage`. */
 export class RunFolder {
+  /** What was found damaged so far, by file. */
+  readonly damage = new Map<string, string>();
   #record: RunRecord | undefined;
 
   /** `record` is given for a folder that is yet to be made. */
@@ -54,12 +58,13 @@ export class RunFolder {
   }
 
   static isAt(dir: string): boolean {
-    return existsSync(join(dir, "run.json")) && existsSync(join(dir, "attempts"));
+    const has = (path: string): boolean => existsSync(join(dir, path));
+    if (has("run.json")) return has("attempts") || has(RUN_BACKUP);
+    return has(RUN_BACKUP) || (has("attempts/0/plan.json") && has("attempts/0/exit.json"));
   }
 
   get record(): RunRecord {
-    this.#record ??= readRecord(this.path("run.json"), readableRecord);
-    if (!this.#record) throw new UsageError(`${this.dir} is not a run folder: it has no run.json.`);
+    this.#record ??= this.#readOwnRecord("run.json") ?? this.#recoverRecord();
     return this.#record;
   }
 
@@ -67,10 +72,12 @@ export class RunFolder {
     return this.record.id;
   }
 
-  update(changes: Partial<RunRecord>): void {
+  /** Without `backup` the copy is left as it is, for a change that can be learnt again. */
+  update(changes: Partial<RunRecord>, { backup = true } = {}): void {
     this.#record = undefined;
     this.#record = { ...this.record, ...changes };
     writeRecord(this.path("run.json"), this.#record);
+    if (backup) writeRecord(this.path(RUN_BACKUP), this.#record);
   }
 
   path(...parts: string[]): string {
@@ -85,13 +92,28 @@ export class RunFolder {
     return this.attemptPath(attempt, "events", `rank-${rank}.jsonl`);
   }
 
+  hasMarker(attempt: number, marker: keyof typeof markers): boolean {
+    return existsSync(this.attemptPath(attempt, markers[marker]));
+  }
+
   latestAttempt(): number {
-    const attempts = readdirSync(this.path("attempts")).filter((name) => /^\d+$/.test(name));
+    const attempts = (unlessMissing(() => readdirSync(this.path("attempts"))) ?? []).filter((name) => /^\d+$/.test(name));
     return Math.max(0, ...attempts.map(Number));
   }
 
   plan(attempt = this.latestAttempt()): Plan {
-    return readPlan(this.attemptPath(attempt, "plan.json"));
+    const file = this.attemptPath(attempt, "plan.json");
+    try {
+      return readPlan(file);
+    } catch (error) {
+      if (!isRecipeError(error) || /Upgrade recipe-run/.test(error.message)) throw error;
+      const copy = attempt === 0 ? this.path("plan.json") : this.attemptPath(attempt, PLAN_BACKUP);
+      const plan = unlessDiskFails(() => readPlan(copy));
+      if (!plan && attempt === 0) throw error;
+      const standIn = plan ? "Its copy" : "The plan of the attempt before";
+      this.damage.set(file, `${error.message.replace(/\.$/, "")}. ${standIn} is used in its place.`);
+      return plan ?? this.plan(attempt - 1);
+    }
   }
 
   /** The snapshot that the run was launched from. */
@@ -110,18 +132,24 @@ export class RunFolder {
     return this.path(`code-${hash.slice(0, 12)}.tar`);
   }
 
-  /** Claims an attempt for this process. Of two that try at once, one is refused. */
+  /** Claims an attempt for this process. Of two that try at once, one is refused, as is one that meets a `clean`. */
   addAttempt(attempt: number, plan: Plan, { allowChanges, files = {} }: AttemptOptions): void {
+    const text = planText(plan);
     const made = buildAtomically(this.attemptPath(attempt), (dir) => {
-      writeAttempt(dir, planText(plan));
-      if (allowChanges) writeFileSync(join(dir, ALLOW_CHANGES_FILE), "");
-      for (const [name, text] of Object.entries(files)) writeFileSync(join(dir, name), text);
+      writeAttempt(dir, text);
+      const all = { [PLAN_BACKUP]: text, ...(allowChanges && { [markers.allowChanges]: "" }), ...files };
+      for (const [name, content] of Object.entries(all)) writeFileSync(join(dir, name), content);
     });
     if (!made) throw new UsageError(`Another process has just resumed ${this.id}. See: recipe status ${this.id}`);
+    // `clean` writes its marker and then looks for this attempt, so at least one of the two sees the other.
+    const cleaner = this.#readLeniently(this.path(CLEANING_FILE), ownerSchema);
+    if (!(cleaner && isAlive(cleaner) !== false) && RunFolder.isAt(this.dir)) return;
+    rmSync(this.attemptPath(attempt), { recursive: true, force: true });
+    throw new UsageError(`${this.id} was not resumed, because \`recipe clean\` is removing its files.`);
   }
 
   owner(attempt: number): Owner | undefined {
-    return readRecord(this.attemptPath(attempt, "owner.json"), ownerSchema);
+    return this.#readLeniently(this.attemptPath(attempt, "owner.json"), ownerSchema);
   }
 
   setOwner(attempt: number, owner: Owner): void {
@@ -129,37 +157,70 @@ export class RunFolder {
   }
 
   exit(attempt: number): ExitRecord | undefined {
-    return readRecord(this.attemptPath(attempt, "exit.json"), exitRecordSchema);
+    return this.#readLeniently(this.attemptPath(attempt, "exit.json"), exitRecordSchema);
   }
 
   setExit(attempt: number, exit: ExitRecord): void {
     writeRecord(this.attemptPath(attempt, "exit.json"), exit);
   }
 
+  /** A file that cannot be read is a cancellation, since an empty one is all that can be made on a full disk. */
   stopRequest(attempt: number): StopRequest | undefined {
-    return readRecord(this.attemptPath(attempt, "stop.json"), stopRequestSchema);
+    const file = this.attemptPath(attempt, "stop.json");
+    if (!existsSync(file)) return undefined;
+    const request = unlessDiskFails(() => readRecord(file, stopRequestSchema));
+    return request ?? { reason: "cancelled", message: "", force: false };
   }
 
   requestStop(attempt: number, request: StopRequest): void {
-    writeRecord(this.attemptPath(attempt, "stop.json"), request);
+    const file = this.attemptPath(attempt, "stop.json");
+    try {
+      writeRecord(file, request);
+    } catch (error) {
+      if (!isDiskFull(error) || !["cancelled", "interrupted"].includes(request.reason)) throw error;
+      writeFileSync(file, "");
+    }
   }
 
   /** The stored judgement, unless it is damaged or a later attempt has outdated it. */
   storedStatus(): Status | undefined {
-    try {
-      const status = readRecord(this.path("status.json"), statusSchema);
-      return status && !existsSync(this.attemptPath(status.attempt + 1)) ? status : undefined;
-    } catch {
-      return undefined;
-    }
+    const status = unlessDiskFails(() => readRecord(this.path("status.json"), statusSchema));
+    return status && !existsSync(this.attemptPath(status.attempt + 1)) ? status : undefined;
   }
 
+  /** It is only a cache, and a read-only or full disk must not hide the status itself. */
   storeStatus(status: Status): void {
+    unlessDiskFails(() => writeRecord(this.path("status.json"), status));
+  }
+
+  #readOwnRecord(name: string): RunRecord | undefined {
+    const file = this.path(name);
+    const record = this.#readLeniently(file, runRecordSchema);
+    const format = record ? record.format : (unlessDiskFails(() => readRecord(file, formatSchema))?.format ?? 0);
+    if (format <= RUN_FORMAT) return record;
+    throw new UsageError(
+      `${file} cannot be read: this run has format ${format}, and this version reads up to ${RUN_FORMAT}. Upgrade recipe-run.`,
+    );
+  }
+
+  #recoverRecord(): RunRecord {
+    if (!RunFolder.isAt(this.dir)) throw new UsageError(`${this.dir} is not a run folder: it has no run.json.`);
+    const file = this.path("run.json");
+    const fault = this.damage.get(file) ?? `${file} is missing`;
+    const copy = this.#readOwnRecord(RUN_BACKUP);
+    const recipe = copy ? copy.recipe : unlessDiskFails(() => this.plan(0).recipe);
+    if (recipe === undefined) throw new UsageError(fault);
+    this.damage.set(file, `${fault}. ${copy ? "Its copy is used" : "The other files are used"} in its place.`);
+    return copy ?? rebuildRecord(this.dir, recipe);
+  }
+
+  #readLeniently<T>(file: string, schema: z.ZodType<T>): T | undefined {
     try {
-      writeRecord(this.path("status.json"), status);
+      return readRecord(file, schema);
     } catch (error) {
-      // It is only a cache, and a read-only or full disk must not hide the status itself.
-      if (codeOf(error) === undefined) throw error;
+      if (!isRecipeError(error)) throw error;
+      this.damage.set(file, error.message);
+      return undefined;
     }
   }
 }
