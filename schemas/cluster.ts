@@ -23,7 +23,9 @@ export const clusterSchema = z.strictObject({
   node: z
     .union([z.string().min(1), z.literal(false)])
     .optional()
-    .describe("The Node.js 20+ that supervises jobs there. One is found or sent if unset. `false` runs jobs unguarded."),
+    .describe(
+      "The Node.js 20+ that supervises jobs there. One is found or sent if unset. `false` runs jobs unguarded.",
+    ),
   vars: z.record(z.string(), z.string()).default({}).describe("The values of `${cluster:NAME}`."),
   links: z
     .record(z.string().regex(/^(?!\/|(.*\/)?\.{0,2}(\/|$))/, "must be a path inside the working folder"), clusterPath)

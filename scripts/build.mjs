@@ -31,7 +31,7 @@ const lazyChildProcess = {
 /** Installed beside the bundle, since they hold native code or break when bundled. */
 const external = ["esbuild", "ssh2", "ts-morph"];
 
-/** A cluster has none of the external packages, and the monitor calls none. */
+/** A cluster has none of the external packages, and the supervisor calls none. */
 const withoutExternal = {
   name: "without-external",
   setup(bundler) {
@@ -108,10 +108,10 @@ await Promise.all([
     footer: { js: "})" },
     plugins: [englishOnly, browserScripts, lazyChildProcess],
   }),
-  // The monitor that travels to a cluster must be one file.
+  // The supervisor that travels to a cluster must be one file.
   bundle({
-    entryPoints: ["src/bin/job-monitor.ts"],
-    outfile: "dist/job-monitor.mjs",
+    entryPoints: ["src/bin/job.ts"],
+    outfile: "dist/job.mjs",
     external: [],
     plugins: [englishOnly, withoutExternal],
   }),

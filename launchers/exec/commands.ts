@@ -1,5 +1,5 @@
+import type { WorkerCommand } from "../process/process-groups.ts";
 import { torchrunEnv } from "../process/torchrun-env.ts";
-import type { WorkerCommand } from "../process/workers.ts";
 import type { ExecJob, NodeAssignment } from "./job.ts";
 import { FORWARDED_SIGNALS } from "./signals.ts";
 

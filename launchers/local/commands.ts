@@ -4,8 +4,8 @@ import type { Plan } from "../../schemas/plan.ts";
 import { packageDir } from "../../src/base/install-paths.ts";
 import { workerPythonPath, workerScript } from "../../src/python/worker-paths.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
-import { torchrunEnv } from "../process/torchrun-env.ts";
-import type { WorkerCommand } from "../process/workers.ts";
+import type { WorkerCommand } from "../process/process-groups.ts";
+import { workerEnv } from "../process/worker-env.ts";
 
 /** What is known only as an attempt starts. */
 export interface Placement {
@@ -21,18 +21,9 @@ export interface Placement {
 
 /** The processes of one attempt. */
 export function workerCommands({ run, attempt, plan }: Launch, placement: Placement): WorkerCommand[] {
-  const { mode, max_restarts, signal = "USR1" } = plan.launcher;
+  const { mode, signal = "USR1" } = plan.launcher;
   const ranks = ranksPerNode(plan.launcher);
-  const topology = {
-    nodes: 1,
-    nodeRank: 0,
-    ranksPerNode: ranks,
-    masterAddress: "127.0.0.1",
-    masterPort: placement.port,
-    runId: run.id,
-    restarts: placement.restarts,
-    maxRestarts: max_restarts,
-  };
+  const meeting = { masterAddress: "127.0.0.1", masterPort: placement.port, attempt, restarts: placement.restarts };
   const threads = Math.max(1, Math.floor(availableParallelism() / (ranks * placement.concurrentRuns)));
   const shared = {
     // A worker that is alone gets PyTorch's own choice, which counts physical cores.
@@ -40,28 +31,18 @@ export function workerCommands({ run, attempt, plan }: Launch, placement: Placem
     ...(placement.gpus && { CUDA_VISIBLE_DEVICES: placement.gpus.join(",") }),
     PYTHONPATH: workerPythonPath(),
     RECIPE_RUN_DIR: run.dir,
-    RECIPE_ATTEMPT: String(attempt),
     RECIPE_PROJECT_DIR: placement.cwd,
     RECIPE_PACKAGE_DIR: packageDir(),
-    RECIPE_NOW: String(Math.floor(run.record.created)),
+    RECIPE_CLUSTER_VARS: "{}",
     RECIPE_SIGNAL: signal,
-  };
-  const startsItsOwnWorkers = {
-    RANK: undefined,
-    LOCAL_RANK: undefined,
-    WORLD_SIZE: undefined,
-    NODE_RANK: "0",
-    GROUP_RANK: "0",
-    NNODES: "1",
-    MASTER_ADDR: topology.masterAddress,
-    MASTER_PORT: String(placement.port),
+    RECIPE_IGNORED_SIGNAL: "",
   };
   return Array.from({ length: mode === "rank" ? ranks : 1 }, (_, rank) => ({
     rank,
     program: placement.python,
     args: ["-u", workerScript("__main__.py"), run.attemptPath(attempt)],
     cwd: placement.cwd,
-    env: { ...(mode === "rank" ? torchrunEnv(topology, rank) : startsItsOwnWorkers), ...shared },
+    env: { ...workerEnv(run.record, plan.launcher, meeting, rank), ...shared },
   }));
 }
 

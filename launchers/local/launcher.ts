@@ -1,35 +1,36 @@
+import type { Readable } from "node:stream";
 import type { Plan } from "../../schemas/plan.ts";
 import type { RunRecord, Status, StopRequest } from "../../schemas/run.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
-import { codeOf, messageOf, UsageError } from "../../src/base/errors.ts";
+import { UsageError } from "../../src/base/errors.ts";
 import type { Host } from "../../src/base/host.ts";
 import { localHost } from "../../src/base/local-host.ts";
-import { isAlive } from "../../src/base/process-identity.ts";
+import { unlessDiskFails } from "../../src/base/missing.ts";
+import { processState, thisProcess } from "../../src/base/process-identity.ts";
 import { findProject } from "../../src/project/project.ts";
 import { findPython, foreseePython, type Python, requirePython } from "../../src/python/find.ts";
 import { visibleGpus } from "../../src/python/gpus.ts";
 import { workDir } from "../../src/runs/code/unpack.ts";
-import { openWorkingFolder } from "../../src/runs/code/working-folder.ts";
 import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
-import { follow } from "../../src/runs/judging/follow.ts";
-import { Monitor } from "../../src/runs/judging/monitor.ts";
 import type { JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import { pythonNeeds } from "../../src/runs/python-needs.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
+import { signalGroups } from "../../src/supervisor/takeover.ts";
 import { showCommand } from "../process/show-command.ts";
+import { Batch, type BatchRequest } from "./batch.ts";
 import { showOwnEnv, workerCommands } from "./commands.ts";
-import { detach } from "./detach.ts";
 import { jobState } from "./job-state.ts";
 import { checkMachine, checkOneNode, gpusUsed } from "./preflight.ts";
-import { Slots } from "./slots.ts";
-import { Supervision } from "./supervision.ts";
+import { type SupervisorProcess, serveBatch, spawnSupervisor } from "./supervisor-process.ts";
+
 
 /** Runs plans on this machine, in torchrun's place. */
 export class LocalLauncher implements Launcher {
   readonly pollMilliseconds = 100;
   readonly canRunInPlace = true;
   readonly needsConnection = false;
-  readonly #supervised = new Map<string, Supervision>();
+  /** What supervises the runs that end with this process, and the folders of those runs. */
+  #own: (Pick<SupervisorProcess, "done" | "stop"> & Partial<SupervisorProcess> & { dirs: Set<string> }) | undefined;
   readonly #pythons = new Map<string, Promise<Python>>();
   #gpus: Promise<string[]> | undefined;
 
@@ -39,7 +40,7 @@ export class LocalLauncher implements Launcher {
   ) {}
 
   get supervising(): boolean {
-    return this.#supervised.size > 0;
+    return this.#own !== undefined;
   }
 
   handle(): RunRecord["launcher"] {
@@ -69,51 +70,53 @@ export class LocalLauncher implements Launcher {
   }
 
   async start(launches: readonly Launch[], options: LaunchOptions): Promise<void> {
-    if (options.detach) return detach(launches, options);
-    const present = await this.#visibleGpus();
+    const gpus = await this.#visibleGpus();
     const concurrentRuns = countConcurrentRuns(launches, options);
-    const slots = new Slots(concurrentRuns, [...present]);
     const pythons = await Promise.all(launches.map((launch) => this.#python(launch)));
-    const abandoned = new AbortController();
-    const parents = options.after?.length ? this.#awaitParents(options.after, abandoned.signal) : undefined;
-    for (const [index, launch] of launches.entries()) {
-      const { run, plan } = launch;
-      const python = (pythons[index] as Python).program;
-      const admit = async () => {
-        const { gpus, release } = await slots.take(gpusUsed(plan, present.length));
-        const confined = present.length > 0 && (concurrentRuns > 1 || plan.launcher.gpus_per_node !== undefined);
-        const place = async () => ({
-          python,
-          concurrentRuns,
-          gpus: confined ? gpus : undefined,
-          cwd: await this.#workingFolder(run, options),
-        });
-        return { place, release };
-      };
-      const hasFailedCheck = async (): Promise<boolean> => {
-        const monitor = new Monitor(run, this.access);
-        await monitor.advance();
-        return monitor.hasFailedCheck;
-      };
-      this.#supervised.set(run.dir, new Supervision(launch, { parents, admit, hasFailedCheck }));
-    }
-    this.close().then(() => abandoned.abort());
+    const request: BatchRequest = {
+      launches: launches.map(({ run, attempt, plan }, index) => ({
+        dir: run.dir,
+        attempt,
+        python: (pythons[index] as Python).program,
+        gpuCount: gpusUsed(plan, gpus.length),
+        isConfined: gpus.length > 0 && (concurrentRuns > 1 || plan.launcher.gpus_per_node !== undefined),
+      })),
+      gpus,
+      concurrentRuns,
+      inPlace: options.inPlace,
+      after: (options.after ?? []).map(({ dir }) => dir),
+    };
+    if (options.detach) return void (await spawnSupervisor(launches, request));
+    // Callbacks that a program holds in memory can only be called in that program.
+    const { dialog, access } = this;
+    const supervisor = access.live
+      ? new Batch(request, { dialog, access, launcher: this })
+      : await spawnSupervisor(launches, { ...request, foreground: thisProcess() });
+    this.#own = Object.assign(supervisor, { dirs: new Set(request.launches.map(({ dir }) => dir)) });
   }
 
   async poll(runs: readonly RunFolder[]): Promise<JobState[]> {
-    return runs.map((run) => this.#supervised.get(run.dir)?.job ?? jobState(run));
+    const states = await Promise.all(runs.map(jobState));
+    this.#own?.relay?.(this.dialog);
+    return states;
   }
 
   async stop(runs: readonly RunFolder[], request: StopRequest): Promise<void> {
+    // Our own supervisor is also told directly, which works on a disk that takes no file at all.
+    const own = this.#own;
+    const isAllOurs = own?.dirs.size === runs.length && runs.every(({ dir }) => own.dirs.has(dir));
+    if (isAllOurs) own.stop(request);
     for (const run of runs) {
-      const supervision = this.#supervised.get(run.dir);
-      if (supervision?.job.phase === "ended") continue;
-      supervision?.stop(request);
-      try {
-        run.requestStop(run.latestAttempt(), request);
-      } catch (error) {
-        if (!supervision || codeOf(error) === undefined) throw error;
-      }
+      const attempt = run.latestAttempt();
+      const exit = run.exit(attempt);
+      if (exit && !exit.next) continue;
+      if (isAllOurs) unlessDiskFails(() => run.requestStop(attempt, request));
+      else run.requestStop(attempt, request);
+      const owner = run.owner(attempt);
+      if (!owner?.workers) continue;
+      // The supervisor may be suspended, stuck or gone.
+      if (request.force) signalGroups(owner.workers, "SIGKILL");
+      else if (processState(owner) !== "running") signalGroups(owner.workers, "SIGTERM");
     }
   }
 
@@ -126,30 +129,13 @@ export class LocalLauncher implements Launcher {
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#supervised.values()].map(({ done }) => done));
-  }
-
-  /** Resolves with the reason not to start, if there is one. */
-  async #awaitParents(parents: readonly RunFolder[], signal: AbortSignal): Promise<string | undefined> {
-    try {
-      const { library, trust } = this.access;
-      const statuses = await follow(parents, this, { library, trust, signal });
-      const failed = statuses.find(({ state }) => state !== "succeeded");
-      return failed && `${failed.id}, which it was to run after, ended as ${failed.state}`;
-    } catch (error) {
-      return `the run that it was to run after could not be followed: ${messageOf(error)}`;
-    }
-  }
-
-  async #workingFolder(run: RunFolder, options: LaunchOptions): Promise<string> {
-    const { dir, notices } = await openWorkingFolder(run, options);
-    for (const notice of notices) this.dialog.notice(notice);
-    return dir;
+    await this.#own?.done;
+    this.#own?.relay?.(this.dialog);
   }
 
   storedStatusIsCurrent(run: RunFolder, { state, attempt }: Status): boolean {
     const owner = state === "running" ? run.owner(attempt) : undefined;
-    return owner !== undefined && isAlive(owner) === true && !run.exit(attempt);
+    return owner !== undefined && processState(owner) === "running" && !run.exit(attempt);
   }
 
   #visibleGpus(): Promise<string[]> {
@@ -168,4 +154,12 @@ export class LocalLauncher implements Launcher {
 
 function countConcurrentRuns(launches: readonly Launch[], { maxParallel = 1 }: LaunchOptions): number {
   return Math.min(maxParallel, launches.length);
+}
+
+/** Supervises the runs that another process's launcher hands over on `input`. */
+export function superviseHandedOver(input: Readable, dialog: Dialog, access: CallbackAccess): Promise<void> {
+  return serveBatch(
+    input,
+    (request) => new Batch(request, { dialog, access, launcher: new LocalLauncher(dialog, access) }),
+  );
 }

@@ -1,4 +1,4 @@
-import { execa } from "execa";
+import { spawn } from "node:child_process";
 
 // Each line on stdin is the current list of process groups. The pipe closes however the launcher ends.
 const SCRIPT = `
@@ -18,12 +18,12 @@ export interface Reaper {
 
 /** Starts a shell that ends the watched process groups if this process dies, even by `kill -9`. */
 export function startReaper(): Reaper {
-  const shell = execa("/bin/sh", ["-c", SCRIPT, "recipe-reaper"], {
+  const shell = spawn("/bin/sh", ["-c", SCRIPT, "recipe-reaper"], {
     stdio: ["pipe", "ignore", "ignore"],
     detached: true,
-    cleanup: false,
-    reject: false,
   });
+  // Without a reaper the workers are still ended in every case but a `kill -9` of this process.
+  for (const source of [shell, shell.stdin]) source.on("error", () => {});
   return {
     pid: shell.pid,
     watch: (groups) => shell.stdin.write(`${[...groups].join(" ")}\n`),

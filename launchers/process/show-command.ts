@@ -1,5 +1,5 @@
 import { shellQuote } from "../../src/base/shell.ts";
-import type { WorkerCommand } from "./workers.ts";
+import type { WorkerCommand } from "./process-groups.ts";
 
 /** A worker's command as a shell would take it. */
 export function showCommand({ rank, program, args, cwd, env }: WorkerCommand): string {

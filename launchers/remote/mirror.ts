@@ -1,3 +1,7 @@
+import { writeFileSync } from "node:fs";
+import type { ZodType } from "zod";
+import { parseJson } from "../../src/config/json.ts";
+import { planText } from "../../src/plan/plan-file.ts";
 import { closeSync, constants, copyFileSync, openSync, readdirSync, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { type ExitRecord, exitRecordSchema, stopRequestSchema } from "../../schemas/run.ts";
@@ -16,6 +20,11 @@ export class Mirror {
   /** The job's own record of `attempt`. It is stored only once it is known to be the last word. */
   exit: ExitRecord | undefined;
 
+  /** Whether some events could not be copied yet, so that asking again at once would be of no use. */
+  isHeldUp = false;
+  /** Whether the workers of `attempt` have stopped writing. */
+  #isClosed = false;
+
   constructor(readonly run: RunFolder) {
     this.attempt = run.latestAttempt();
   }
@@ -30,23 +39,38 @@ export class Mirror {
 
   take({ label: [kind, , file = "", offset], data }: Part): void {
     const { run, attempt } = this;
-    if (kind === "events" && data.length > 0 && EVENT_FILE.test(file)) {
-      writeAt(run.attemptPath(attempt, "events"), file, Number(offset), data);
+    if (kind === "closed") {
+      this.#isClosed = true;
+    } else if (kind === "events" && data.length > 0 && EVENT_FILE.test(file)) {
+      // NFS can show zeros for a part of an open file that has yet to arrive, so that part is asked for again.
+      const end = this.#isClosed || !data.includes(0) ? data.length : data.indexOf(0);
+      writeAt(run.attemptPath(attempt, "events"), file, Number(offset), data.subarray(0, end));
+      this.isHeldUp ||= end < data.length;
     } else if (kind === "stop") {
-      run.requestStop(attempt, stopRequestSchema.parse(JSON.parse(`${data}`)));
+      run.requestStop(attempt, parsed(data, stopRequestSchema) ?? { reason: "cancelled", message: "", force: false });
     } else if (kind === "exit") {
-      this.exit = exitRecordSchema.parse(JSON.parse(`${data}`));
+      this.exit = parsed(data, exitRecordSchema);
     } else if (kind === "log" && this.exit) {
       const what = this.exit.message ?? `srun failed with code ${this.exit.code}`;
       this.exit.message = `${what}. The end of ${run.record.launcher.dir}/slurm.log:\n${data}`;
     } else if (kind === "attempt") {
-      const previousPlan = run.attemptPath(attempt, "plan.json");
-      buildAtomically(run.attemptPath(attempt + 1), (dir) => copyFileSync(previousPlan, join(dir, "plan.json")));
+      const plan = planText(run.plan(attempt));
+      buildAtomically(run.attemptPath(attempt + 1), (dir) => writeFileSync(join(dir, "plan.json"), plan));
       // Only now, or the run would seem to have ended.
       if (this.exit) run.setExit(attempt, this.exit);
       this.attempt++;
       this.exit = undefined;
+      this.#isClosed = false;
     }
+  }
+}
+
+/** Undefined for a record that is damaged. */
+function parsed<T>(data: Buffer, schema: ZodType<T>): T | undefined {
+  try {
+    return schema.parse(parseJson(`${data}`));
+  } catch {
+    return undefined;
   }
 }
 

@@ -14,7 +14,7 @@ const jobSchema = z.object({
   part: z.int().describe("Which of the submission's scripts runs it."),
   task: z.int().optional().describe("Its index in a job array."),
   name: z.string().describe("Slurm's name for the job, which tells it from a later job with the same id."),
-  monitored: z.boolean().describe("Whether the cluster has a Node to run the callbacks in the job."),
+  monitored: z.boolean().describe("Whether the job runs its callbacks itself, and so needs no follower to stop it."),
   id: z
     .string()
     .regex(/^\d+(_\d+)?$/)
@@ -42,7 +42,8 @@ export function jobOf(run: RunFolder): JobRecord | undefined {
 }
 
 export function recordJob(run: RunFolder, job: JobRecord): void {
-  run.update({ launcher: { ...run.record.launcher, job } });
+  // The cluster can always tell a submission's ids again.
+  run.update({ launcher: { ...run.record.launcher, job } }, { backup: job.id === undefined });
 }
 
 /** Adds what `sbatch --parsable` printed: `12`, or `12;cluster`. */

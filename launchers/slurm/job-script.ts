@@ -1,3 +1,5 @@
+import { SUPERVISOR_NODE_OPTIONS } from "../process/node-options.ts";
+import { SHELL_DIR } from "./shell-source.ts";
 import type { Cluster } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import { shellPath, shellQuote } from "../../src/base/shell.ts";
@@ -10,55 +12,59 @@ import type { Resources } from "./resources.ts";
 import { shellSource } from "./shell-source.ts";
 import type { Job, Submission } from "./submission.ts";
 
-/** Succeeds where the in-job monitor can run. */
-export const HAS_NODE = `has_node() { [[ $(node --version 2>/dev/null) =~ ^v([0-9]+) ]] && ((BASH_REMATCH[1] >= 20)); }`;
-
-/** The sbatch script: what is particular to this job, then the functions of `shell/job.sh`, then the calls. */
-export function jobScript(job: Job, submission: Submission, cluster: Cluster): string {
-  const { resources, launches } = job;
-  const environment = Object.entries(cluster.env ?? {}).map(
-    ([name, value]) => `export ${name}=${shellQuote(`${value}`)}`,
-  );
-  const links = Object.entries(jobLinks(launches[0].run, cluster)).map(
-    ([name, to]) => `make_link ${shellQuote(name)} ${shellPath(to)} || return`,
-  );
+/** The sbatch script. Without `isSupervised`, a few lines of shell stand in for the supervisor. */
+export function jobScript(job: Job, submission: Submission, cluster: Cluster, isSupervised: boolean): string {
+  const { resources } = job;
+  const part = submission.jobs.indexOf(job);
+  const runner = isSupervised
+    ? `NODE_OPTIONS='' "$(<"$recipe_job/node")" ${SUPERVISOR_NODE_OPTIONS.join(" ")} "$RECIPE_PACKAGE_DIR/dist/job.mjs"`
+    : `bash "$RECIPE_PACKAGE_DIR/${SHELL_DIR}/unguarded.sh"`;
+  const settings = `"$recipe_job/${part}.${isSupervised ? "json" : "sh"}" "$1" "$recipe_signal"`;
   const sections = [
     ["#!/bin/bash", ...directives(job.options)],
     [
       `recipe_dir=${shellPath(cluster.dir.replace(/(?<=[^~])\/+$/, ""))}`,
-      ...chooseRun(job),
+      `recipe_job=$recipe_dir/jobs/${submission.name}`,
+      ...chooseRun(job, part),
       `export RECIPE_PROJECT_DIR=$RECIPE_RUN_DIR/work/${plainName(job.codeHash.slice(0, 12))}`,
       `export RECIPE_PACKAGE_DIR=$recipe_dir/${packagePath()}`,
       `export RECIPE_CLUSTER_VARS=${shellQuote(JSON.stringify(cluster.vars))}`,
-      `export RECIPE_NOW=${launches[0].run.record.created}`,
-      `export RECIPE_MODE=${resources.mode} RECIPE_NODES=${resources.nodes} RECIPE_RANKS_PER_NODE=${resources.ranksPerNode}`,
-      `export RECIPE_SIGNAL=${resources.signal} RECIPE_IGNORED_SIGNAL=${resources.signalIsDefault ? resources.signal : ""}`,
-      `recipe_code=$recipe_dir/${codePath(job.codeHash)}`,
-      `recipe_submission=${submission.name}`,
-      `recipe_after=(${submission.after.map(shellPath).join(" ")})`,
-      `recipe_max_requeues=${resources.maxRequeues} recipe_max_restarts=${resources.maxRestarts}`,
+      `export RECIPE_SIGNAL=${resources.signal} RECIPE_IGNORED_SIGNAL=${resources.signalIsDefault ? resources.signal : "''"}`,
     ],
-    shellFunction("start_workers", startWorkers(resources, cluster)),
-    [...shellFunction("set_environment", environment), ...shellFunction("make_links", links), HAS_NODE],
-    [shellSource("job")],
-    ["begin_job", ...setupLines(cluster, 'cannot_start "a setup line failed"'), "run_attempts"],
+    [
+      "# Starts the workers with srun, records how they end, and requeues the job if they saved and stopped.",
+      "supervise() {",
+      "  set +eu; trap - ERR",
+      `  ${[runner, settings, ...startWorkers(resources, cluster)].join(" \\\n    ")} &`,
+      "  recipe_pid=$!",
+      `  trap 'kill -WINCH "$recipe_pid"' USR1 USR2; trap 'kill -TERM "$recipe_pid"' TERM`,
+      '  while kill -0 "$recipe_pid" 2>/dev/null; do wait "$recipe_pid"; done',
+      '  wait "$recipe_pid"; exit $?',
+      "}",
+    ],
+    [
+      "recipe_pid='' recipe_signal=''",
+      "trap 'recipe_signal=warning' USR1 USR2; trap 'recipe_signal=term' TERM",
+      `trap '[[ $recipe_pid ]] || supervise "the script of the job ended early"' EXIT`,
+      ...setupLines(cluster, 'supervise "a setup line failed"'),
+      "supervise ''",
+    ],
   ];
   return `${sections.map((lines) => lines.join("\n")).join("\n\n")}\n`;
 }
 
-function chooseRun({ launches, resources }: Job): string[] {
-  const paths = launches.map(({ run }) => runPath(run.record));
-  if (paths.length === 1) return [`export RECIPE_RUN_DIR=$recipe_dir/${paths[0]}`];
+function chooseRun({ launches, resources }: Job, part: number): string[] {
+  if (launches.length === 1) return [`export RECIPE_RUN_DIR=$recipe_dir/${runPath(launches[0].run.record)}`];
   return [
-    "recipe_runs=(",
-    ...paths.map((path) => `  ${path}`),
-    ")",
+    `mapfile -t recipe_runs <"$recipe_job/${part}.runs"`,
     "export RECIPE_RUN_DIR=$recipe_dir/${recipe_runs[SLURM_ARRAY_TASK_ID]}",
     ...(resources.sbatch.output ? [] : ['exec >>"$RECIPE_RUN_DIR/slurm.log" 2>&1']),
   ];
 }
 
+/** The command that starts the workers, in lines. */
 function startWorkers({ srun, container, python }: Resources, cluster: Cluster): string[] {
+  const variables = Object.entries(cluster.env ?? {}).map(([name, value]) => shellQuote(`${name}=${value}`));
   const mounts = container ? mountsOf(container, cluster) : [];
   const pyxis = container?.runtime === "pyxis" && [
     `--container-image=${shellPath(container.image).replace(/^~/, '"$HOME"')}`,
@@ -71,13 +77,13 @@ function startWorkers({ srun, container, python }: Resources, cluster: Cluster):
     shellPath(container.image),
   ];
   const lines = [
-    ["start srun", ...optionWords(srun)],
+    ["srun", ...optionWords(srun)],
     pyxis,
-    [`bash -c "$(declare -f run_task start finish set_environment)"'; run_task "$@"' task`],
+    [`bash "$RECIPE_PACKAGE_DIR/${SHELL_DIR}/task.sh"`, ...variables, "--"],
     apptainer,
     [shellPath(python), '-u "$RECIPE_PACKAGE_DIR/worker/recipe_worker/__main__.py"'],
   ];
-  return [lines.flatMap((words) => (words ? [words.join(" ")] : [])).join(" \\\n    ")];
+  return lines.flatMap((words) => (words ? [words.join(" ")] : []));
 }
 
 /** Shell words of the form SOURCE:TARGET: the cluster's `dir`, what its links point to, and the user's own. */
@@ -88,8 +94,4 @@ function mountsOf(container: NonNullable<Resources["container"]>, cluster: Clust
   const word = (path: string): string => shellPath(path).replace(/^~/, '"$HOME"');
   const mounts = [...new Set([...ours, ...(container.mounts ?? [])])];
   return mounts.map((mount) => (mount.includes(":") ? word(mount) : `${word(mount)}:${word(mount)}`));
-}
-
-function shellFunction(name: string, body: readonly string[]): string[] {
-  return body.length === 0 ? [`${name}() { :; }`] : [`${name}() {`, ...body.map((line) => `  ${line}`), "}"];
 }

@@ -1,3 +1,4 @@
+import type { Submission } from "./submission.ts";
 import type { Cluster } from "../../schemas/cluster.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
 import { isRecipeError } from "../../src/base/errors.ts";
@@ -43,34 +44,38 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
 
     async describe(launches, options) {
       const submission = planSubmission(launches, options, login, DEFAULT_ARRAY_SIZE);
+      warnAbout(submission, dialog);
       if (submission.inTurn) dialog.notice("Each of these scripts is submitted to start after the one before it.");
-      return submission.jobs.map((job) => jobScript(job, submission, cluster).trimEnd()).join("\n\n");
+      return submission.jobs.map((job) => jobScript(job, submission, cluster, cluster.node !== false).trimEnd()).join("\n\n");
     },
 
     async preflight(launches, options) {
       facts = await preflight(login, launches, options);
       // New runs are made with their jobs in them, which spares a sweep from writing every run.json twice.
-      const records = jobRecords(planSubmission(launches, options, login, facts.arraySize), facts.hasNode);
+      const submission = planSubmission(launches, options, login, facts.arraySize);
+      warnAbout(submission, dialog);
+      const records = jobRecords(submission, facts.node.path !== undefined);
       planned = new Map(records.map(({ launch, job }) => [launch.run.id, job]));
     },
 
     async start(launches, options) {
       facts ??= await preflight(login, launches, options);
-      const ids = await submit(login, planSubmission(launches, options, login, facts.arraySize), facts.hasNode);
+      const ids = await submit(login, planSubmission(launches, options, login, facts.arraySize), facts.node.path);
       const what = launches.length > 1 ? `${launches.length} runs as job${ids.length > 1 ? "s" : ""}` : "job";
       dialog.notice(`Submitted ${what} ${ids.join(", ")} to ${name}.`);
-      for (const caveat of caveats(name, facts, launches, options)) dialog.notice(caveat);
+      for (const caveat of caveats(name, facts, options)) dialog.notice(caveat);
     },
 
     async poll(runs) {
       if (firstPoll !== undefined) login.connection.patienceSeconds = FOLLOWING_PATIENCE_SECONDS;
       firstPoll ??= Date.now();
       const { states, trouble } = await poll(login, runs);
-      return runs.map(({ dir }, index) => {
+      return runs.map((run, index) => {
+        const { dir } = run;
         // While the controller restarts, a job that was seen alive is taken to be so still.
         const state = states[index] ?? { phase: lastStates.get(dir)?.phase ?? "unknown", detail: trouble };
         lastStates.set(dir, state);
-        return state;
+        return { ...state, unguarded: jobOf(run)?.monitored === false };
       });
     },
 
@@ -103,20 +108,23 @@ export async function doctorCluster(name: string, cluster: Cluster, dialog: Dial
   }
 }
 
+function warnAbout({ jobs }: Submission, dialog: Dialog): void {
+  for (const warning of new Set(jobs.flatMap(({ resources }) => resources.warnings))) dialog.notice(warning);
+}
+
 function caveats(
   name: string,
-  { hasNode }: Facts,
-  launches: readonly Launch[],
+  { node }: Facts,
   { after = [] }: LaunchOptions,
 ): string[] {
-  const where = hasNode
-    ? `Callbacks run inside the job, on the Node of ${name}.`
-    : `${name} has no Node 20, so callbacks run on this machine: while recipe follows the job, and at recipe status.`;
-  const judged = launches.some(({ plan }) => plan.callbacks.length > 0 || plan.launcher.stall_timeout !== undefined);
   const unjudged = after.filter((run) => !jobOf(run)?.monitored && run.plan().callbacks.length > 0);
   const parents = `${unjudged[0]?.id}${unjudged.length > 1 ? ` and ${unjudged.length - 1} more` : ""}`;
   return [
-    ...(judged ? [where] : []),
+    ...(node.path === undefined
+      ? [
+          `warning: no Node can be had on ${name}, because ${node.obstacle}. The job runs unguarded: callbacks and time-outs stop it only while \`recipe run\` or \`recipe status --follow\` follows it, and launcher.max_retries has no effect. To mend that, set \`node\` for ${name} in recipe.yaml.`,
+        ]
+      : []),
     ...(unjudged.length > 0
       ? [`The callbacks of ${parents} cannot run in its job, so only its exit code will count.`]
       : []),

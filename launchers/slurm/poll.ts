@@ -1,3 +1,5 @@
+import { runPath } from "../remote/paths.ts";
+import { isRevoked } from "./slurm-state.ts";
 import { existsSync } from "node:fs";
 import { isAlive } from "../../src/base/process-identity.ts";
 import { shellQuote } from "../../src/base/shell.ts";
@@ -7,11 +9,16 @@ import type { LoginNode } from "../remote/login-node.ts";
 import { Mirror } from "../remote/mirror.ts";
 import type { Part } from "../remote/ssh/parts.ts";
 import { type JobRecord, jobOf, recordJob, withId } from "./handle.ts";
-import { shellSource } from "./shell-source.ts";
+import { loginNodeFunctions } from "./shell-source.ts";
 import { findJobRow, hasEnded, type JobRow, jobState, parseRows } from "./slurm-state.ts";
 
 /** The most events that one remote command brings. */
 const BUDGET_BYTES = 32 << 20;
+
+/** Of many jobs that fail in one way, a few logs say enough. */
+const MOST_LOGS = 20;
+
+type Texts = Map<string | undefined, string>;
 
 interface Polled {
   mirror: Mirror;
@@ -46,7 +53,10 @@ export async function poll(
     const row = findJobRow(job, rows);
     return job.id !== undefined && (!row || hasEnded(row)) && (!exit || exit.next !== undefined);
   };
-  const { history, blockers } = await askWhy(login, trouble ? [] : polled.filter(isUnexplained));
+  const isOutOfSight = ({ mirror: { exit }, job }: Polled): boolean =>
+    job.id !== undefined && !exit && (trouble !== undefined || isRevoked(findJobRow(job, rows)));
+  const beating = await askHeartbeats(login, polled.filter(isOutOfSight));
+  const { history, blockers, logs } = await askWhy(login, trouble ? [] : polled.filter(isUnexplained));
   const submissions = new Map(said("submission").map(({ label, data }) => [label[1], `${data}`]));
 
   const states = local.map((entry) => {
@@ -54,14 +64,16 @@ export async function poll(
     const { job, mirror } = entry;
     const { run, attempt, exit } = mirror;
     if (!job.id) return unsubmitted(mirror, submissions.get(job.submission));
+    if (beating.has(entry)) return { phase: "running" as const, detail: trouble ?? `job ${job.id}` };
     if (trouble && (!exit || exit.next)) return undefined;
     const row = findJobRow(job, rows) ?? findJobRow(job, history);
     const state = jobState({
       id: job.id,
       row,
       exit,
-      cancelled: run.stopRequest(attempt) !== undefined,
+      cancelled: (run.stopRequest(attempt)?.reason ?? "stalled") !== "stalled",
       blocker: blockers.get(job.submission),
+      log: logs.get(runPath(run.record)),
     });
     if (state.exit) run.setExit(attempt, state.exit);
     return state;
@@ -71,7 +83,8 @@ export async function poll(
 
 function lookLocally(run: RunFolder): JobState | Polled {
   const mirror = new Mirror(run);
-  if (existsSync(run.attemptPath(mirror.attempt, "exit.json"))) return { phase: "ended" };
+  const recorded = run.exit(mirror.attempt);
+  if (recorded && !recorded.next) return { phase: "ended" };
   const owner = run.owner(mirror.attempt);
   const isCurrent = (job: JobRecord | undefined) => job !== undefined && (!owner || job.attempt === mirror.attempt);
   const known = jobOf(run);
@@ -99,7 +112,7 @@ async function askCluster(login: LoginNode, polled: readonly Polled[]): Promise<
   );
   for (;;) {
     const parts = await login.ask("ask about the jobs", [
-      shellSource("login-node"),
+      loginNodeFunctions(),
       ...addressJobs(polled.map(({ job }) => job)),
       ...new Set(submissions),
       "send_queue",
@@ -108,25 +121,38 @@ async function askCluster(login: LoginNode, polled: readonly Polled[]): Promise<
     ]);
     const answers = parts.filter(({ label }) => ["submission", "id", "queue"].includes(label[0] as string));
     for (const part of parts.slice(answers.length)) polled[Number(part.label[1])]?.mirror.take(part);
-    if (parts.at(-1)?.label[0] !== "more") return answers;
+    if (parts.at(-1)?.label[0] !== "more" || polled.some(({ mirror }) => mirror.isHeldUp)) return answers;
   }
+}
+
+/** Those of these runs whose supervisors give signs of life, for when Slurm cannot say. */
+async function askHeartbeats(login: LoginNode, doubtful: readonly Polled[]): Promise<Set<Polled>> {
+  const paths = doubtful.map(({ mirror }) => `${runPath(mirror.run.record)}/attempts/${mirror.attempt}`);
+  const lines = [loginNodeFunctions(), `send_beats ${paths.join(" ")}`];
+  const parts = paths.length > 0 ? await login.ask("look for signs of life", lines) : [];
+  const beating = new Set(parts.map(({ label }) => label[1]));
+  return new Set(doubtful.filter((_, index) => beating.has(paths[index])));
 }
 
 /** About jobs that are gone without an exit record. sacct lags, so it is believed only where it says that a job has ended. */
 async function askWhy(
   login: LoginNode,
   gone: readonly Polled[],
-): Promise<{ history: Map<string, JobRow>; blockers: Map<string | undefined, string> }> {
+): Promise<{ history: Map<string, JobRow>; blockers: Texts; logs: Texts }> {
   const lines = [
-    shellSource("login-node"),
+    loginNodeFunctions(),
     ...addressJobs(gone.map(({ job }) => job)),
     `SLURM_BITSTR_LEN=0 send_result history sacct -nPX --jobs="$recipe_ids" --format=JobID,State,ExitCode,JobName`,
     ...new Set(gone.map(({ job }) => `send_blocker ${job.submission}`)),
+    ...gone.slice(0, MOST_LOGS).map(({ mirror }) => `send_log ${runPath(mirror.run.record)}`),
   ];
-  const [accounting, ...blockers] = gone.length > 0 ? await login.ask("ask sacct", lines) : [];
+  const [accounting, ...parts] = gone.length > 0 ? await login.ask("ask sacct", lines) : [];
+  const texts = (kind: string): Texts =>
+    new Map(parts.filter(({ label }) => label[0] === kind).map(({ label, data }) => [label[1], `${data}`]));
   return {
     history: new Map([...parseRows(`${accounting?.data}`)].filter(([, row]) => hasEnded(row))),
-    blockers: new Map(blockers.map(({ label, data }) => [label[1], `${data}`])),
+    blockers: texts("blocker"),
+    logs: texts("log"),
   };
 }
 

@@ -1,3 +1,5 @@
+import type { Cluster } from "../../schemas/cluster.ts";
+import { type JobNode, type NodeFacts, provideNode } from "../remote/node.ts";
 import { join } from "node:path";
 import { launcherSchema } from "../../schemas/launcher.ts";
 import { EnvironmentError, UsageError } from "../../src/base/errors.ts";
@@ -18,7 +20,7 @@ import { type Answers, foldersNamedBy, type Questions, survey } from "./survey.t
 /** What a submission needs to know about the cluster. */
 export interface Facts {
   arraySize: number;
-  hasNode: boolean;
+  node: JobNode;
 }
 
 /** Throws for all that would keep these from running, at once. */
@@ -26,7 +28,7 @@ export async function preflight(login: LoginNode, launches: readonly Launch[], o
   const { cluster } = login;
   const submission = planSubmission(launches, options, login, DEFAULT_ARRAY_SIZE);
   for (const job of submission.jobs) {
-    jobScript(job, submission, cluster);
+    jobScript(job, submission, cluster, true);
     checkWithoutCluster(login, job.resources, job.launches);
   }
 
@@ -68,7 +70,7 @@ export async function preflight(login: LoginNode, launches: readonly Launch[], o
     const Failure = problems.every(({ name }) => name === "limits") ? UsageError : EnvironmentError;
     throw new Failure([...new Set(problems.map(({ message }) => message))].join("\n"));
   }
-  return { arraySize: arraySize(found), hasNode: found.node.ok };
+  return { arraySize: arraySize(found), node: await provideNode(login, found.node) };
 }
 
 /** The pre-flight of a one-node job with the cluster's own settings. */
@@ -196,10 +198,17 @@ function findingsOf(login: LoginNode, resources: readonly Resources[], found: An
     }),
     finding(
       "node",
-      false,
-      found.node.ok
-        ? `${found.node.text}: callbacks run in the job`
-        : "none (20 or later): callbacks run on this machine",
+      typeof cluster.node === "string" &&
+        !found.node.found &&
+        `${cluster.node} does not run as Node 20 or later on ${name}. Mend the cluster's node setting, or leave it out.`,
+      describeNode(cluster, found.node),
     ),
   ];
+}
+
+function describeNode({ node }: Cluster, { found, unusable }: NodeFacts): string {
+  if (found) return `${found.version} at ${found.path}: callbacks run in the job`;
+  if (node === false) return "none, as the node setting says: jobs run unguarded";
+  if (unusable.length > 0) return "none, and the one that was sent did not run: jobs may run unguarded";
+  return "none yet: the first submission sends one";
 }

@@ -1,12 +1,11 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import { toSeconds } from "../../schemas/duration.ts";
-import { DEFAULT_GRACE_SECONDS, type LauncherSettings, ranksPerNode } from "../../schemas/launcher.ts";
+import { DEFAULT_GRACE_SECONDS, DEFAULT_MAX_REQUEUES, type LauncherSettings, ranksPerNode } from "../../schemas/launcher.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import { fillLate } from "../../src/plan/late-values.ts";
 import { throughLinks } from "../remote/needs.ts";
 import { type Options, passedThrough, slurmSeconds, slurmTime } from "./options.ts";
 
-const DEFAULT_MAX_REQUEUES = 100;
 const MAX_SIGNAL_SECONDS = 65_535;
 
 /** All that a job takes from the plan's launcher and from the cluster. Runs for which it is equal can share an array. */
@@ -23,6 +22,9 @@ export interface Resources {
   signalIsDefault: boolean;
   maxRequeues: number;
   maxRestarts: number;
+  /** How long workers get to stop when they are asked to, as against when the time limit warns them. */
+  graceSeconds: number;
+  warnings: string[];
 }
 
 export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resources {
@@ -34,7 +36,10 @@ export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resour
   if (requested.requeue === false) requested["no-requeue"] = true;
 
   const limit = slurmSeconds(String(requested.time)) || Number.POSITIVE_INFINITY;
-  const grace = toSeconds(chosen("grace") ?? Math.min(DEFAULT_GRACE_SECONDS, limit / 4));
+  const usualGrace = Math.min(DEFAULT_GRACE_SECONDS, limit / 4);
+  const wantedGrace = toSeconds(chosen("grace") ?? usualGrace);
+  const grace = wantedGrace < limit ? wantedGrace : usualGrace;
+  const graceWarning = `warning: a grace of ${wantedGrace} s would fill the whole time limit of ${limit} s, so the workers are warned ${grace} s before its end. Lower launcher.grace, or raise launcher.time.`;
   const signal = chosen("signal") ?? "USR1";
   const tasksPerNode = mode === "rank" ? ranksPerNode(planned) : 1;
   return {
@@ -67,6 +72,8 @@ export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resour
     signalIsDefault: chosen("signal") === undefined,
     maxRequeues: chosen("max_requeues") ?? DEFAULT_MAX_REQUEUES,
     maxRestarts: own.max_restarts,
+    graceSeconds: toSeconds(chosen("grace") ?? DEFAULT_GRACE_SECONDS),
+    warnings: grace === wantedGrace ? [] : [graceWarning],
   };
 }
 

@@ -2,11 +2,13 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { packageDir } from "../../src/base/install-paths.ts";
 
-const sources = new Map<string, string>();
+/** Relative to the package, here and on a cluster. */
+export const SHELL_DIR = "launchers/slurm/shell";
 
-/** The text of a file of bash functions in `shell/`. */
-export function shellSource(name: "job" | "login-node"): string {
-  const text = sources.get(name) ?? readFileSync(join(packageDir(), "launchers/slurm/shell", `${name}.sh`), "utf8");
-  sources.set(name, text);
-  return text.trimEnd();
+let source: string | undefined;
+
+/** The bash functions that remote commands call on the login node. */
+export function loginNodeFunctions(): string {
+  source ??= readFileSync(join(packageDir(), SHELL_DIR, "login-node.sh"), "utf8").trimEnd();
+  return source;
 }

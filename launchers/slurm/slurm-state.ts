@@ -17,7 +17,7 @@ export function parseRows(text: string): Map<string, JobRow> {
     const [, id = "", tasks, state = "", note = "", name = ""] = match;
     const ids = tasks === undefined ? [id] : expandTasks(tasks).map((task) => `${id}_${task}`);
     // sacct may keep a task in a range after it has got a row of its own.
-    for (const each of ids) if (!tasks?.startsWith("[") || !rows.has(each)) rows.set(each, { state, note, name });
+    for (const each of ids) if (!(tasks?.startsWith("[") || state === "REVOKED") || !rows.has(each)) rows.set(each, { state, note, name });
   }
   return rows;
 }
@@ -48,11 +48,15 @@ const ENDED: Record<string, [ExitRecord["cause"], string]> = {
   OUT_OF_MEMORY: ["lost", "ran out of memory"],
   NODE_FAIL: ["lost", "lost a node"],
   BOOT_FAIL: ["lost", "got a node that did not boot"],
-  REVOKED: ["lost", "was revoked"],
 };
 
 export function hasEnded(row: JobRow): boolean {
   return row.state in ENDED;
+}
+
+/** In a federation, this is the state of a job that another of its clusters has taken over. */
+export function isRevoked(row: JobRow | undefined): boolean {
+  return row?.state === "REVOKED";
 }
 
 export interface Evidence {
@@ -65,15 +69,18 @@ export interface Evidence {
   cancelled: boolean;
   /** A run that the job waited for, and that has not succeeded. */
   blocker?: string;
+  /** The end of the job's own log. */
+  log?: string;
 }
 
 /** The job's own record counts first, then Slurm's. */
-export function jobState({ id, row, exit, cancelled, blocker }: Evidence): JobState {
+export function jobState({ id, row, exit, cancelled, blocker, log }: Evidence): JobState {
   if (exit && !exit.next) return { phase: "ended", exit };
   if (row && !hasEnded(row)) {
-    if (RUNNING.has(row.state) && !exit) return { phase: "running", detail: `job ${id}` };
+    if (RUNNING.has(row.state) && (!exit || exit.next === "restart")) return { phase: "running", detail: `job ${id}` };
+    if (isRevoked(row)) return { phase: "pending", detail: `job ${id} is with another cluster of the federation` };
     const reason = row.state === "PENDING" ? row.note.replace(/^None$/, "queued") : row.state.toLowerCase();
-    return { phase: "pending", detail: `job ${id}${exit?.next === "requeue" ? " was requeued" : ""}: ${reason}` };
+    return { phase: "pending", detail: `job ${id}${exit && exit.next !== "restart" ? " was requeued" : ""}: ${reason}` };
   }
 
   const end = (cause: ExitRecord["cause"], message: string): JobState => ({
@@ -83,9 +90,10 @@ export function jobState({ id, row, exit, cancelled, blocker }: Evidence): JobSt
   if (blocker && !cancelled) return end("cancelled", `not started, because ${blocker} had not succeeded`);
   if (row && !(exit && row.state === "FAILED")) {
     const [cause, what] = ENDED[row.state] as (typeof ENDED)[string];
-    return end(cause, `job ${id} ${what}${cause === "lost" ? ` (Slurm says ${row.state}, ${row.note})` : ""}`);
+    const logEnd = log && row.state === "FAILED" ? `. The end of its log:\n${log}` : "";
+    return end(cause, `job ${id} ${what}${cause === "lost" ? ` (Slurm says ${row.state}, ${row.note})${logEnd}` : ""}`);
   }
   if (cancelled) return end("cancelled", `job ${id} was cancelled`);
-  if (exit) return end(exit.cause, `${exit.message ?? "the attempt failed"}, and job ${id} did not run again`);
+  if (exit) return end(exit.cause, `${exit.outcome?.message ?? exit.message ?? "the attempt failed"}, and job ${id} did not run again`);
   return { phase: "unknown", detail: `Slurm no longer knows job ${id}, and it left no exit record` };
 }

@@ -6,8 +6,7 @@ import type { LoginNode } from "../remote/login-node.ts";
 import { runPath } from "../remote/paths.ts";
 import { jobOf } from "./handle.ts";
 import { addressJobs } from "./poll.ts";
-import { shellSource } from "./shell-source.ts";
-import { killWorkers } from "./signals.ts";
+import { loginNodeFunctions } from "./shell-source.ts";
 
 export async function stop(login: LoginNode, runs: readonly RunFolder[], request: StopRequest): Promise<void> {
   const jobs = runs.map((run) => {
@@ -18,7 +17,7 @@ export async function stop(login: LoginNode, runs: readonly RunFolder[], request
   if (jobs.length === 0) return;
   const ids = jobs.map(({ id }) => id as string);
   await login.ask("stop the job", [
-    shellSource("login-node"),
+    loginNodeFunctions(),
     ...addressJobs(jobs),
     `request=${shellQuote(JSON.stringify(request))}`,
     ...runs.map((run) => `request_stop ${runPath(run.record)} "$request"`),
@@ -30,4 +29,12 @@ export async function stop(login: LoginNode, runs: readonly RunFolder[], request
     const attempt = run.latestAttempt();
     if (!run.stopRequest(attempt)) run.requestStop(attempt, request);
   }
+}
+
+/** Bash that has `shell/task.sh` kill the workers, once `stop.json` is written. URG makes Python print its stacks. */
+function killWorkers(jobIds: readonly string[], { reason }: StopRequest): string {
+  // By number, since scancel does not know WINCH by name.
+  const send = (signal: string): string =>
+    `scancel --quiet --state=RUNNING --signal=$(kill -l ${signal}) ${jobIds.join(" ")}`;
+  return reason === "stalled" ? `${send("URG")}; sleep 1; ${send("WINCH")}` : send("WINCH");
 }

@@ -1,3 +1,4 @@
+import { jobFiles } from "./job-files.ts";
 import { EnvironmentError } from "../../src/base/errors.ts";
 import { shellQuote } from "../../src/base/shell.ts";
 import { secretsOf } from "../../src/plan/late-values.ts";
@@ -9,27 +10,25 @@ import { packFiles, uploadCode } from "../remote/upload.ts";
 import { jobOf, recordJob, withId } from "./handle.ts";
 import { jobScript } from "./job-script.ts";
 import { optionWords } from "./options.ts";
-import { shellSource } from "./shell-source.ts";
+import { loginNodeFunctions } from "./shell-source.ts";
 import { jobRecords, type Submission } from "./submission.ts";
 
 /** Sends the code and the run folders, and calls sbatch once for each job. Returns Slurm's ids. */
-export async function submit(login: LoginNode, submission: Submission, monitored: boolean): Promise<string[]> {
+export async function submit(login: LoginNode, submission: Submission, node: string | undefined): Promise<string[]> {
   const { name, jobs } = submission;
-  const entries = jobRecords(submission, monitored);
+  const entries = jobRecords(submission, node !== undefined);
   await uploadCode(
     login,
     new Map(jobs.map(({ codeHash, launches }) => [codeHash, launches[0].run.code().file])),
     jobs.flatMap((job) => job.launches),
   );
 
+
   // Recorded first, so that the job can be found even if this process never hears from sbatch.
   for (const { launch, job } of entries) if (jobOf(launch.run)?.submission !== name) recordJob(launch.run, job);
   const archive = await packFiles([
     ...entries.flatMap(({ launch }) => runFiles(launch, name)),
-    ...jobs.map(
-      (job, part) => [`jobs/${name}/${part}.sbatch`, Buffer.from(jobScript(job, submission, login.cluster))] as const,
-    ),
-    [`jobs/${name}/after`, Buffer.from(submission.after.map((parent) => `${parent}\n`).join(""))],
+    ...jobFiles(submission, login.cluster, node),
   ]);
   const parts = await login.ask("submit", submitScript(submission), { input: () => [archive] }).catch((error) => {
     if (!(error instanceof LinkError)) throw error;
@@ -67,11 +66,11 @@ function submitScript({ name, jobs, inTurn }: Submission): string[] {
     return `submit ${part} ${words.join(" ")} || return`;
   });
   return [
-    shellSource("login-node"),
+    loginNodeFunctions(),
     `recipe_submission=${name}`,
     `recipe_resumed=(${resumed.map(({ run, attempt }) => `${runPath(run.record)}/attempts/${attempt}`).join(" ")})`,
     "submit_all() {",
-    // Slurm keeps sbatch's environment for the job, across requeues, and shows it to nobody.
+    // Slurm keeps sbatch's environment for the job, across requeues.
     ...[...secrets].map((secret) => `export ${shellQuote(`${secret}=${process.env[secret] ?? ""}`)}`),
     ...calls,
     "}",

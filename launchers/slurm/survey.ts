@@ -2,7 +2,7 @@ import { dirname } from "node:path/posix";
 import { EnvironmentError } from "../../src/base/errors.ts";
 import { shellPath, shellQuote } from "../../src/base/shell.ts";
 import { type LoginNode, setupLines } from "../remote/login-node.ts";
-import { HAS_NODE } from "./job-script.ts";
+import { type NodeFacts, nodeQuestions, readNodeFacts } from "../remote/node.ts";
 import { type Options, optionWords } from "./options.ts";
 
 export interface Questions {
@@ -28,7 +28,7 @@ export interface Answers {
   /** The setup line that failed, with its output. Nothing else was asked then. */
   setupFailure?: string;
   dir: Answer;
-  node: Answer;
+  node: NodeFacts;
   /** `scontrol show config` */
   config: Answer;
   /** `scontrol --oneliner show partition` */
@@ -77,9 +77,8 @@ export async function survey(
     `set +eu; exec >&8; rm "$recipe_log"; cd`,
     ...environment.map((assignment) => `export ${assignment}`),
     CHECK_DIR,
-    HAS_NODE,
     "send_result dir check_dir",
-    "has_node && send_result node node --version",
+    ...nodeQuestions(login.cluster),
     "send_result config scontrol show config",
     "send_result partitions scontrol --oneliner --all show partition",
     "send_result nodes sinfo --noheader --all --format='%R %A'",
@@ -108,7 +107,7 @@ export async function survey(
   return {
     setupFailure: answers("setup")[0]?.text.trim(),
     dir: answer("dir"),
-    node: answer("node"),
+    node: readNodeFacts(parts),
     config: answer("config"),
     partitions: answer("partitions"),
     nodesInService: answer("nodes"),

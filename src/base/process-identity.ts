@@ -47,7 +47,9 @@ function surroundings(): Surroundings {
   const text = (file: string): string | undefined => unlessUnreadable(() => readFileSync(file, "utf8").trim());
   const machine = isLinux ? text("/etc/machine-id") : output("sysctl", ["-n", "kern.uuid"]);
   known = {
-    boot: (isLinux ? text("/proc/sys/kernel/random/boot_id") : output("sysctl", ["-n", "kern.bootsessionuuid"])) || undefined,
+    boot:
+      (isLinux ? text("/proc/sys/kernel/random/boot_id") : output("sysctl", ["-n", "kern.bootsessionuuid"])) ||
+      undefined,
     namespace: isLinux ? unlessUnreadable(() => readlinkSync("/proc/self/ns/pid")) : undefined,
     // The id itself is not meant to leave the machine.
     machine: machine ? digest(`recipe ${machine}`) : undefined,

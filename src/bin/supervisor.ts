@@ -1,21 +1,13 @@
-// The process behind `--detach`: it runs and judges the attempts that it is handed, with no terminal.
-import { json } from "node:stream/consumers";
-import type { Handover } from "../../launchers/local/detach.ts";
-import { LocalLauncher } from "../../launchers/local/launcher.ts";
-import { dialog } from "../cli/views/terminal.ts";
+// The process that supervises the runs of one local launch. It has no terminal, and prints into `launcher.log`.
+import { writeSync } from "node:fs";
+import { superviseHandedOver } from "../../launchers/local/launcher.ts";
+import { unlessDiskFails } from "../base/missing.ts";
 import * as library from "../index.ts";
-import { follow } from "../runs/judging/follow.ts";
-import { RunFolder } from "../runs/store/folder.ts";
 
-const { maxParallel, after, ...handover } = (await json(process.stdin)) as Handover;
-const launches = handover.launches.map(({ dir, attempt }) => {
-  const run = new RunFolder(dir);
-  return { run, attempt, plan: run.plan(attempt) };
-});
-const runs = launches.map(({ run }) => run);
+const notice = (message: string): void => void unlessDiskFails(() => writeSync(2, `${message}\n`));
+// What a callback throws from a timer of its own, or a log on a full disk, must not end the supervision of every run.
+process.on("uncaughtException", (error) => notice(`warning: an error outside any run's checks: ${error?.stack}`));
 
-const launcher = new LocalLauncher(dialog, { library });
-process.on("SIGTERM", () => launcher.stop(runs, { reason: "interrupted", message: "", force: false }));
-await launcher.start(launches, { maxParallel, after: after.map((dir) => new RunFolder(dir)) });
-await follow(runs, launcher, { library });
-await launcher.close();
+await superviseHandedOver(process.stdin, { notice, progress() {} }, { library, trust: true });
+// A callback may have left a timer or a socket open.
+process.exit(0);

@@ -1,4 +1,14 @@
-import { closeSync, existsSync, fsyncSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync, writeSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
 import { type ExitRecord, markers, type StopRequest } from "../../schemas/run.ts";
 import { codeOf, isDiskFull } from "../base/errors.ts";
 import { unlessDiskFails } from "../base/missing.ts";

@@ -47,7 +47,7 @@ class Turn {
         break;
       case "event": {
         const wasTraining = isTraining(state.watchdog.stage);
-        state.watchdog = noteEvent(state.watchdog, observation);
+        state.watchdog = noteEvent(state.watchdog, observation.event, observation.attempt);
         // A warning that came before the program had its handler was ignored.
         if (state.warned && !wasTraining && isTraining(state.watchdog.stage) && !state.stop) this.#signal("warn");
         break;
@@ -169,10 +169,10 @@ class Turn {
   }
 
   /** Only each worker's own report proves that it ended well: srun can exit 0 when a node is taken away. */
-  #onWorkersGone({ allReported, code }: Extract<Observation, { type: "workers-gone" }>): void {
+  #onWorkersGone({ allReported, code, message }: Extract<Observation, { type: "workers-gone" }>): void {
     const { state } = this;
     const isExplained = allReported || (state.exit && state.exit.code !== STOPPED_EXIT_CODE);
-    if (!isExplained && code) state.exit = { code };
+    if (!isExplained && code) state.exit = { code, message };
     this.#gather(isExplained || code ? undefined : { cause: "lost", message: "some workers vanished without a word" });
   }
 
@@ -301,7 +301,10 @@ class Turn {
   /** Takes back a record's promise of another attempt. */
   #giveUp(reason: string): void {
     const ending = this.state.ending as Ending;
-    if (!ending.next) return this.#finish();
+    if (!ending.next) {
+      this.#finish();
+      return;
+    }
     const message = (ending.outcome?.message ?? ending.message ?? "the attempt ended") + reason;
     const outcome = { checks: [], warnings: [], ...ending.outcome, state: "failed" as const, message };
     this.#record({ ...ending, ...(ending.cause !== "exited" && { message }), next: undefined, outcome });

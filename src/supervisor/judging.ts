@@ -72,13 +72,16 @@ export class AttemptJudge {
   }
 
   /** Keeps `status.json` current, so that a listing of runs need not read their events. */
-  storeStatus(exit?: ExitRecord): void {
-    const monitor = this.#monitor;
-    if (!this.#isCurrent) return;
-    if (exit?.outcome) return this.launch.run.storeStatus(monitor.recordedStatus(exit, exit.outcome));
-    if (monitor.offset === this.#stored.offset || performance.now() - this.#stored.at < STORE_MILLISECONDS) return;
-    this.#stored = { at: performance.now(), offset: monitor.offset };
-    this.launch.run.storeStatus(monitor.liveStatus("running", ""));
+  storeProgress(): void {
+    const { offset } = this.#monitor;
+    const isDue = offset !== this.#stored.offset && performance.now() - this.#stored.at >= STORE_MILLISECONDS;
+    if (!isDue || !this.#isCurrent || this.isReading) return;
+    this.#stored = { at: performance.now(), offset };
+    this.launch.run.storeStatus(this.#monitor.liveStatus("running", ""));
+  }
+
+  storeOutcome(exit: ExitRecord): void {
+    if (exit.outcome && this.#isCurrent) this.launch.run.storeStatus(this.#monitor.recordedStatus(exit, exit.outcome));
   }
 
   /** False while the earlier attempts are being read, and once another process has begun a later one. */
@@ -91,10 +94,9 @@ export class AttemptJudge {
     await this.#monitor.advance({
       isGrowing,
       onEvent: (event, attempt) => {
-        const step = typeof event.step === "number" ? event.step : undefined;
         const isOurs = attempt === this.launch.attempt;
         hasSaved ||= isOurs && event.type === "checkpoint";
-        this.observe({ type: "event", event: { type: event.type, time: event.time, step }, attempt: isOurs ? "this" : "earlier" });
+        this.observe({ type: "event", event, attempt: isOurs ? "this" : "earlier" });
       },
     });
     if (hasSaved && this.failedCallback === undefined) this.files.noteJudged(this.#monitor.offset);

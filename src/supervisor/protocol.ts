@@ -55,6 +55,9 @@ export interface SchedulerView {
   lostNode?: string;
 }
 
+/** What the supervisor needs of an event. */
+export type Heard = Pick<RunEvent, "type" | "time"> & { step?: unknown };
+
 export interface WorkerExit {
   code: number;
   rank?: number;
@@ -69,7 +72,7 @@ export type Observation =
   | { type: "found"; begun: boolean; exit?: Ending; earlier: readonly Ending[]; stop?: StopRequest }
   /** Time during which the supervisor itself was frozen is left out. While it is `reading` events, there is news. */
   | { type: "time"; seconds: number; reading?: boolean }
-  | { type: "event"; event: Pick<RunEvent, "type" | "time"> & { step?: number }; attempt: "this" | "earlier" }
+  | { type: "event"; event: Heard; attempt: "this" | "earlier" }
   | { type: "callback-failed"; message: string }
   | { type: "request"; request: StopRequest }
   | { type: "signal"; signal: "warning" | "term" }
@@ -79,8 +82,8 @@ export type Observation =
   | { type: "superseded" }
   | { type: "prepared"; obstacle?: { cause: "exited" | "cancelled" | "lost"; message: string } }
   | { type: "worker-exited"; exit: WorkerExit }
-  /** `code` is that of the program that started the workers, and counts only if some of them never reported. */
-  | { type: "workers-gone"; allReported: boolean; code?: number }
+  /** `code` and `message` are about the program that started the workers, and count only if some of them never reported. */
+  | { type: "workers-gone"; allReported: boolean; code?: number; message?: string }
   | { type: "gathered"; evidence: Evidence }
   | { type: "asked"; view?: SchedulerView }
   | { type: "judged"; outcome: Outcome }

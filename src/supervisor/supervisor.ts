@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { type ExitRecord, markers } from "../../schemas/run.ts";
+import { type ExitRecord, markers, type StopRequest } from "../../schemas/run.ts";
 import { messageOf } from "../base/errors.ts";
 import { unlessDiskFails } from "../base/missing.ts";
 import type { CallbackAccess } from "../runs/judging/callback-code.ts";
@@ -73,26 +73,29 @@ export class Supervisor {
     this.#lastTick = now;
     this.observe({ type: "time", seconds, reading: this.#judge.isReading });
     if (this.#state.phase !== "running") return;
-    if (this.job.storesStatus && !this.#judge.isReading) unlessDiskFails(() => this.#judge.storeStatus());
+    if (this.job.storesStatus) unlessDiskFails(() => this.#judge.storeProgress());
     this.#judge.catchUp();
   }
 
   #look(): void {
     const { run, attempt } = this.#launch;
     const { phase, superseded, stop } = this.#state;
-    if (!superseded && phase !== "opening" && existsSync(run.attemptPath(attempt + 1))) this.observe({ type: "superseded" });
+    if (!superseded && phase !== "opening" && existsSync(run.attemptPath(attempt + 1)))
+      this.observe({ type: "superseded" });
     for (const request of this.#requests()) this.observe({ type: "request", request });
     const message = phase === "running" && stop?.reason !== "callback" ? this.#judge.failedCallback : undefined;
     if (message !== undefined) this.observe({ type: "callback-failed", message });
   }
 
   /** A request may have been meant for the attempt that was the latest a moment ago. */
-  #requests() {
+  #requests(): StopRequest[] {
     const { run, attempt } = this.#launch;
     const requests = this.#ownAttempts()
       .slice(-2)
       .map((each) => ({ each, request: run.stopRequest(each) }));
-    return requests.flatMap(({ each, request }) => (request && (each === attempt || isUsersStop(request)) ? request : []));
+    return requests.flatMap(({ each, request }) =>
+      request && (each === attempt || isUsersStop(request)) ? request : [],
+    );
   }
 
   #ownAttempts(): number[] {
@@ -107,13 +110,15 @@ export class Supervisor {
       case "prepare":
         return { type: "prepared", obstacle: await this.#prepare().catch(couldNotStart) };
       case "start":
-        return means.start(this.#launch, action.restarts, (news) => this.observe(news)).then(
-          () => undefined,
-          (error): Observation => {
-            this.observe({ type: "worker-exited", exit: { code: 1, message: couldNotStart(error)?.message } });
-            return { type: "workers-gone", allReported: true };
-          },
-        );
+        return means
+          .start(this.#launch, action.restarts, (news) => this.observe(news))
+          .then(
+            () => undefined,
+            (error): Observation => {
+              this.observe({ type: "worker-exited", exit: { code: 1, message: couldNotStart(error)?.message } });
+              return { type: "workers-gone", allReported: true };
+            },
+          );
       case "signal":
         return void means.signal(action.signal);
       case "note-stop":
@@ -173,7 +178,7 @@ export class Supervisor {
   #record(ending: Ending, options: { replace: boolean }): void {
     const exit: ExitRecord = { ...ending, time: Date.now() / 1000 };
     this.#files.recordExit(exit, options);
-    if (this.job.storesStatus && !exit.next && options.replace) unlessDiskFails(() => this.#judge.storeStatus(exit));
+    if (this.job.storesStatus && !exit.next && options.replace) unlessDiskFails(() => this.#judge.storeOutcome(exit));
   }
 
   #openNext(): void {

@@ -1,5 +1,5 @@
 import type { StopRequest } from "../../schemas/run.ts";
-import type { Observation, Policy } from "./protocol.ts";
+import type { Heard, Policy } from "./protocol.ts";
 
 /** Tells a run that hangs from one that is only slow. */
 export interface Watchdog {
@@ -30,14 +30,14 @@ const LEARNED_FLOOR_SECONDS = 60;
 const UNLEARNED_FLOOR_SECONDS = 1800;
 const STEPS_TO_LEARN = 10;
 
-export function noteEvent(dog: Watchdog, { event, attempt }: Extract<Observation, { type: "event" }>): Watchdog {
+export function noteEvent(dog: Watchdog, event: Heard, attempt: "this" | "earlier"): Watchdog {
   const { type, time } = event;
   const isOfTraining = type === "step" || type === "validation" || type === "checkpoint";
   const pause = isOfTraining && dog.lastTime !== undefined ? time - dog.lastTime : 0;
   return {
     silentSeconds: attempt === "this" ? 0 : dog.silentSeconds,
     stage: attempt === "this" ? stageAfter(dog.stage, type) : dog.stage,
-    step: event.step ?? dog.step,
+    step: typeof event.step === "number" ? event.step : dog.step,
     steps: dog.steps + Number(type === "step"),
     hasSaved: dog.hasSaved || type === "checkpoint",
     longestPause: Math.max(dog.longestPause, pause),

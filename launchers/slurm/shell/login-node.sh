@@ -1,8 +1,13 @@
+# shellcheck shell=bash
+# The functions that recipe calls on a login node. Each remote command sets these variables before its calls.
+declare recipe_dir recipe_submission recipe_ids recipe_budget sent
+declare -a recipe_resumed
+
 # Submits once, however often it is run and wherever the link is cut: whoever makes the lock does the work, and goes on
 # without the link. The others wait for it. The run folders and the scripts come on stdin, as a gzipped tar.
 submit_once() {
   local job=$recipe_dir/jobs/$recipe_submission
-  mkdir -p "$job" && cat >"$job/upload.$$" && gzip -t <"$job/upload.$$" || { rm -f "$job/upload.$$"; exit 1; }
+  { mkdir -p "$job" && cat >"$job/upload.$$" && gzip -t <"$job/upload.$$"; } || { rm -f "$job/upload.$$"; exit 1; }
   trap '' HUP PIPE
   leave_allocation
   if mkdir "$job/lock" 2>/dev/null; then
@@ -49,8 +54,8 @@ submit() {
 send_submission() {
   local job=$recipe_dir/jobs/$1 file line state=busy
   if [[ $2 == abandon ]] && mkdir -p "$job" && mkdir "$job/lock" 2>/dev/null; then : >"$job/done"; fi
-  [[ ! -e $job/done ]] || state=done
-  [[ $state == done || ! $(find "$job/lock" -maxdepth 0 -mmin +10 2>/dev/null) ]] || state=stuck
+  [[ ! -e $job/done ]] || state='done'
+  [[ $state == 'done' || ! $(find "$job/lock" -maxdepth 0 -mmin +10 2>/dev/null) ]] || state=stuck
   send_text "submission $1" $state
   for file in "$job"/*.id; do
     line=$(grep -sE '^[0-9]+(;.*)?$' "$file" | tail -n 1)
@@ -70,9 +75,11 @@ send_blocker() {
   [[ -e $recipe_dir/jobs/$1/after ]] || return 0
   while IFS= read -r parent; do
     parent=${parent#\~/}
-    grep -qs '"succeeded":true' "$parent"/attempts/*/exit.json || { send_text "blocker $1" "${parent##*/}"; return; }
+    grep -qs '"succeeded": *true' "$parent"/attempts/*/exit.json || { send_text "blocker $1" "${parent##*/}"; return; }
   done <"$recipe_dir/jobs/$1/after"
 }
+
+send_log() { send_text "log $1" "$(tail -n 5 "$recipe_dir/$1/slurm.log" 2>/dev/null)"; }
 
 # mirror INDEX RUN ATTEMPT [EVENT_FILE SIZE]...: what the run has gained since. Records are read before the events
 # and sent after them, so that an attempt never looks finished while events are missing.
@@ -86,7 +93,8 @@ mirror() {
     : "$run"/attempts/* "$here"/* # Until a folder is listed, NFS remembers which of its files were missing.
     [[ ! -d $run/attempts/$((attempt + 1)) ]] || later=1
     [[ ! -e $here/exit.json ]] || IFS= read -rd '' exit <"$here/exit.json"
-    [[ ! -e $here/stop.json ]] || IFS= read -rd '' stop <"$here/stop.json"
+    [[ ! -e $here/stop.json ]] || { IFS= read -rd '' stop <"$here/stop.json"; stop+=' '; }
+    [[ ! $later$exit ]] || send_text "closed $index" ''
     for file in "$here"/events/rank-*.jsonl; do
       send_file "events $index ${file##*/} ${known[${file##*/}]:-0}" "$file" "${known[${file##*/}]:-0}" "$recipe_budget"
       (((recipe_budget -= sent) > 0)) || { send_text more ''; exit; }
@@ -100,9 +108,24 @@ mirror() {
   done
 }
 
-# request_stop RUN JSON: the first reason stands.
+# send_beats RUN_ATTEMPT...: says which of these attempts' heartbeats move. Opening a file makes NFS ask its server.
+send_beats() {
+  local -A before=()
+  local attempt
+  beat() { stat -c %y - 2>/dev/null <"$recipe_dir/$1/heartbeat"; } 2>/dev/null
+  for attempt; do before[$attempt]=$(beat "$attempt"); done
+  [[ ${before[*]} != *[0-9]* ]] || sleep 3
+  for attempt; do [[ $(beat "$attempt") == "${before[$attempt]}" ]] || send_text "beating $attempt" ''; done
+}
+
+# request_stop RUN JSON: a stall gives way to any later reason, and any other first reason stands.
 request_stop() {
-  local attempts=$recipe_dir/$1/attempts attempt latest=0
-  for attempt in "$attempts"/*; do ((${attempt##*/} < latest)) || latest=${attempt##*/}; done
-  [[ ! -d $attempts/$latest || -e $attempts/$latest/stop.json ]] || printf '%s\n' "$2" >"$attempts/$latest/stop.json"
+  local attempts=$recipe_dir/$1/attempts attempt latest=0 file
+  for attempt in "$attempts"/*; do [[ ! -d $attempt ]] || ((${attempt##*/} < latest)) || latest=${attempt##*/}; done
+  file=$attempts/$latest/stop.json
+  [[ -d $attempts/$latest ]] || return 0
+  [[ ! -e $file ]] || grep -q '"reason": *"stalled"' "$file" || return 0
+  # On a full disk the file stays empty, which also reads as a cancellation.
+  printf '%s\n' "$2" >"$file.$$"
+  mv -f "$file.$$" "$file"
 }

@@ -18,7 +18,10 @@ export function eventsOfOtherRanks(run: RunFolder, attempt: number): EventOf<"er
 const LOST_PEER = /Connection (closed|reset) by (remote )?peer|Broken pipe|NCCL communicator was aborted/;
 
 /** The exception that brought an attempt down, as against those that followed from it. */
-export function firstError(errors: readonly EventOf<"error">[], exit: Pick<ExitRecord, "code" | "rank">): EventOf<"error"> | undefined {
+export function firstError(
+  errors: readonly EventOf<"error">[],
+  exit: Pick<ExitRecord, "code" | "rank">,
+): EventOf<"error"> | undefined {
   const failedSilently = exit.rank != null && !errors.some(({ rank }) => rank === exit.rank);
   if (failedSilently && signalOf(exit.code)) return undefined;
   const inOrder = errors.toSorted((a, b) => a.time - b.time);

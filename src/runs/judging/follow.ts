@@ -115,7 +115,10 @@ class StatusPoller {
     const isGrowing = job.phase === "running";
     await monitor.advance({ isGrowing, onEvent: options.onEvent && options.onEvent.bind(options, run) });
     // A restart may have added an attempt since the launcher spoke.
-    const exit = job.phase === "ended" && monitor.attempt === run.latestAttempt() ? (job.exit ?? run.exit(monitor.attempt)) : undefined;
+    const exit =
+      job.phase === "ended" && monitor.attempt === run.latestAttempt()
+        ? (job.exit ?? run.exit(monitor.attempt))
+        : undefined;
 
     let status: Status;
     if (!exit || exit.next) {

@@ -138,7 +138,9 @@ export class Monitor {
       rethrowTrouble();
     }
     const checks = this.#checks(verdict.progress);
-    const warnings = readers.flatMap(({ file, torn }) => (torn ? `${file} ends in a torn line, which was left out` : []));
+    const warnings = readers.flatMap(({ file, torn }) =>
+      torn ? `${file} ends in a torn line, which was left out` : [],
+    );
     // The worker raises an error at a failed assertion, so every checkpoint came before that.
     const failed_at_step = this.#failure?.step ?? (this.hasFailedAssertion ? step + 1 : undefined);
     const say = (state: State, message: string): Status =>

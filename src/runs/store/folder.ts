@@ -1,10 +1,4 @@
-import { rmSync } from "node:fs";
-import { markers } from "../../../schemas/run.ts";
-import { isDiskFull, isRecipeError } from "../../base/errors.ts";
-import { unlessDiskFails, unlessMissing } from "../../base/missing.ts";
-import { isAlive } from "../../base/process-identity.ts";
-import { rebuildRecord } from "./rebuild.ts";
-import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import type { CodeRecord } from "../../../schemas/code.ts";
@@ -12,6 +6,7 @@ import type { Plan } from "../../../schemas/plan.ts";
 import {
   type ExitRecord,
   exitRecordSchema,
+  markers,
   type Owner,
   ownerSchema,
   RUN_FORMAT,
@@ -23,10 +18,12 @@ import {
   stopRequestSchema,
 } from "../../../schemas/run.ts";
 import { buildAtomically } from "../../base/atomic-folder.ts";
-import { codeOf, UsageError } from "../../base/errors.ts";
+import { isDiskFull, isRecipeError, UsageError } from "../../base/errors.ts";
 import { makeFolder } from "../../base/make-folder.ts";
-import { thisProcess } from "../../base/process-identity.ts";
+import { unlessDiskFails, unlessMissing } from "../../base/missing.ts";
+import { isAlive, thisProcess } from "../../base/process-identity.ts";
 import { planText, readPlan } from "../../plan/plan-file.ts";
+import { rebuildRecord } from "./rebuild.ts";
 import { readRecord, recordText, writeRecord } from "./records.ts";
 
 /** Copies of the two records that cannot be worked out again. The first attempt's plan has its copy in `plan.json`. */
@@ -97,7 +94,9 @@ export class RunFolder {
   }
 
   latestAttempt(): number {
-    const attempts = (unlessMissing(() => readdirSync(this.path("attempts"))) ?? []).filter((name) => /^\d+$/.test(name));
+    const attempts = (unlessMissing(() => readdirSync(this.path("attempts"))) ?? []).filter((name) =>
+      /^\d+$/.test(name),
+    );
     return Math.max(0, ...attempts.map(Number));
   }
 

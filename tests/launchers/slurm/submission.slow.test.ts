@@ -3,7 +3,7 @@ import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSy
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
-import { Site } from "../../../launchers/remote/login-node.ts";
+import { LoginNode } from "../../../launchers/remote/login-node.ts";
 import { uploadCode } from "../../../launchers/remote/upload.ts";
 import { directives } from "../../../launchers/slurm/options.ts";
 import { clusterSchema } from "../../../schemas/cluster.ts";
@@ -137,7 +137,7 @@ describe("a submission", () => {
   test.concurrent("shows the progress of its upload", async () => {
     const lines = [];
     const dialog = { notice: (line) => lines.push(line), progress: (line) => lines.push(line) };
-    const site = new Site("lab", clusterSchema.parse(cluster.settings({ dir: "~/progress" })), dialog);
+    const site = new LoginNode("lab", clusterSchema.parse(cluster.settings({ dir: "~/progress" })), dialog);
     const file = join(folder({ "code.tar": Buffer.alloc(2 << 20) }), "code.tar");
     await uploadCode(site, new Map([["c0de", file]])).finally(() => site.connection.close());
     expect(lines).toEqual([

@@ -1,0 +1,84 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import type { Readable } from "node:stream";
+import type { StopRequest } from "../../schemas/run.ts";
+import type { Dialog } from "../../src/base/dialog.ts";
+import { packageDir } from "../../src/base/install-paths.ts";
+import { readRange } from "../../src/base/local-host.ts";
+import { identify } from "../../src/base/process-identity.ts";
+import type { Launch } from "../../src/runs/launcher.ts";
+import { SUPERVISOR_NODE_OPTIONS } from "../process/node-options.ts";
+import type { Batch, BatchRequest } from "./batch.ts";
+
+const RELAY_BYTES = 1 << 16;
+
+/** A supervisor in a process of its own, as the command that started it sees it. */
+export interface SupervisorProcess {
+  done: Promise<unknown>;
+  stop(request: StopRequest): void;
+  /** Shows what it has printed since the last call, such as a callback's own output. */
+  relay(dialog: Dialog): void;
+}
+
+/**
+ * Hands the attempts to a supervisor in a session of its own, which neither a blocked terminal nor Ctrl-Z can hold up.
+ * It reads the request on its standard input. In the foreground, further lines stop the runs, and the input's end kills them.
+ */
+export async function spawnSupervisor(launches: readonly Launch[], request: BatchRequest): Promise<SupervisorProcess> {
+  const [first] = launches as [Launch];
+  const logFile = first.run.attemptPath(first.attempt, "launcher.log");
+  const log = openSync(logFile, "a");
+  const args = [...SUPERVISOR_NODE_OPTIONS, join(packageDir(), "dist/supervisor.js")];
+  const child = spawn(process.execPath, args, { stdio: ["pipe", log, log], detached: true });
+  closeSync(log);
+  const done = new Promise((resolve) => child.once("exit", resolve));
+  await once(child, "spawn");
+  // A supervisor that has ended needs no more requests.
+  const input = (child.stdin as NonNullable<typeof child.stdin>).on("error", () => {});
+  try {
+    const owner = { ...identify(child.pid as number), foreground: request.foreground };
+    for (const { run, attempt } of launches) run.setOwner(attempt, owner);
+  } catch (error) {
+    child.kill();
+    throw error;
+  }
+  await new Promise((resolve) => input.write(`${JSON.stringify(request)}\n`, resolve));
+  if (!request.foreground) {
+    input.end();
+    child.unref();
+  }
+
+  let offset = 0;
+  return {
+    done,
+    stop: (stop) => input.write(`${JSON.stringify(stop)}\n`),
+    relay(dialog) {
+      const bytes = readRange({ path: logFile, offset, length: RELAY_BYTES }) ?? Buffer.alloc(0);
+      const end = bytes.length === RELAY_BYTES ? bytes.length : bytes.lastIndexOf("\n") + 1;
+      offset += end;
+      if (end > 0) dialog.notice(bytes.toString("utf8", 0, end).replace(/\n$/, ""));
+    },
+  };
+}
+
+/** The other end of `spawnSupervisor`. It resolves when all the runs have ended. */
+export async function serveBatch(input: Readable, begin: (request: BatchRequest) => Batch): Promise<void> {
+  const lines = createInterface({ input })[Symbol.asyncIterator]();
+  const first = await lines.next();
+  // The command was killed before it had handed anything over.
+  if (first.done) return;
+  const request: BatchRequest = JSON.parse(first.value);
+  const batch = begin(request);
+  process.on("SIGTERM", () => batch.stop({ reason: "interrupted", message: "", force: false }));
+  // Left alone, the pipe would keep Node from noticing a callback whose promise never settles.
+  (input as { unref?(): void }).unref?.();
+  const obey = async (): Promise<void> => {
+    for await (const line of lines) batch.stop(JSON.parse(line));
+  };
+  const onEnd = (): void => void (request.foreground && batch.announce({ type: "orphaned" }));
+  obey().then(onEnd, onEnd);
+  await batch.done;
+}

@@ -1,0 +1,48 @@
+import { realpathSync, rmSync, statSync, symlinkSync } from "node:fs";
+import { basename, dirname, join, resolve, sep } from "node:path";
+import type { JobSettings } from "../../../schemas/job.ts";
+import { expandHome } from "../../../src/base/home.ts";
+import { readRange } from "../../../src/base/local-host.ts";
+import { makeFolder } from "../../../src/base/make-folder.ts";
+import { unlessDiskFails, unlessMissing } from "../../../src/base/missing.ts";
+import { openWorkingCopy, type WorkingFolder } from "../../../src/runs/code/working-folder.ts";
+import { RunFolder } from "../../../src/runs/store/folder.ts";
+
+const LOG_END_BYTES = 2000;
+const LOG_END_LINES = 5;
+
+/** The first of these runs that has not succeeded. Slurm starts the child of a failed job if it has forgotten that job. */
+export function findBlocker(parents: readonly string[]): string | undefined {
+  const runs = parents.map((dir) => new RunFolder(expandHome(dir)));
+  const blocker = runs.find((run) => !run.exit(run.latestAttempt())?.succeeded);
+  return blocker && basename(blocker.dir);
+}
+
+/** The run's own copy of its code, with the cluster's links in it. */
+export async function openJobFolder(run: RunFolder, clusterDir: string, settings: JobSettings): Promise<WorkingFolder> {
+  const folder = await openWorkingCopy(run, join(clusterDir, settings.code));
+  for (const [name, written] of Object.entries(settings.links)) {
+    const [link, target] = [join(folder.dir, name), resolve(expandHome(written))];
+    // Beyond another link lie the user's own files.
+    if (!`${nearestRealPath(dirname(link))}${sep}`.startsWith(`${realpathSync(folder.dir)}${sep}`)) {
+      throw new Error(`${name} lies under another symbolic link`);
+    }
+    if (target.startsWith(join(clusterDir, "shared", sep))) makeFolder(target);
+    makeFolder(dirname(link));
+    rmSync(link, { recursive: true, force: true });
+    symlinkSync(target, link);
+  }
+  return folder;
+}
+
+function nearestRealPath(path: string): string {
+  return unlessMissing(() => realpathSync(path)) ?? nearestRealPath(dirname(path));
+}
+
+/** What went wrong outside any worker is told only in the job's own log. */
+export function withLogEnd(message: string, run: RunFolder): string {
+  const path = run.path("slurm.log");
+  const end = unlessDiskFails(() => readRange({ path, offset: Math.max(0, statSync(path).size - LOG_END_BYTES) }));
+  const lines = end?.toString().trimEnd().split("\n").slice(-LOG_END_LINES).join("\n");
+  return lines ? `${message}. The end of ${path}:\n${lines}` : message;
+}

@@ -1,0 +1,86 @@
+import { execFile } from "node:child_process";
+import type { Scheduler } from "../../../src/supervisor/means.ts";
+import type { SchedulerView } from "../../../src/supervisor/protocol.ts";
+
+const COMMAND_MILLISECONDS = 30_000;
+
+/** The id that addresses this job alone. The last task of an array has the array's own id, which addresses all. */
+export function ownJobId({ SLURM_ARRAY_JOB_ID, SLURM_ARRAY_TASK_ID, SLURM_JOB_ID } = process.env): string {
+  return SLURM_ARRAY_JOB_ID ? `${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}` : `${SLURM_JOB_ID}`;
+}
+
+/** The output of one of Slurm's commands, or undefined if it failed. It ignores TERM, which a requeue sends to the whole job. */
+export function askSlurm(...words: string[]): Promise<string | undefined> {
+  // Users set these to filter their own listings.
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(SQUEUE|SINFO|SCANCEL)_/.test(name)));
+  const options = { env, timeout: COMMAND_MILLISECONDS, killSignal: "SIGKILL" } as const;
+  return new Promise((resolve) => {
+    execFile("/bin/sh", ["-c", 'trap "" TERM USR1 USR2; exec "$@"', "sh", ...words], options, (error, stdout) =>
+      resolve(error ? undefined : stdout),
+    );
+  });
+}
+
+/** Slurm, as the supervisor inside a job asks and tells it things. */
+export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]): Scheduler {
+  const id = ownJobId();
+  const describe = (): Promise<string | undefined> => askSlurm("scontrol", "--oneliner", "show", "job", id);
+  return {
+    wasWarningNoticed,
+
+    async ask() {
+      const job = await describe();
+      if (job === undefined) return undefined;
+      const nodes = await askSlurm("sinfo", "--noheader", "--Node", `--nodes=${process.env.SLURM_JOB_NODELIST}`, "--format=%N %t");
+      const view = readJobState(job, nodes ?? "", Number(process.env.SLURM_RESTART_COUNT ?? 0));
+      if (view.interruption !== "timeout") return view;
+      const waiting = await askSlurm("squeue", "--noheader", "--me", "--states=PENDING", "--format=%E");
+      return { ...view, hasDependents: new RegExp(`:${id}\\b`).test(waiting ?? "") };
+    },
+
+    async requeue({ revive, exclude }) {
+      // A plain requeue would bring a cancelled job back to life, but only it works once the time limit has struck.
+      await askSlurm("scontrol", "requeue", ...(revive ? [] : ["Incomplete"]), id);
+      if (exclude.length > 0) await excludeNodes(id, (await describe()) ?? "", exclude);
+    },
+
+    async withdraw() {
+      await askSlurm("scancel", "--quiet", id);
+    },
+  };
+}
+
+/** Reads `scontrol show job`, and sinfo's rows of `NODE STATE`. `restarts` is the count that this allocation began with. */
+export function readJobState(job: string, nodes: string, restarts: number): SchedulerView {
+  const state = field(job, "JobState");
+  const requeued = Number(field(job, "Restarts")) > restarts;
+  // A star marks a node that does not answer.
+  const lostNode = /^(\S+) (down|fail\b|\S*\*)/m.exec(nodes)?.[1];
+  // A job that is being resized or suspended keeps its allocation.
+  const running = !requeued && /^(RUNNING|SUSPENDED|STOPPED|RESIZING|SIGNALING|CONFIGURING)$/.test(state);
+  const interruption = (): SchedulerView["interruption"] => {
+    if (field(job, "Reason") === "TimeLimit" && !requeued) return "timeout";
+    if (lostNode || state === "NODE_FAIL") return "lost";
+    if (requeued || /^\d/.test(field(job, "PreemptTime"))) return "preempted";
+    return running ? undefined : "cancelled";
+  };
+  return { interruption: interruption(), running, requeued, canRequeue: field(job, "Requeue") !== "0", lostNode };
+}
+
+/** A job that excludes too many nodes would wait for ever, so then it keeps them all. */
+async function excludeNodes(id: string, job: string, nodes: readonly string[]): Promise<void> {
+  const before = field(job, "ExcNodeList").replace("(null)", "");
+  const list = [before, ...nodes].filter(Boolean).join();
+  const excluded = new Set((await askSlurm("scontrol", "show", "hostnames", list))?.split("\n"));
+  const all = await askSlurm("sinfo", "--noheader", "--Node", `--partition=${field(job, "Partition")}`, "--format=%N");
+  const left = new Set(all?.split("\n").filter((node) => !excluded.has(node)));
+  const isRequired = field(job, "ReqNodeList") !== "(null)";
+  if (isRequired || left.size < Number(process.env.SLURM_JOB_NUM_NODES)) return;
+  await askSlurm("scontrol", "update", `JobId=${id}`, `ExcNodeList=${list}`);
+}
+
+/** The job's name comes first and may hold anything, so the search begins after it. */
+function field(job: string, name: string): string {
+  const fields = job.slice(Math.max(0, job.search(/ UserId=\S+ GroupId=/)));
+  return new RegExp(`\\s${name}=(\\S*)`).exec(fields)?.[1] ?? "";
+}
