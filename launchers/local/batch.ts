@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { markers, type Owner, type ProcessIdentity, type StopRequest } from "../../schemas/run.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
+import { unlessDiskFails } from "../../src/base/disk-failure.ts";
 import { messageOf } from "../../src/base/errors.ts";
-import { unlessDiskFails } from "../../src/base/missing.ts";
 import { thisProcess } from "../../src/base/process-identity.ts";
 import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
 import { follow, isLive } from "../../src/runs/judging/follow.ts";

@@ -2,10 +2,10 @@ import type { Readable } from "node:stream";
 import type { Plan } from "../../schemas/plan.ts";
 import type { RunRecord, Status, StopRequest } from "../../schemas/run.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
+import { unlessDiskFails } from "../../src/base/disk-failure.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import type { Host } from "../../src/base/host.ts";
 import { localHost } from "../../src/base/local-host.ts";
-import { unlessDiskFails } from "../../src/base/missing.ts";
 import { processState, thisProcess } from "../../src/base/process-identity.ts";
 import { findProject } from "../../src/project/project.ts";
 import { findPython, foreseePython, type Python, requirePython } from "../../src/python/find.ts";
@@ -22,7 +22,6 @@ import { showOwnEnv, workerCommands } from "./commands.ts";
 import { jobState } from "./job-state.ts";
 import { checkMachine, checkOneNode, gpusUsed } from "./preflight.ts";
 import { type SupervisorProcess, serveBatch, spawnSupervisor } from "./supervisor-process.ts";
-
 
 /** Runs plans on this machine, in torchrun's place. */
 export class LocalLauncher implements Launcher {

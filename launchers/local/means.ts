@@ -1,7 +1,7 @@
 import { closeSync, openSync } from "node:fs";
 import type { Owner } from "../../schemas/run.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
-import { unlessDiskFails } from "../../src/base/missing.ts";
+import { unlessDiskFails } from "../../src/base/disk-failure.ts";
 import { identify } from "../../src/base/process-identity.ts";
 import { openWorkingFolder, type WorkingFolder } from "../../src/runs/code/working-folder.ts";
 import type { Launch } from "../../src/runs/launcher.ts";

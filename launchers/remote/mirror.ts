@@ -1,13 +1,12 @@
-import { writeFileSync } from "node:fs";
-import type { ZodType } from "zod";
-import { parseJson } from "../../src/config/json.ts";
-import { planText } from "../../src/plan/plan-file.ts";
-import { closeSync, constants, copyFileSync, openSync, readdirSync, statSync, writeSync } from "node:fs";
+import { closeSync, constants, openSync, readdirSync, statSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
+import type { ZodType } from "zod";
 import { type ExitRecord, exitRecordSchema, stopRequestSchema } from "../../schemas/run.ts";
 import { buildAtomically } from "../../src/base/atomic-folder.ts";
 import { makeFolder } from "../../src/base/make-folder.ts";
 import { unlessMissing } from "../../src/base/missing.ts";
+import { parseJson } from "../../src/config/json.ts";
+import { planText } from "../../src/plan/plan-file.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { runPath } from "./paths.ts";
 import type { Part } from "./ssh/parts.ts";

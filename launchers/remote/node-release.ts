@@ -21,8 +21,12 @@ export async function sha256(file: string): Promise<string> {
 /** The `node` program of this Node version's own release for a platform such as `linux-arm64`. It is downloaded once. */
 export async function releasedNode(platform: string, dialog: Dialog): Promise<string> {
   const name = `node-${process.version}-${platform}`;
-  const [archive, checksum] = [".tar.gz", ".sha256"].map((end) => join(cacheDir(), "node", name + end)) as [string, string];
-  const isIntact = existsSync(archive) && existsSync(checksum) && (await sha256(archive)) === readFileSync(checksum, "utf8");
+  const [archive, checksum] = [".tar.gz", ".sha256"].map((end) => join(cacheDir(), "node", name + end)) as [
+    string,
+    string,
+  ];
+  const isIntact =
+    existsSync(archive) && existsSync(checksum) && (await sha256(archive)) === readFileSync(checksum, "utf8");
   if (!isIntact) replaceFile(checksum, await download(`${name}.tar.gz`, archive, dialog));
 
   const { extract } = await import("tar");
@@ -42,7 +46,10 @@ async function download(name: string, to: string, dialog: Dialog): Promise<strin
     return response;
   };
   const list = await (await get("SHASUMS256.txt", ANSWER_MILLISECONDS)).text();
-  const published = list.split(/\r?\n/).find((line) => line.endsWith(` ${name}`))?.split(" ")[0];
+  const published = list
+    .split(/\r?\n/)
+    .find((line) => line.endsWith(` ${name}`))
+    ?.split(" ")[0];
   if (!published) throw new Error(`Node's release has no ${name}`);
 
   dialog.notice(`Downloading ${name}, this once.`);
@@ -51,7 +58,8 @@ async function download(name: string, to: string, dialog: Dialog): Promise<strin
   try {
     const { body } = await get(name, DOWNLOAD_MILLISECONDS);
     await pipeline(Readable.from(body ?? []), createWriteStream(draft));
-    if ((await sha256(draft)) !== published) throw new Error(`the download of ${name} does not match its published checksum`);
+    if ((await sha256(draft)) !== published)
+      throw new Error(`the download of ${name} does not match its published checksum`);
     renameSync(draft, to);
     return published;
   } finally {

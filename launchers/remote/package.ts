@@ -1,17 +1,10 @@
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { packageDir } from "../../src/base/install-paths.ts";
 import { CHECKSUMS_FILE, checksumList, packageName } from "../../src/runs/code/package-check.ts";
 
 /** What a job needs of this package: the worker, the sample data, and what supervises it. */
-const PACKAGE_PARTS = [
-  "package.json",
-  "worker/recipe_worker",
-  "data",
-  "dist/job.mjs",
-  "launchers/slurm/shell",
-  "dist/job-monitor.mjs",
-];
+const PACKAGE_PARTS = ["package.json", "worker/recipe_worker", "data", "dist/job.mjs", "launchers/slurm/shell"];
 
 let packaged: { files: [string, Buffer][]; name: string } | undefined;
 
@@ -23,9 +16,7 @@ export function packageFiles(): NonNullable<typeof packaged> {
     statSync(join(root, path)).isDirectory()
       ? readdirSync(join(root, path)).flatMap((name) => (/^(\.|__pycache__)/.test(name) ? [] : walk(`${path}/${name}`)))
       : [path];
-  const paths = PACKAGE_PARTS.filter((part) => existsSync(join(root, part)))
-    .flatMap(walk)
-    .sort();
+  const paths = PACKAGE_PARTS.flatMap(walk).sort();
   const files = paths.map((path): [string, Buffer] => [path, readFileSync(join(root, path))]);
   const checksums = checksumList(files);
   packaged = { files: [...files, [CHECKSUMS_FILE, checksums]], name: packageName(checksums) };

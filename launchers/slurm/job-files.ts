@@ -16,7 +16,9 @@ export function jobFiles(submission: Submission, cluster: Cluster, node: string 
     return [
       [`${part}.sbatch`, jobScript(job, submission, cluster, node !== undefined)],
       [`${part}.runs`, lines(job.launches.map(({ run }) => runPath(run.record)))],
-      node === undefined ? [`${part}.sh`, asShell(settings, job, cluster)] : [`${part}.json`, JSON.stringify(settings, null, 2)],
+      node === undefined
+        ? [`${part}.sh`, asShell(settings, job, cluster)]
+        : [`${part}.json`, JSON.stringify(settings, null, 2)],
     ];
   });
   files.push(["after", lines(submission.after)]);

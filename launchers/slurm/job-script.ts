@@ -1,15 +1,13 @@
-import { SUPERVISOR_NODE_OPTIONS } from "../process/node-options.ts";
-import { SHELL_DIR } from "./shell-source.ts";
 import type { Cluster } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import { shellPath, shellQuote } from "../../src/base/shell.ts";
-import { jobLinks } from "../remote/job-links.ts";
+import { SUPERVISOR_NODE_OPTIONS } from "../process/node-options.ts";
 import { setupLines } from "../remote/login-node.ts";
 import { plainName, runPath } from "../remote/paths.ts";
-import { codePath, packagePath } from "../remote/upload.ts";
+import { packagePath } from "../remote/upload.ts";
 import { directives, optionWords } from "./options.ts";
 import type { Resources } from "./resources.ts";
-import { shellSource } from "./shell-source.ts";
+import { SHELL_DIR } from "./shell-source.ts";
 import type { Job, Submission } from "./submission.ts";
 
 /** The sbatch script. Without `isSupervised`, a few lines of shell stand in for the supervisor. */

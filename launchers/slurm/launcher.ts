@@ -1,8 +1,7 @@
-import type { Submission } from "./submission.ts";
 import type { Cluster } from "../../schemas/cluster.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
 import { isRecipeError } from "../../src/base/errors.ts";
-import type { Finding, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
+import type { Finding, JobState, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import { LoginNode } from "../remote/login-node.ts";
 import { inCluster, runPath } from "../remote/paths.ts";
 import { pull } from "../remote/pull.ts";
@@ -14,6 +13,7 @@ import { poll } from "./poll.ts";
 import { examine, type Facts, preflight } from "./preflight.ts";
 import { resourcesOf } from "./resources.ts";
 import { stop } from "./stop.ts";
+import type { Submission } from "./submission.ts";
 import { DEFAULT_ARRAY_SIZE, jobRecords, planSubmission } from "./submission.ts";
 import { submit } from "./submit.ts";
 import { survey } from "./survey.ts";
@@ -46,7 +46,9 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
       const submission = planSubmission(launches, options, login, DEFAULT_ARRAY_SIZE);
       warnAbout(submission, dialog);
       if (submission.inTurn) dialog.notice("Each of these scripts is submitted to start after the one before it.");
-      return submission.jobs.map((job) => jobScript(job, submission, cluster, cluster.node !== false).trimEnd()).join("\n\n");
+      return submission.jobs
+        .map((job) => jobScript(job, submission, cluster, cluster.node !== false).trimEnd())
+        .join("\n\n");
     },
 
     async preflight(launches, options) {
@@ -112,11 +114,7 @@ function warnAbout({ jobs }: Submission, dialog: Dialog): void {
   for (const warning of new Set(jobs.flatMap(({ resources }) => resources.warnings))) dialog.notice(warning);
 }
 
-function caveats(
-  name: string,
-  { node }: Facts,
-  { after = [] }: LaunchOptions,
-): string[] {
+function caveats(name: string, { node }: Facts, { after = [] }: LaunchOptions): string[] {
   const unjudged = after.filter((run) => !jobOf(run)?.monitored && run.plan().callbacks.length > 0);
   const parents = `${unjudged[0]?.id}${unjudged.length > 1 ? ` and ${unjudged.length - 1} more` : ""}`;
   return [

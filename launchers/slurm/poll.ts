@@ -1,16 +1,14 @@
-import { runPath } from "../remote/paths.ts";
-import { isRevoked } from "./slurm-state.ts";
-import { existsSync } from "node:fs";
 import { isAlive } from "../../src/base/process-identity.ts";
 import { shellQuote } from "../../src/base/shell.ts";
 import type { JobState } from "../../src/runs/launcher.ts";
 import { RunFolder } from "../../src/runs/store/folder.ts";
 import type { LoginNode } from "../remote/login-node.ts";
 import { Mirror } from "../remote/mirror.ts";
+import { runPath } from "../remote/paths.ts";
 import type { Part } from "../remote/ssh/parts.ts";
 import { type JobRecord, jobOf, recordJob, withId } from "./handle.ts";
 import { loginNodeFunctions } from "./shell-source.ts";
-import { findJobRow, hasEnded, type JobRow, jobState, parseRows } from "./slurm-state.ts";
+import { findJobRow, hasEnded, isRevoked, type JobRow, jobState, parseRows } from "./slurm-state.ts";
 
 /** The most events that one remote command brings. */
 const BUDGET_BYTES = 32 << 20;

@@ -1,6 +1,5 @@
-import type { Cluster } from "../../schemas/cluster.ts";
-import { type JobNode, type NodeFacts, provideNode } from "../remote/node.ts";
 import { join } from "node:path";
+import type { Cluster } from "../../schemas/cluster.ts";
 import { launcherSchema } from "../../schemas/launcher.ts";
 import { EnvironmentError, UsageError } from "../../src/base/errors.ts";
 import { expandHome } from "../../src/base/home.ts";
@@ -10,6 +9,7 @@ import { adviceOnMissing } from "../../src/training/requirements.ts";
 import { trainingOf } from "../../src/training/training-plan.ts";
 import type { LoginNode } from "../remote/login-node.ts";
 import { expectedEnvironment, requiredFiles, variablesOf } from "../remote/needs.ts";
+import { type JobNode, type NodeFacts, provideNode } from "../remote/node.ts";
 import { jobScript } from "./job-script.ts";
 import { arraySize, jobCountProblem, requestProblems } from "./limits.ts";
 import type { Options } from "./options.ts";

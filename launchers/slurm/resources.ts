@@ -1,6 +1,11 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import { toSeconds } from "../../schemas/duration.ts";
-import { DEFAULT_GRACE_SECONDS, DEFAULT_MAX_REQUEUES, type LauncherSettings, ranksPerNode } from "../../schemas/launcher.ts";
+import {
+  DEFAULT_GRACE_SECONDS,
+  DEFAULT_MAX_REQUEUES,
+  type LauncherSettings,
+  ranksPerNode,
+} from "../../schemas/launcher.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import { fillLate } from "../../src/plan/late-values.ts";
 import { throughLinks } from "../remote/needs.ts";

@@ -17,7 +17,8 @@ export function parseRows(text: string): Map<string, JobRow> {
     const [, id = "", tasks, state = "", note = "", name = ""] = match;
     const ids = tasks === undefined ? [id] : expandTasks(tasks).map((task) => `${id}_${task}`);
     // sacct may keep a task in a range after it has got a row of its own.
-    for (const each of ids) if (!(tasks?.startsWith("[") || state === "REVOKED") || !rows.has(each)) rows.set(each, { state, note, name });
+    for (const each of ids)
+      if (!(tasks?.startsWith("[") || state === "REVOKED") || !rows.has(each)) rows.set(each, { state, note, name });
   }
   return rows;
 }
@@ -80,7 +81,10 @@ export function jobState({ id, row, exit, cancelled, blocker, log }: Evidence): 
     if (RUNNING.has(row.state) && (!exit || exit.next === "restart")) return { phase: "running", detail: `job ${id}` };
     if (isRevoked(row)) return { phase: "pending", detail: `job ${id} is with another cluster of the federation` };
     const reason = row.state === "PENDING" ? row.note.replace(/^None$/, "queued") : row.state.toLowerCase();
-    return { phase: "pending", detail: `job ${id}${exit && exit.next !== "restart" ? " was requeued" : ""}: ${reason}` };
+    return {
+      phase: "pending",
+      detail: `job ${id}${exit && exit.next !== "restart" ? " was requeued" : ""}: ${reason}`,
+    };
   }
 
   const end = (cause: ExitRecord["cause"], message: string): JobState => ({
@@ -94,6 +98,10 @@ export function jobState({ id, row, exit, cancelled, blocker, log }: Evidence): 
     return end(cause, `job ${id} ${what}${cause === "lost" ? ` (Slurm says ${row.state}, ${row.note})${logEnd}` : ""}`);
   }
   if (cancelled) return end("cancelled", `job ${id} was cancelled`);
-  if (exit) return end(exit.cause, `${exit.outcome?.message ?? exit.message ?? "the attempt failed"}, and job ${id} did not run again`);
+  if (exit)
+    return end(
+      exit.cause,
+      `${exit.outcome?.message ?? exit.message ?? "the attempt failed"}, and job ${id} did not run again`,
+    );
   return { phase: "unknown", detail: `Slurm no longer knows job ${id}, and it left no exit record` };
 }

@@ -1,4 +1,3 @@
-import { jobFiles } from "./job-files.ts";
 import { EnvironmentError } from "../../src/base/errors.ts";
 import { shellQuote } from "../../src/base/shell.ts";
 import { secretsOf } from "../../src/plan/late-values.ts";
@@ -8,7 +7,7 @@ import { runFiles } from "../remote/run-files.ts";
 import { LinkError } from "../remote/ssh/transport.ts";
 import { packFiles, uploadCode } from "../remote/upload.ts";
 import { jobOf, recordJob, withId } from "./handle.ts";
-import { jobScript } from "./job-script.ts";
+import { jobFiles } from "./job-files.ts";
 import { optionWords } from "./options.ts";
 import { loginNodeFunctions } from "./shell-source.ts";
 import { jobRecords, type Submission } from "./submission.ts";
@@ -22,7 +21,6 @@ export async function submit(login: LoginNode, submission: Submission, node: str
     new Map(jobs.map(({ codeHash, launches }) => [codeHash, launches[0].run.code().file])),
     jobs.flatMap((job) => job.launches),
   );
-
 
   // Recorded first, so that the job can be found even if this process never hears from sbatch.
   for (const { launch, job } of entries) if (jobOf(launch.run)?.submission !== name) recordJob(launch.run, job);

@@ -1,8 +1,8 @@
 // The supervisor inside a Slurm job, as one bundled file: node job.mjs SETTINGS SCRIPT_FAILURE SIGNAL COMMAND...
 import { writeSync } from "node:fs";
 import { superviseJob } from "../../launchers/slurm/job/supervise.ts";
+import { unlessDiskFails } from "../base/disk-failure.ts";
 import { messageOf } from "../base/errors.ts";
-import { unlessDiskFails } from "../base/missing.ts";
 import * as library from "../index.ts";
 
 const notice = (message: string): void => void unlessDiskFails(() => writeSync(2, `${message}\n`));

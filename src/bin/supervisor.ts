@@ -1,7 +1,7 @@
 // The process that supervises the runs of one local launch. It has no terminal, and prints into `launcher.log`.
 import { writeSync } from "node:fs";
 import { superviseHandedOver } from "../../launchers/local/launcher.ts";
-import { unlessDiskFails } from "../base/missing.ts";
+import { unlessDiskFails } from "../base/disk-failure.ts";
 import * as library from "../index.ts";
 
 const notice = (message: string): void => void unlessDiskFails(() => writeSync(2, `${message}\n`));

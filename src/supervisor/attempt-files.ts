@@ -10,8 +10,9 @@ import {
   writeSync,
 } from "node:fs";
 import { type ExitRecord, markers, type StopRequest } from "../../schemas/run.ts";
-import { codeOf, isDiskFull } from "../base/errors.ts";
-import { unlessDiskFails } from "../base/missing.ts";
+import { isDiskFull, unlessDiskFails } from "../base/disk-failure.ts";
+import { codeOf } from "../base/errors.ts";
+import { syncPath } from "../base/sync-to-disk.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import { recordText } from "../runs/store/records.ts";
 
@@ -48,7 +49,9 @@ export class AttemptFiles {
   recordExit(exit: ExitRecord, { replace }: { replace: boolean }): void {
     if (!replace && this.run.exit(this.attempt)) return;
     try {
-      this.run.setExit(this.attempt, exit);
+      // The outcome rests on the events, so they reach the disk first.
+      unlessDiskFails(() => syncPath(this.run.eventsFile(this.attempt)));
+      this.run.setExit(this.attempt, exit, { durable: true });
     } catch (error) {
       if (codeOf(error) === undefined) throw error;
       this.#recordInReserve(exit, error);

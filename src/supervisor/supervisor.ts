@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { type ExitRecord, markers, type StopRequest } from "../../schemas/run.ts";
+import { unlessDiskFails } from "../base/disk-failure.ts";
 import { messageOf } from "../base/errors.ts";
-import { unlessDiskFails } from "../base/missing.ts";
 import type { CallbackAccess } from "../runs/judging/callback-code.ts";
 import type { Launch } from "../runs/launcher.ts";
 import type { Heartbeat } from "../runs/store/heartbeat.ts";

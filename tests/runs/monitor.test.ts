@@ -1,11 +1,12 @@
-import { appendFileSync, mkdirSync } from "node:fs";
+import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { command, compile, defineCallback, defineRecipe, z } from "recipe-run";
 import { expect, test } from "vitest";
 import { localHost } from "../../src/base/local-host.ts";
+import { planText } from "../../src/plan/plan-file.ts";
 import { eventsOf } from "../../src/runs/events/history.ts";
 import { Monitor } from "../../src/runs/judging/monitor.ts";
-import { RunFolder } from "../../src/runs/store/folder.ts";
+import { RunFolder, writeAttempt } from "../../src/runs/store/folder.ts";
 import { folder } from "../support/cli.ts";
 
 const start = (step) => ({ type: "train_start", step });
@@ -18,7 +19,8 @@ function watched(hooks = {}) {
   const callback = defineCallback("probe", z.object({}), hooks)();
   const plan = compile(defineRecipe({ task: command(["true"]), config: {}, callbacks: [callback] }));
   const run = new RunFolder(folder(), { id: "test" });
-  run.addAttempt(0, plan, {});
+  writeAttempt(run.attemptPath(0), planText(plan));
+  writeFileSync(run.path("run.json"), "{}");
   const monitor = new Monitor(run, { live: [callback] });
   return {
     run,
@@ -36,7 +38,7 @@ function watched(hooks = {}) {
       await monitor.advance();
     },
     ended: (exit = {}) =>
-      monitor.status({ phase: "ended", exit: { code: 0, cause: "exited", ...exit } }, async () => ({
+      monitor.judge({ code: 0, cause: "exited", ...exit }, async () => ({
         host: localHost,
         dir: run.dir,
       })),
@@ -52,11 +54,11 @@ test("a step that a later attempt does again supersedes the earlier one, verdict
     };
   });
   await write([start(0), ...steps(1, 2), ...steps(3, 4, 9)]);
-  expect(monitor.reasonToStop()).toMatchObject({ reason: "callback", message: "probe: spike" });
+  expect(monitor.failedCallback).toBe("probe: spike");
 
   resume();
   await write([]);
-  expect(monitor.reasonToStop()).toBeUndefined();
+  expect(monitor.failedCallback).toBeUndefined();
   await write([start(2), ...steps(3, 5), end(5)]);
   expect(await ended()).toMatchObject({
     state: "succeeded",
@@ -73,7 +75,7 @@ test("a failure before the checkpoint stands after a resume", async () => {
   await write([start(0), ...steps(1, 1, 9), ...steps(2, 3)]);
   resume();
   await write([start(3)]);
-  expect(monitor.reasonToStop()?.message).toBe("probe: spike");
+  expect(monitor.failedCallback).toBe("probe: spike");
 });
 
 test("a callback whose event never came fails, unless that hook is optional", async () => {

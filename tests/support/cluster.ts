@@ -70,6 +70,8 @@ export function useCluster({ accounting = false, slurmConf = [] } = {}) {
       ssh: { host: "cluster", config: sshConfig },
       dir: `${clusterHome}/recipe`,
       python: clusterPython,
+      // Without this, each new `dir` would first be sent this machine's Node.
+      node: "/run/opt/node/node",
       ...more,
     }),
     /** Where a path of the cluster is on this machine. */

@@ -80,7 +80,9 @@ export class SlurmMeans implements Means {
     const timer = watches ? setInterval(() => relay(reports.readNew()), REPORT_MILLISECONDS) : undefined;
     try {
       const code = await new Promise<number>((resolve, reject) => {
-        srun.once("error", reject).once("exit", (status, signal) => resolve(signal ? signalExitCode(signal) : (status ?? 1)));
+        srun
+          .once("error", reject)
+          .once("exit", (status, signal) => resolve(signal ? signalExitCode(signal) : (status ?? 1)));
       });
       this.#srun = undefined;
       relay(reports.readLast());

@@ -1,10 +1,12 @@
 import { realpathSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
 import type { JobSettings } from "../../../schemas/job.ts";
+import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import { expandHome } from "../../../src/base/home.ts";
 import { readRange } from "../../../src/base/local-host.ts";
 import { makeFolder } from "../../../src/base/make-folder.ts";
-import { unlessDiskFails, unlessMissing } from "../../../src/base/missing.ts";
+import { unlessMissing } from "../../../src/base/missing.ts";
+import { packageDamage } from "../../../src/runs/code/package-check.ts";
 import { openWorkingCopy, type WorkingFolder } from "../../../src/runs/code/working-folder.ts";
 import { RunFolder } from "../../../src/runs/store/folder.ts";
 
@@ -20,6 +22,8 @@ export function findBlocker(parents: readonly string[]): string | undefined {
 
 /** The run's own copy of its code, with the cluster's links in it. */
 export async function openJobFolder(run: RunFolder, clusterDir: string, settings: JobSettings): Promise<WorkingFolder> {
+  const damage = packageDamage(process.env.RECIPE_PACKAGE_DIR ?? "");
+  if (damage) throw new Error(damage);
   const folder = await openWorkingCopy(run, join(clusterDir, settings.code));
   for (const [name, written] of Object.entries(settings.links)) {
     const [link, target] = [join(folder.dir, name), resolve(expandHome(written))];

@@ -12,7 +12,9 @@ export function ownJobId({ SLURM_ARRAY_JOB_ID, SLURM_ARRAY_TASK_ID, SLURM_JOB_ID
 /** The output of one of Slurm's commands, or undefined if it failed. It ignores TERM, which a requeue sends to the whole job. */
 export function askSlurm(...words: string[]): Promise<string | undefined> {
   // Users set these to filter their own listings.
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(SQUEUE|SINFO|SCANCEL)_/.test(name)));
+  const env = Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^(SQUEUE|SINFO|SCANCEL)_/.test(name)),
+  );
   const options = { env, timeout: COMMAND_MILLISECONDS, killSignal: "SIGKILL" } as const;
   return new Promise((resolve) => {
     execFile("/bin/sh", ["-c", 'trap "" TERM USR1 USR2; exec "$@"', "sh", ...words], options, (error, stdout) =>
@@ -31,7 +33,13 @@ export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]
     async ask() {
       const job = await describe();
       if (job === undefined) return undefined;
-      const nodes = await askSlurm("sinfo", "--noheader", "--Node", `--nodes=${process.env.SLURM_JOB_NODELIST}`, "--format=%N %t");
+      const nodes = await askSlurm(
+        "sinfo",
+        "--noheader",
+        "--Node",
+        `--nodes=${process.env.SLURM_JOB_NODELIST}`,
+        "--format=%N %t",
+      );
       const view = readJobState(job, nodes ?? "", Number(process.env.SLURM_RESTART_COUNT ?? 0));
       if (view.interruption !== "timeout") return view;
       const waiting = await askSlurm("squeue", "--noheader", "--me", "--states=PENDING", "--format=%E");

@@ -1,6 +1,6 @@
 import { readdirSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { unlessDiskFails } from "../../../src/base/missing.ts";
+import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import type { WorkerExit } from "../../../src/supervisor/protocol.ts";
 
 /** Reads the notes that `shell/task.sh` leaves as each worker ends. */

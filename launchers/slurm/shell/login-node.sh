@@ -11,7 +11,7 @@ submit_once() {
   trap '' HUP PIPE
   leave_allocation
   if mkdir "$job/lock" 2>/dev/null; then
-    { check_attempts && tar -xzmf "$job/upload.$$" -C "$recipe_dir" && submit_all; } </dev/null >/dev/null 2>"$job/errors"
+    { check_attempts && tar -xzmf "$job/upload.$$" -C "$recipe_dir" && flush && submit_all; } </dev/null >/dev/null 2>"$job/errors"
     : >"$job/done"
   fi
   rm -f "$job/upload.$$"
@@ -22,6 +22,9 @@ submit_once() {
   send_submission "$recipe_submission"
   send_text errors "$(cat "$job/errors")"
 }
+
+# The job relies on its run folder. A file system that cannot be flushed, or is too busy, must not stop the submission.
+flush() { timeout 10 sync -f "$recipe_dir" 2>/dev/null || true; }
 
 # A job that is submitted from within another would inherit its array's id, its memory and its binding to CPUs and GPUs.
 leave_allocation() {

@@ -113,7 +113,7 @@ class StatusPoller {
     const judges = Boolean(options.replay || job.unguarded);
     let monitor = watched.monitor ?? new Monitor(run, judges ? options : undefined);
     const isGrowing = job.phase === "running";
-    await monitor.advance({ isGrowing, onEvent: options.onEvent && options.onEvent.bind(options, run) });
+    await monitor.advance({ isGrowing, onEvent: options.onEvent?.bind(options, run) });
     // A restart may have added an attempt since the launcher spoke.
     const exit =
       job.phase === "ended" && monitor.attempt === run.latestAttempt()

@@ -18,19 +18,16 @@ import {
   stopRequestSchema,
 } from "../../../schemas/run.ts";
 import { buildAtomically } from "../../base/atomic-folder.ts";
-import { isDiskFull, isRecipeError, UsageError } from "../../base/errors.ts";
+import { isDiskFull, unlessDiskFails } from "../../base/disk-failure.ts";
+import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { makeFolder } from "../../base/make-folder.ts";
-import { unlessDiskFails, unlessMissing } from "../../base/missing.ts";
+import { unlessMissing } from "../../base/missing.ts";
 import { isAlive, thisProcess } from "../../base/process-identity.ts";
+import type { Durability } from "../../base/sync-to-disk.ts";
 import { planText, readPlan } from "../../plan/plan-file.ts";
 import { rebuildRecord } from "./rebuild.ts";
+import { BACKUP_FILE, CLEANING_FILE, PLAN_BACKUP_FILE } from "./record-names.ts";
 import { readRecord, recordText, writeRecord } from "./records.ts";
-
-/** Copies of the two records that cannot be worked out again. The first attempt's plan has its copy in `plan.json`. */
-export const RUN_BACKUP = "run.backup.json";
-const PLAN_BACKUP = "plan.backup.json";
-/** Holds the identity of a `recipe clean` that is at work on the run. */
-export const CLEANING_FILE = "cleaning";
 
 const formatSchema = z.looseObject({ format: z.int() });
 
@@ -56,8 +53,8 @@ export class RunFolder {
 
   static isAt(dir: string): boolean {
     const has = (path: string): boolean => existsSync(join(dir, path));
-    if (has("run.json")) return has("attempts") || has(RUN_BACKUP);
-    return has(RUN_BACKUP) || (has("attempts/0/plan.json") && has("attempts/0/exit.json"));
+    if (has("run.json")) return has("attempts") || has(BACKUP_FILE);
+    return has(BACKUP_FILE) || (has("attempts/0/plan.json") && has("attempts/0/exit.json"));
   }
 
   get record(): RunRecord {
@@ -69,12 +66,12 @@ export class RunFolder {
     return this.record.id;
   }
 
-  /** Without `backup` the copy is left as it is, for a change that can be learnt again. */
+  /** Without `backup` the copy is left as it is and the disk is not waited for, which suits a change that can be learnt again. */
   update(changes: Partial<RunRecord>, { backup = true } = {}): void {
     this.#record = undefined;
     this.#record = { ...this.record, ...changes };
-    writeRecord(this.path("run.json"), this.#record);
-    if (backup) writeRecord(this.path(RUN_BACKUP), this.#record);
+    writeRecord(this.path("run.json"), this.#record, { durable: backup });
+    if (backup) writeRecord(this.path(BACKUP_FILE), this.#record, { durable: true });
   }
 
   path(...parts: string[]): string {
@@ -106,7 +103,7 @@ export class RunFolder {
       return readPlan(file);
     } catch (error) {
       if (!isRecipeError(error) || /Upgrade recipe-run/.test(error.message)) throw error;
-      const copy = attempt === 0 ? this.path("plan.json") : this.attemptPath(attempt, PLAN_BACKUP);
+      const copy = attempt === 0 ? this.path("plan.json") : this.attemptPath(attempt, PLAN_BACKUP_FILE);
       const plan = unlessDiskFails(() => readPlan(copy));
       if (!plan && attempt === 0) throw error;
       const standIn = plan ? "Its copy" : "The plan of the attempt before";
@@ -134,11 +131,15 @@ export class RunFolder {
   /** Claims an attempt for this process. Of two that try at once, one is refused, as is one that meets a `clean`. */
   addAttempt(attempt: number, plan: Plan, { allowChanges, files = {} }: AttemptOptions): void {
     const text = planText(plan);
-    const made = buildAtomically(this.attemptPath(attempt), (dir) => {
-      writeAttempt(dir, text);
-      const all = { [PLAN_BACKUP]: text, ...(allowChanges && { [markers.allowChanges]: "" }), ...files };
-      for (const [name, content] of Object.entries(all)) writeFileSync(join(dir, name), content);
-    });
+    const made = buildAtomically(
+      this.attemptPath(attempt),
+      (dir) => {
+        writeAttempt(dir, text);
+        const all = { [PLAN_BACKUP_FILE]: text, ...(allowChanges && { [markers.allowChanges]: "" }), ...files };
+        for (const [name, content] of Object.entries(all)) writeFileSync(join(dir, name), content);
+      },
+      { durable: true },
+    );
     if (!made) throw new UsageError(`Another process has just resumed ${this.id}. See: recipe status ${this.id}`);
     // `clean` writes its marker and then looks for this attempt, so at least one of the two sees the other.
     const cleaner = this.#readLeniently(this.path(CLEANING_FILE), ownerSchema);
@@ -159,8 +160,8 @@ export class RunFolder {
     return this.#readLeniently(this.attemptPath(attempt, "exit.json"), exitRecordSchema);
   }
 
-  setExit(attempt: number, exit: ExitRecord): void {
-    writeRecord(this.attemptPath(attempt, "exit.json"), exit);
+  setExit(attempt: number, exit: ExitRecord, durability?: Durability): void {
+    writeRecord(this.attemptPath(attempt, "exit.json"), exit, durability);
   }
 
   /** A file that cannot be read is a cancellation, since an empty one is all that can be made on a full disk. */
@@ -206,7 +207,7 @@ export class RunFolder {
     if (!RunFolder.isAt(this.dir)) throw new UsageError(`${this.dir} is not a run folder: it has no run.json.`);
     const file = this.path("run.json");
     const fault = this.damage.get(file) ?? `${file} is missing`;
-    const copy = this.#readOwnRecord(RUN_BACKUP);
+    const copy = this.#readOwnRecord(BACKUP_FILE);
     const recipe = copy ? copy.recipe : unlessDiskFails(() => this.plan(0).recipe);
     if (recipe === undefined) throw new UsageError(fault);
     this.damage.set(file, `${fault}. ${copy ? "Its copy is used" : "The other files are used"} in its place.`);

@@ -2,9 +2,10 @@ import { closeSync, existsSync, fstatSync, futimesSync, linkSync, openSync, rmSy
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { digest } from "../../base/digest.ts";
+import { unlessDiskFails } from "../../base/disk-failure.ts";
 import { cacheDir } from "../../base/install-paths.ts";
 import { makeFolder } from "../../base/make-folder.ts";
-import { unlessDiskFails, unlessMissing } from "../../base/missing.ts";
+import { unlessMissing } from "../../base/missing.ts";
 
 export const BEAT_SECONDS = 2;
 /** A heartbeat that has stood still for this long has stopped. */

@@ -1,20 +1,32 @@
 // Which files of a run folder are its records. Every other file belongs to the user's program, or is a log.
 
-/** A copy of `run.json` as the launch wrote it. */
+import { markers } from "../../../schemas/run.ts";
+
+/** Copies of the two records that cannot be worked out again. The first attempt's plan has its copy in `plan.json`. */
 export const BACKUP_FILE = "run.backup.json";
+export const PLAN_BACKUP_FILE = "plan.backup.json";
 /** Exists while `recipe clean` works on the run, and keeps `recipe resume` out. */
 export const CLEANING_FILE = "cleaning";
 
 /** What a launch or a resume writes and a job reads. These are all that is sent to a cluster. */
 export const LAUNCH_RECORDS = {
   run: ["run.json", BACKUP_FILE, "plan.json", "config.yaml", "callbacks.mjs", "callbacks-first.mjs"],
-  attempt: ["plan.json", "allow-changes", "resume.json"],
+  attempt: ["plan.json", PLAN_BACKUP_FILE, markers.allowChanges, "resume.json"],
 } as const;
 
 /** What each machine keeps for itself, or what following a job mirrors. */
 const OTHER_RECORDS = {
   run: ["status.json", CLEANING_FILE],
-  attempt: ["owner.json", "exit.json", "stop.json", "events", "heartbeat", "judged", ".exit-reserve", "ended"],
+  attempt: [
+    "owner.json",
+    "exit.json",
+    "stop.json",
+    "events",
+    markers.heartbeat,
+    markers.judged,
+    markers.exitReserve,
+    markers.ended,
+  ],
 } as const;
 
 const RUN_RECORDS = new Set<string>([...LAUNCH_RECORDS.run, ...OTHER_RECORDS.run]);

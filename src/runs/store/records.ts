@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import * as z from "zod";
 import { codeOf, messageOf, UsageError } from "../../base/errors.ts";
 import { replaceFile } from "../../base/replace-file.ts";
+import type { Durability } from "../../base/sync-to-disk.ts";
 import { parseJson, stringifyJson } from "../../config/json.ts";
 
 /** Reads one of a run's JSON files. Undefined if it does not exist. */
@@ -15,8 +16,8 @@ export function readRecord<T>(file: string, schema: z.ZodType<T>): T | undefined
   }
 }
 
-export function writeRecord(file: string, record: unknown): void {
-  replaceFile(file, recordText(record));
+export function writeRecord(file: string, record: unknown, durability?: Durability): void {
+  replaceFile(file, recordText(record), durability);
 }
 
 export function recordText(record: unknown): string {

@@ -19,7 +19,7 @@ async function dryRun(settings, points = [[]], options = {}) {
 }
 
 const directivesOf = (script) => script.match(/(?<=^#SBATCH ).*/gm);
-const srunOf = (script) => /^start_workers\(\) \{\n([\s\S]*?)\n\}/m.exec(script)[1];
+const srunOf = (script) => /^ +srun [\s\S]*?(?= &$)/m.exec(script)[0];
 
 test("the whole script is as recorded", async () => {
   const settings = {
@@ -80,7 +80,7 @@ test("a sweep is an array for each set of resources", async () => {
     "--nodes=1",
     "--nodes=2",
   ]);
-  expect(script).toContain("(\n  runs/train/20260101-120000-abcdef-0\n  runs/train/20260101-120000-abcdef-2\n)");
+  expect(script).toContain('mapfile -t recipe_runs <"$recipe_job/0.runs"');
 });
 
 describe("a container gets the run's folders and the links' targets", () => {
@@ -89,17 +89,17 @@ describe("a container gets the run's folders and the links' targets", () => {
 
   test("under Pyxis", async () => {
     expect(await inContainer("pyxis", "nvcr.io#nvidia/pytorch:25.01-py3")).toMatchInlineSnapshot(`
-      "  start srun --ntasks=1 --kill-on-bad-exit=1 --wait=0 --export=ALL \\
+      "    srun --ntasks=1 --kill-on-bad-exit=1 --wait=0 --export=ALL \\
           --container-image='nvcr.io#nvidia/pytorch:25.01-py3' --container-mounts=/scratch/me/recipe:/scratch/me/recipe,"$HOME"/'my data':"$HOME"/'my data',/a:/b:ro,/c:/c --container-workdir="$RECIPE_PROJECT_DIR" \\
-          bash -c "$(declare -f run_task start finish set_environment)"'; run_task "$@"' task \\
+          bash "$RECIPE_PACKAGE_DIR/launchers/slurm/shell/task.sh" -- \\
           python3 -u "$RECIPE_PACKAGE_DIR/worker/recipe_worker/__main__.py""
     `);
   });
 
   test("under Apptainer", async () => {
     expect(await inContainer("apptainer", "~/torch.sif")).toMatchInlineSnapshot(`
-      "  start srun --ntasks=1 --kill-on-bad-exit=1 --wait=0 --export=ALL \\
-          bash -c "$(declare -f run_task start finish set_environment)"'; run_task "$@"' task \\
+      "    srun --ntasks=1 --kill-on-bad-exit=1 --wait=0 --export=ALL \\
+          bash "$RECIPE_PACKAGE_DIR/launchers/slurm/shell/task.sh" -- \\
           apptainer exec \${CUDA_VISIBLE_DEVICES:+--nv} --pwd "$RECIPE_PROJECT_DIR" --bind /scratch/me/recipe:/scratch/me/recipe --bind "$HOME"/'my data':"$HOME"/'my data' --bind /a:/b:ro --bind /c:/c ~/torch.sif \\
           python3 -u "$RECIPE_PACKAGE_DIR/worker/recipe_worker/__main__.py""
     `);

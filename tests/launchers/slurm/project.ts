@@ -2,6 +2,7 @@ import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "no
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
+import { shellQuote } from "../../../src/base/shell.ts";
 import { folder, recipe, root, until } from "../../support/cli.ts";
 import { clusterHome } from "../../support/cluster.ts";
 
@@ -38,6 +39,16 @@ export function project(cluster, settings = {}, files = {}) {
       return { ...runs().at(-1), stderr };
     },
   };
+}
+
+/** `setup` lines that put these shell scripts first on a job's PATH, by the names of the commands that they replace. */
+export function standIns(scripts) {
+  const writes = Object.entries(scripts).map(
+    ([name, script]) => `echo ${shellQuote(`#!/bin/sh\n${script}`)} >"$bin/${name}"`,
+  );
+  return [
+    `if [[ $SLURM_JOB_ID ]]; then bin=$(mktemp -d); ${writes.join("; ")}; chmod +x "$bin"/*; PATH=$bin:$PATH; fi`,
+  ];
 }
 
 function visible(dir) {

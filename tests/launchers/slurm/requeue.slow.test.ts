@@ -2,8 +2,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { until } from "../../support/cli.ts";
-import { useCluster, withNode } from "../../support/cluster.ts";
-import { project, readJson, slowly, succeeds } from "./project.ts";
+import { useCluster } from "../../support/cluster.ts";
+import { project, readJson, slowly, standIns, succeeds } from "./project.ts";
 
 vi.setConfig({ maxConcurrency: 10 });
 
@@ -27,7 +27,7 @@ const steps = (run, attempt) => events(run, attempt).flatMap(({ type, step }) =>
 
 describe.concurrent("a job that must stop", () => {
   test("tiny_llama on 2 x 2 ranks streams its progress, is requeued, and has the losses of a local run", async () => {
-    const lab = project(cluster, { setup: [withNode] });
+    const lab = project(cluster);
     const overrides = ["trainer.max_iter=30", "trainer.val_check_interval=15", "trainer.device=cpu"];
     const following = lab.run("tiny_llama", [...overrides, "launcher.nodes=2", "launcher.nproc_per_node=2"]);
     const run = await until(() => lab.runs().find(({ record }) => record().launcher.job?.id));
@@ -80,7 +80,7 @@ run = pathlib.Path(os.environ["RECIPE_RUN_DIR"])
 while not (run / "go").exists(): time.sleep(0.1)`;
     const recipe = `import { defineRecipe, pythonScript } from "recipe-run";
       export default defineRecipe({ task: pythonScript("own.py"), config: {} });`;
-    const setup = ['[[ ! $SLURM_JOB_ID ]] || scancel() { command scancel "$@"; : >"$RECIPE_RUN_DIR/warned"; }'];
+    const setup = standIns({ scancel: '/usr/bin/scancel "$@"; : >"$RECIPE_RUN_DIR/warned"' });
     const run = await project(cluster, { setup }, { "own.py": script, "recipes/own.ts": recipe }).submit("own");
     await run.reached("ready");
     await run.warn();
@@ -131,7 +131,7 @@ while not (run / "go").exists(): time.sleep(0.1)`;
     const run = await project(cluster).submit("job", ["hold_at=1", "slow_saver=1", "launcher.nodes=2"]);
     await Promise.all([0, 1].map((rank) => run.reached(`attempts/0/holding-${rank}`)));
     await cluster.asUser(`scancel --batch --signal=TERM ${run.jobId()}`);
-    await run.reached("attempts/0/stopped");
+    await run.reached("attempts/0/ended/0.75");
     expect(await run.status()).toMatchObject({ state: "running" });
     run.release("go-save");
     await slowly(async () => (await run.slurm("T")) === "PENDING");
@@ -144,11 +144,14 @@ while not (run / "go").exists(): time.sleep(0.1)`;
 
   test.each([
     ["TERM", "slow", "sleep 2"],
-    ["TERM", "out of reach at first", '! mkdir "$RECIPE_RUN_DIR/asked-$FUNCNAME" 2>/dev/null'],
-    ["USR1", "out of reach at first", '! mkdir "$RECIPE_RUN_DIR/asked-$FUNCNAME" 2>/dev/null'],
+    ["TERM", "out of reach at first", '! mkdir "$RECIPE_RUN_DIR/asked-${0##*/}" 2>/dev/null'],
+    ["USR1", "out of reach at first", '! mkdir "$RECIPE_RUN_DIR/asked-${0##*/}" 2>/dev/null'],
   ])("%s reaches the workers when the controller is %s", async (signal, _, obstacle) => {
-    const hinder = (name) => `[[ ! $SLURM_JOB_ID ]] || ${name}() { ${obstacle} && command ${name} "$@"; }`;
-    const setup = ["scancel", "scontrol"].map(hinder);
+    const hinder = (name) => `${obstacle} && exec /usr/bin/${name} "$@"`;
+    const setup = standIns({
+      scancel: hinder("scancel"),
+      scontrol: `[ "$2" = hostnames ] && exec /usr/bin/scontrol "$@"; ${hinder("scontrol")}`,
+    });
     const run = await project(cluster, { setup }).submit("job", ["hold_at=1", "launcher.max_requeues=0"]);
     await run.reached("attempts/0/holding-0");
     await cluster.asUser(`scancel --batch --signal=${signal} ${run.jobId()}`);
@@ -228,12 +231,12 @@ while not (run / "go").exists(): time.sleep(0.1)`;
   });
 
   test.each([
-    ["in the job", [withNode]],
-    ["by the follower", []],
-  ])("a stall is ended %s, with Python's stack, and restarted", async (_, setup) => {
-    const lab = project(cluster, { setup });
+    ["in the job", {}],
+    ["by the follower", { node: false }],
+  ])("a stall is ended %s, with Python's stack, and restarted", async (_, settings) => {
+    const lab = project(cluster, settings);
     const args = ["hold_at=1", "launcher.stall_timeout=8", "launcher.max_restarts=1"];
-    if (setup.length > 0) await (await lab.submit("job", args)).left();
+    if (settings.node !== false) await (await lab.submit("job", args)).left();
     else await lab.run("job", args);
     const [run] = lab.runs();
     expect(await run.status()).toMatchObject({ state: "succeeded", attempt: 1 });

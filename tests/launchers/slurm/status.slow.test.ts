@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import { folder, until } from "../../support/cli.ts";
-import { useCluster, withNode } from "../../support/cluster.ts";
+import { useCluster } from "../../support/cluster.ts";
 import { flakyLink } from "../../support/flaky-link.ts";
 import { project, slowly, succeeds } from "./project.ts";
 
@@ -106,20 +106,16 @@ describe("on a cluster that soon forgets its jobs", () => {
     },
   );
 
-  test.concurrent("with Node, a user's callback ends the job unattended, with no save, restart or requeue", async () => {
-    const run = await project(cluster, { setup: [withNode] }).submit("job", [
-      "loss=99",
-      "hold_at=1",
-      "launcher.max_restarts=3",
-    ]);
-    expect(run.stderr).toContain("Callbacks run inside the job");
+  test.concurrent("a user's callback ends the job unattended, with no save, restart or requeue", async () => {
+    const run = await project(cluster).submit("job", ["loss=99", "hold_at=1", "launcher.max_restarts=3"]);
+    expect(run.stderr).not.toContain("unguarded");
     await run.forgotten();
     expect(await run.status()).toMatchObject({ state: "failed", message: "lossBelow: the loss is 99", attempt: 0 });
     expect(existsSync(run.remote("saved-0"))).toBe(false);
   });
 
   test.concurrent("a callback that failed at the job's end stays failed for a client that may not run it", async () => {
-    const lab = project(cluster, { setup: [withNode] });
+    const lab = project(cluster);
     const run = await lab.submit("job", ["extra=result"]);
     await run.left();
     const { stdout } = await lab.cli(["status", run.id, "--json"], { env: { RECIPE_CACHE: folder() } });
@@ -127,9 +123,9 @@ describe("on a cluster that soon forgets its jobs", () => {
   });
 
   test.concurrent("without Node, the callback runs on the client, which ends the job", async () => {
-    const lab = project(cluster);
+    const lab = project(cluster, { node: false });
     const { exitCode, stdout, stderr } = await lab.run("job", ["loss=99", "hold_at=1"]);
-    expect(stderr).toContain("lab has no Node 20, so callbacks run on this machine");
+    expect(stderr).toContain("The job runs unguarded");
     expect(stdout + stderr).toContain("the loss is 99");
     expect(exitCode).toBe(1);
     await lab.runs()[0].left();
@@ -137,7 +133,7 @@ describe("on a cluster that soon forgets its jobs", () => {
   });
 
   test.concurrent("without Node, status judges a run that nobody followed, and reads its files over SSH", async () => {
-    const lab = project(cluster);
+    const lab = project(cluster, { node: false });
     const failure = { state: "failed", message: "leavesFile: there is no result.txt" };
     expect(await (await lab.submit("job", ["extra=result"])).ended()).toMatchObject(failure);
     const run = await lab.submit("job", ["extra=result", "hold_at=1"]);
@@ -147,7 +143,7 @@ describe("on a cluster that soon forgets its jobs", () => {
   });
 
   test.concurrent("--after waits for its parent, and says when only the exit code will count", async () => {
-    const lab = project(cluster);
+    const lab = project(cluster, { node: false });
     const parent = await lab.submit("job", ["hold_at=1"]);
     const child = await lab.submit("job", ["--after", parent.id]);
     expect(child.stderr).toContain("only its exit code will count");
@@ -157,7 +153,7 @@ describe("on a cluster that soon forgets its jobs", () => {
   });
 
   test.concurrent("--after never starts when a callback fails the parent, also once Slurm has forgotten it", async () => {
-    const lab = project(cluster, { setup: [withNode] });
+    const lab = project(cluster);
     const parent = await lab.submit("job", ["extra=result", "hold_at=1"]);
     const child = await lab.submit("job", ["--after", parent.id]);
     const orphan = await lab.submit("job", ["--after", parent.id]);
@@ -219,8 +215,8 @@ describe("on a cluster with accounting", () => {
     const lab = project(cluster);
     const killed = await lab.submit("job", ["hold_at=1"]);
     await killed.reached("attempts/0/holding-0");
-    // Bash dies of PROF without running its exit trap, and Slurm would count KILL as a cancellation.
-    await cluster.asUser(`scancel --batch --signal=$(kill -l PROF) ${killed.jobId()}`);
+    // The supervisor dies of KILL without a word. Slurm would count a KILL of the whole job as a cancellation.
+    await cluster.asUser(`pkill -KILL -f 'dist/job[.]mjs.*${killed.id}'`);
     const { jobId } = await lab.submit("job", ["-m", "text=a,b", "+launcher.sbatch.hold=true"]);
     await cluster.asUser(`scancel ${jobId().split("_")[0]}`);
     await Promise.all(lab.runs().map((run) => run.forgotten()));
@@ -230,17 +226,20 @@ describe("on a cluster with accounting", () => {
     expect(await states()).toEqual(["failed", "cancelled", "cancelled"]);
   });
 
-  test("while Slurm does not answer, a job's state is unknown, and that is not recorded", async () => {
-    const run = await project(cluster).submit("job", ["hold_at=1"]);
-    await run.reached("attempts/0/holding-0");
+  test("while Slurm does not answer, a job with a heartbeat is running, and one without is unknown", async () => {
+    const run = await project(cluster, { node: false }).submit("job", ["hold_at=1"]);
+    const supervised = await project(cluster).submit("job", ["hold_at=1"]);
+    await Promise.all([run, supervised].map((each) => each.reached("attempts/0/holding-0")));
     await cluster.asUser(`sed 's/^SlurmctldHost=.*/&\\nMessageTimeout=1/' /etc/slurm/slurm.conf >hasty.conf
       echo 'export SLURM_CONF=~/hasty.conf' >.bash_profile`);
     const controller = await cluster.asRoot("pgrep -xo slurmctld");
     await cluster.asRoot(`kill -STOP ${controller}`);
-    const during = await run.status();
+    const [during, beating] = await Promise.all([run.status(), supervised.status()]);
     await cluster.asRoot(`kill -CONT ${controller}`);
     await cluster.asUser("rm .bash_profile");
     expect(during).toMatchObject({ state: "unknown", message: expect.stringContaining("Slurm does not answer") });
+    expect(beating).toMatchObject({ state: "running", message: expect.stringContaining("Slurm does not answer") });
+    supervised.release();
     run.release();
     expect(await run.ended()).toMatchObject({ state: "succeeded" });
   });

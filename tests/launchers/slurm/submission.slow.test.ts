@@ -35,7 +35,7 @@ describe("a submission", () => {
     await succeeds(lab.run("job", args));
     const [run] = lab.runs();
 
-    const timeless = (script) => script.replace(/\d{8}-\d{6}-\w{6}|RECIPE_NOW=.*/g, "").trim();
+    const timeless = (script) => script.replace(/\d{8}-\d{6}-\w{6}/g, "").trim();
     const sent = readFileSync(run.remote(`../../../jobs/${run.id}.0/0.sbatch`), "utf8");
     expect(timeless(sent)).toBe(timeless(dryRun.stdout));
     expect([await run.slurm("l"), await run.slurm("m"), await run.slurm("k")]).toEqual([
@@ -185,12 +185,10 @@ describe("a submission", () => {
     cpSync(join(root, "tests/fixtures/slurm"), cluster.outside(`${clusterHome}/inner`), { recursive: true });
     await cluster.asRoot(`chown -R tester ${clusterHome}/inner`);
     const launch = `srun node ${clusterPackage}/dist/recipe.js run shell --on lab --detach`;
-    const [record] = (
-      await cluster.asUser(`${withNode}; cd inner; echo 'clusters: { lab: { dir: ~/within } }' >recipe.yaml
+    const record = await cluster.asUser(`${withNode}; cd inner; echo 'clusters: { lab: { dir: ~/within } }' >recipe.yaml
       sbatch -Q -o /dev/null --array=1 --mem=100 --wrap '${launch}'
-      timeout 100 sh -c 'until cat ~/within/runs/*/*/attempts/0/exit.json; do sleep 0.5; done'`)
-    ).split("\n");
-    expect(JSON.parse(record)).toMatchObject({ succeeded: true, job: expect.stringMatching(/^\d+$/) });
+      timeout 100 sh -c 'until cat ~/within/runs/*/*/attempts/0/exit.json; do sleep 0.5; done'`);
+    expect(JSON.parse(record)).toMatchObject({ succeeded: true });
   });
 
   test.concurrent("works on a login node, without SSH", async () => {
