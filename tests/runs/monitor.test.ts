@@ -1,12 +1,11 @@
-import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { command, compile, defineCallback, defineRecipe, z } from "recipe-run";
 import { expect, test } from "vitest";
 import { localHost } from "../../src/base/local-host.ts";
-import { planText } from "../../src/plan/plan-file.ts";
 import { eventsOf } from "../../src/runs/events/history.ts";
 import { Monitor } from "../../src/runs/judging/monitor.ts";
-import { RunFolder, writeAttempt } from "../../src/runs/store/folder.ts";
+import { RunFolder } from "../../src/runs/store/folder.ts";
 import { folder } from "../support/cli.ts";
 
 const start = (step) => ({ type: "train_start", step });
@@ -18,9 +17,8 @@ const error = (rank, time, message) => ({ type: "error", rank, time, message });
 function watched(hooks = {}) {
   const callback = defineCallback("probe", z.object({}), hooks)();
   const plan = compile(defineRecipe({ task: command(["true"]), config: {}, callbacks: [callback] }));
-  const run = new RunFolder(folder(), { id: "test" });
-  writeAttempt(run.attemptPath(0), planText(plan));
-  writeFileSync(run.path("run.json"), "{}");
+  const run = new RunFolder(folder({ "run.json": "{}" }), { id: "test" });
+  run.addAttempt(0, plan, {});
   const monitor = new Monitor(run, { live: [callback] });
   return {
     run,

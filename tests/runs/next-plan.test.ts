@@ -6,7 +6,7 @@ import { RunFolder } from "../../src/runs/store/folder.ts";
 import { folder } from "../support/cli.ts";
 
 test("a stored plan loses a stop_on_step that was reached, just as its recipe would", () => {
-  const run = new RunFolder(folder(), { id: "test" });
+  const run = new RunFolder(folder({ "run.json": "{}" }), { id: "test" });
   run.addAttempt(0, compile(tinyLlama, ["trainer.max_iter=9", "trainer.stop_on_step=3"]), {});
   const { meta, ...compiled } = nextPlan(run, tinyLlama, 3, []);
   expect(compiled.derived.save_schedule.last_step).toBe(9);

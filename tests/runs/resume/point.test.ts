@@ -18,7 +18,7 @@ function save(run, step, name = `${step}.pt`, file = undefined) {
 }
 
 function runWith(...steps) {
-  const run = new RunFolder(folder(), { id: "r" });
+  const run = new RunFolder(folder({ "run.json": "{}" }), { id: "r" });
   run.addAttempt(0, plan, {});
   for (const step of steps) save(run, step);
   return run;
