@@ -38,7 +38,7 @@ for (const contender of Object.values(contenders)) {
   Object.assign(contender, { cwd: scratch({ "recipe.yaml": JSON.stringify({ clusters: { lab } }) }), seconds: [] });
 }
 
-const ROUNDS = 5;
+const ROUNDS = 3;
 for (let round = 0; round <= ROUNDS; round++) {
   for (const { program, env, cwd, seconds } of Object.values(contenders)) {
     // Otherwise one contender would pay for flushing what the others wrote.

@@ -1,5 +1,6 @@
 import { existsSync, linkSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { execaSync } from "execa";
 import { expect, test } from "vitest";
 import { cleanRuns } from "../../../src/api/clean.ts";
 import { localHost } from "../../../src/base/local-host.ts";
@@ -92,4 +93,17 @@ test("no snapshot is removed while a run cannot be read", async () => {
   writeFileSync(run.path("run.json"), '{"format": 99}');
   expect((await clean(dir, {})).notices).toEqual([expect.stringContaining("a run that cannot be read")]);
   expect(readdirSync(join(dir, "runs/.code"))).toHaveLength(1);
+});
+
+test("a removal that fails midway counts only what went, and leaves a run that can be cleaned again", async (context) => {
+  const dir = project();
+  const [run] = await endedRuns(dir);
+  writeFiles(run.dir, { "a.bin": "x".repeat(1000), "stuck/b.bin": "x".repeat(5000) });
+  // A mount point is something that even root cannot remove.
+  context.skip(execaSync("mount", ["-o", "bind,ro", run.path("stuck"), run.path("stuck")], { reject: false }).failed);
+  const result = await clean(dir, { names: [run.id] }).finally(() => execaSync("umount", [run.path("stuck")]));
+  expect(result).toMatchObject({ freed: 1000, failed: true });
+  expect(result.notices[0]).toMatch(/^Could not remove .*stuck/);
+  expect((await clean(dir, { names: [run.id] })).freed).toBeGreaterThan(5000);
+  expect(existsSync(run.dir)).toBe(false);
 });
