@@ -29,7 +29,7 @@ function afterInterruption(state: State, ending: Ending): Decision {
   if (hasFailedCheck(state)) return refuse("a check failed");
   if (count(state, "requeue") >= policy.maxRequeues) return refuse(`launcher.max_requeues is ${policy.maxRequeues}`);
   // A preemption may come at any moment, so only a whole time limit without progress says that there will be none.
-  if (ending.cause === "timeout" && state.evidence?.endReason && !hasProgressed(state, ending)) {
+  if (ending.cause === "timeout" && state.evidence?.endReason && !hasProgressed(state, ending, hasSaved)) {
     return refuse("this attempt made no progress");
   }
   if (view && !view.requeued && !view.canRequeue) return refuse("the scheduler does not allow it");
@@ -70,12 +70,18 @@ export function count({ earlier }: State, next: Ending["next"]): number {
   return earlier.filter((ending) => ending.next === next).length;
 }
 
-/** Whether this allocation got further than those before it. */
-function hasProgressed({ earlier, evidence, startedAt, endedAt }: State, { step }: Ending): boolean {
+/** An attempt that ended in any other way may have reached a step that it never saved. */
+function hasSaved({ code }: Ending): boolean {
+  return code === STOPPED_EXIT_CODE;
+}
+
+/** Whether this allocation got further than those before it, of which only the ones that `counts` picks are compared. */
+function hasProgressed(state: State, { step }: Ending, counts: (earlier: Ending) => boolean = () => true): boolean {
+  const { earlier, evidence, startedAt, endedAt } = state;
   if (step === undefined) return (endedAt ?? 0) - (startedAt ?? Number.POSITIVE_INFINITY) >= SILENT_PROGRESS_SECONDS;
   const before = earlier.slice(0, earlier.findLastIndex(({ next }) => next !== "restart") + 1);
   const wasRestarted = before.length < earlier.length;
-  return step > Math.max(furthest(before), wasRestarted ? 0 : (evidence?.startStep ?? 0));
+  return step > Math.max(furthest(before.filter(counts)), wasRestarted ? 0 : (evidence?.startStep ?? 0));
 }
 
 /** True also if there has been no retry yet. */

@@ -44,6 +44,10 @@ export interface State {
   obstacle?: { cause: Ending["cause"]; message: string };
   evidence?: Evidence;
   view?: SchedulerView;
+  /** TERM came while the scheduler was being asked, so its answer may be from before the job began to end. */
+  isAnswerStale?: boolean;
+  /** The scheduler's next answer shows whether a request to requeue has worked. */
+  hasJustRequeued?: boolean;
   ending?: Ending;
   /** When to try the phase's action again, and how often it has been tried. */
   retryAt?: number;

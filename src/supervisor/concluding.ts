@@ -1,0 +1,62 @@
+// The second part of an attempt's life: the workers are gone, and the supervisor finds out what that amounts to.
+import type { Outcome } from "../../schemas/run.ts";
+import { explainEnding, isWorkDone } from "./ending.ts";
+import { record } from "./going-on.ts";
+import { decideNext } from "./next-attempt.ts";
+import type { Ending, Evidence, SchedulerView } from "./protocol.ts";
+import { stop } from "./running.ts";
+import { isUsersStop } from "./state.ts";
+import { enter, PATIENCE, retryLater, secondsInPhase, type Turn } from "./turn.ts";
+
+export function onGathered(turn: Turn, evidence: Evidence): void {
+  const { state } = turn;
+  state.evidence = evidence;
+  if (evidence.failedCallback) stop(turn, { reason: "callback", message: evidence.failedCallback, force: true });
+  const needsCause = state.policy.scheduler && !state.inherited && !isWorkDone(state);
+  if (needsCause) enter(turn, "asking", { type: "ask" });
+  else judge(turn);
+}
+
+export function onCause(turn: Turn, view: SchedulerView | undefined): void {
+  const { state } = turn;
+  const patience = state.terminated || state.stop ? PATIENCE.terminated : PATIENCE.cause;
+  if (state.isAnswerStale && view && !view.interruption) {
+    state.isAnswerStale = false;
+    enter(turn, "asking", { type: "ask" });
+  } else if (!view && secondsInPhase(state) < patience) {
+    retryLater(state);
+  } else {
+    state.view = view;
+    judge(turn);
+  }
+}
+
+/** A callback that never returns must not hold the allocation for ever. */
+export function watchCallbacks(turn: Turn): void {
+  const { state } = turn;
+  const isCancelled = isUsersStop(state.stop);
+  // An attempt that has taken over the run waits for this supervisor to exit.
+  const isHurried = state.orphaned || state.superseded || (isCancelled && state.stop?.force);
+  const limit = isHurried ? PATIENCE.hurriedCallbacks : PATIENCE.callbacks;
+  if (secondsInPhase(state) < limit) return;
+  state.ending ??= explainEnding(state);
+  const message = `a callback had not returned ${limit} s after the workers ended`;
+  onJudged(turn, { state: isCancelled ? "cancelled" : "failed", message, checks: [], warnings: [] });
+}
+
+export function onJudged(turn: Turn, judged: Outcome): void {
+  const { state } = turn;
+  const ending = state.ending as Ending;
+  const { next, refusal = "" } = state.evidence ? decideNext(state, ending) : {};
+  const isDiskToBlame = judged.state === "failed" && state.evidence?.diskFull && !/space|full/.test(judged.message);
+  const advice = isDiskToBlame ? ". The disk that holds the run is full: free some space, then resume it" : "";
+  const outcome = { ...judged, message: judged.message + refusal + advice };
+  const message = ending.cause === "exited" ? ending.message : outcome.message;
+  record(turn, { ...ending, message, next, outcome, succeeded: outcome.state === "succeeded" });
+}
+
+function judge(turn: Turn): void {
+  const ending = explainEnding(turn.state);
+  turn.state.ending = ending;
+  enter(turn, "judging", { type: "judge", ending });
+}
