@@ -1,0 +1,73 @@
+/** Faults that earlier versions had, as edits to the core's source. The simulator must find each under `invariant`. */
+export const mutations = [
+  {
+    fault: "a requeue that worked is taken for a refusal",
+    invariant: 4,
+    file: "src/supervisor/going-on.ts",
+    from: "else if (view.requeued || (",
+    to: 'else if (view.requeued && hasJustRequeued) giveUp(turn, ", and it was refused"); else if (view.requeued || (',
+  },
+  {
+    fault: "a run that is preempted while it starts is not requeued",
+    invariant: 4,
+    file: "src/supervisor/next-attempt.ts",
+    from: 'ending.cause === "timeout" && state.evidence?.endReason',
+    to: "state.evidence?.endReason",
+  },
+  {
+    fault: "srun's exit code 0 is trusted after a node is lost",
+    invariant: 1,
+    file: "src/supervisor/running.ts",
+    from: "allReported || hasFailedWorker(turn.state)",
+    to: "allReported || code === 0 || hasFailedWorker(turn.state)",
+  },
+  {
+    fault: "a write that fails is tried for ever",
+    invariant: 5,
+    file: "src/supervisor/going-on.ts",
+    from: " && ++turn.state.tries < MOST_WRITES",
+    to: "",
+  },
+  {
+    fault: "the callbacks are waited for with no limit",
+    invariant: 5,
+    file: "src/supervisor/concluding.ts",
+    from: "if (secondsInPhase(state) < limit) return;",
+    to: "if (limit) return;",
+  },
+  {
+    fault: "a cancelled job is requeued",
+    invariant: 4,
+    file: "src/supervisor/going-on.ts",
+    from: 'type: "requeue", revive,',
+    to: 'type: "requeue", revive: true,',
+  },
+  {
+    fault: "an attempt that has been taken over goes on",
+    invariant: 3,
+    file: "src/supervisor/core.ts",
+    from: "killAfter(turn, 0);",
+    to: "",
+  },
+  {
+    fault: "a run that failed a callback is restarted",
+    invariant: 4,
+    file: "src/supervisor/next-attempt.ts",
+    from: "hasCrashed && !hasFailedCheck(state)",
+    to: "hasCrashed",
+  },
+  {
+    fault: "a cancel leaves the workers no time to save",
+    invariant: 6,
+    file: "src/supervisor/running.ts",
+    from: 'signal(turn, "stop");\n    killAfter(turn, state.policy.graceSeconds);',
+    to: "abort(turn);",
+  },
+  {
+    fault: "a finished run's dependents are cancelled when the time limit strikes during its callbacks",
+    invariant: 2,
+    file: "src/supervisor/going-on.ts",
+    from: "next || (scheduler && succeeded && state.terminated)",
+    to: "next",
+  },
+];
