@@ -60,7 +60,7 @@ class Rendezvous implements Group {
   }
 
   async outcome(own: Promise<AttemptResult>): Promise<AttemptResult> {
-    own.then((outcome) => this.#link?.send({ type: "ended", outcome }));
+    void own.then((outcome) => this.#link?.send({ type: "ended", outcome }));
     const message = await this.#link?.receive();
     if (message?.type === "outcome") return message.outcome;
     throw new EnvironmentError("Another node's launcher was stopped, or the link to it broke, so the job has ended.");

@@ -19,6 +19,7 @@ export class Mirror {
   /** The job's own record of `attempt`. It is stored only once it is known to be the last word. */
   exit: ExitRecord | undefined;
 
+  isBegun = false;
   /** Whether some events could not be copied yet, so that asking again at once would be of no use. */
   isHeldUp = false;
   /** Whether the workers of `attempt` have stopped writing. */
@@ -38,7 +39,9 @@ export class Mirror {
 
   take({ label: [kind, , file = "", offset], data }: Part): void {
     const { run, attempt } = this;
-    if (kind === "closed") {
+    if (kind === "begun") {
+      this.isBegun = true;
+    } else if (kind === "closed") {
       this.#isClosed = true;
     } else if (kind === "events" && data.length > 0 && EVENT_FILE.test(file)) {
       // NFS can show zeros for a part of an open file that has yet to arrive, so that part is asked for again.
@@ -59,7 +62,7 @@ export class Mirror {
       if (this.exit) run.setExit(attempt, this.exit);
       this.attempt++;
       this.exit = undefined;
-      this.#isClosed = false;
+      [this.isBegun, this.#isClosed] = [false, false];
     }
   }
 }

@@ -1,9 +1,9 @@
-import { createHash } from "node:crypto";
-import { createReadStream, createWriteStream, existsSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { createWriteStream, existsSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { Dialog } from "../../src/base/dialog.ts";
+import { hashFile } from "../../src/base/digest.ts";
 import { cacheDir } from "../../src/base/install-paths.ts";
 import { makeFolder } from "../../src/base/make-folder.ts";
 import { replaceFile } from "../../src/base/replace-file.ts";
@@ -12,12 +12,6 @@ import { scratchFolder } from "../../src/base/scratch.ts";
 const ANSWER_MILLISECONDS = 15_000;
 const DOWNLOAD_MILLISECONDS = 600_000;
 
-export async function sha256(file: string): Promise<string> {
-  const hash = createHash("sha256");
-  await pipeline(createReadStream(file), hash);
-  return hash.digest("hex");
-}
-
 /** The `node` program of this Node version's own release for a platform such as `linux-arm64`. It is downloaded once. */
 export async function releasedNode(platform: string, dialog: Dialog): Promise<string> {
   const name = `node-${process.version}-${platform}`;
@@ -25,8 +19,7 @@ export async function releasedNode(platform: string, dialog: Dialog): Promise<st
     string,
     string,
   ];
-  const isIntact =
-    existsSync(archive) && existsSync(checksum) && (await sha256(archive)) === readFileSync(checksum, "utf8");
+  const isIntact = existsSync(archive) && existsSync(checksum) && hashFile(archive) === readFileSync(checksum, "utf8");
   if (!isIntact) replaceFile(checksum, await download(`${name}.tar.gz`, archive, dialog));
 
   const { extract } = await import("tar");
@@ -58,8 +51,7 @@ async function download(name: string, to: string, dialog: Dialog): Promise<strin
   try {
     const { body } = await get(name, DOWNLOAD_MILLISECONDS);
     await pipeline(Readable.from(body ?? []), createWriteStream(draft));
-    if ((await sha256(draft)) !== published)
-      throw new Error(`the download of ${name} does not match its published checksum`);
+    if (hashFile(draft) !== published) throw new Error(`the download of ${name} does not match its published checksum`);
     renameSync(draft, to);
     return published;
   } finally {

@@ -1,11 +1,12 @@
 import { createReadStream, statSync } from "node:fs";
 import { createGzip } from "node:zlib";
 import type { Cluster } from "../../schemas/cluster.ts";
+import { hashFile } from "../../src/base/digest.ts";
 import { messageOf } from "../../src/base/errors.ts";
 import { shellPath } from "../../src/base/shell.ts";
 import { formatBytes } from "../../src/base/units.ts";
 import type { LoginNode } from "./login-node.ts";
-import { releasedNode, sha256 } from "./node-release.ts";
+import { releasedNode } from "./node-release.ts";
 import type { Part } from "./ssh/parts.ts";
 import { receive } from "./upload.ts";
 
@@ -60,7 +61,7 @@ export async function provideNode(login: LoginNode, { found, platform, unusable 
   if (found) return found;
   if (login.cluster.node === false) return { obstacle: "its `node` setting is false" };
   const send = async (file: string): Promise<JobNode | undefined> => {
-    const hash = await sha256(file);
+    const hash = hashFile(file);
     return unusable.includes(hash) ? undefined : sendNode(login, file, hash);
   };
   const own = platform === `${process.platform}-${process.arch}` ? await send(process.execPath) : undefined;

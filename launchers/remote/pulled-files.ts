@@ -1,8 +1,8 @@
 import { lstatSync, readFileSync, type Stats } from "node:fs";
 import * as z from "zod";
+import { hashFile } from "../../src/base/digest.ts";
 import { unlessMissing } from "../../src/base/missing.ts";
 import { replaceFile } from "../../src/base/replace-file.ts";
-import { hashFile } from "../../src/runs/code/archive.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 
 const PULLED_FILE = ".pulled.json";

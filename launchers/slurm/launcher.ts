@@ -1,7 +1,7 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
 import { isRecipeError } from "../../src/base/errors.ts";
-import type { Finding, JobState, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
+import type { Finding, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import { LoginNode } from "../remote/login-node.ts";
 import { inCluster, runPath } from "../remote/paths.ts";
 import { pull } from "../remote/pull.ts";
@@ -9,7 +9,7 @@ import { remoteHost } from "../remote/ssh/host.ts";
 import { unusedSnapshots } from "../remote/upload.ts";
 import { type JobRecord, jobOf, makeHandle } from "./handle.ts";
 import { jobScript } from "./job-script.ts";
-import { poll } from "./poll.ts";
+import { Poller } from "./poll.ts";
 import { examine, type Facts, preflight } from "./preflight.ts";
 import { resourcesOf } from "./resources.ts";
 import { stop } from "./stop.ts";
@@ -21,18 +21,21 @@ import { survey } from "./survey.ts";
 /** Someone who follows a job would rather wait for the link than start again. */
 const FOLLOWING_PATIENCE_SECONDS = 24 * 3600;
 
+const POLL_MILLISECONDS = 1000;
+const LONGEST_POLL_MILLISECONDS = 5000;
+
 export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): Launcher {
   const login = new LoginNode(name, cluster, dialog);
   const host = remoteHost(login.connection);
-  const lastStates = new Map<string, JobState>();
+  const poller = new Poller(login);
   let facts: Facts | undefined;
   let planned = new Map<string, JobRecord>();
-  let firstPoll: number | undefined;
+  let lastPollMilliseconds: number | undefined;
 
   return {
-    /** Brisk at first, when jobs start or fail, and then gentle on the controller. */
+    /** A large sweep's files take a while to read, and the login node should be left alone for longer than that. */
     get pollMilliseconds() {
-      return Math.min(5000, 500 + (Date.now() - (firstPoll ?? Date.now())) / 60);
+      return Math.min(LONGEST_POLL_MILLISECONDS, Math.max(POLL_MILLISECONDS, 2 * (lastPollMilliseconds ?? 0)));
     },
 
     canRunInPlace: false,
@@ -69,16 +72,13 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
     },
 
     async poll(runs) {
-      if (firstPoll !== undefined) login.connection.patienceSeconds = FOLLOWING_PATIENCE_SECONDS;
-      firstPoll ??= Date.now();
-      const { states, trouble } = await poll(login, runs);
-      return runs.map((run, index) => {
-        const { dir } = run;
-        // While the controller restarts, a job that was seen alive is taken to be so still.
-        const state = states[index] ?? { phase: lastStates.get(dir)?.phase ?? "unknown", detail: trouble };
-        lastStates.set(dir, state);
-        return { ...state, unguarded: jobOf(run)?.monitored === false };
-      });
+      const isFollowing = lastPollMilliseconds !== undefined;
+      if (isFollowing) login.connection.patienceSeconds = FOLLOWING_PATIENCE_SECONDS;
+      const began = performance.now();
+      const states = await poller.poll(runs);
+      // The first poll includes the login.
+      lastPollMilliseconds = isFollowing ? performance.now() - began : 0;
+      return states;
     },
 
     stop: (runs, request) => stop(login, runs, request),

@@ -1,22 +1,19 @@
-import { isAlive } from "../../src/base/process-identity.ts";
-import { shellQuote } from "../../src/base/shell.ts";
+import { isAlive, isOfEarlierBoot } from "../../src/base/process-identity.ts";
+import { shellPath } from "../../src/base/shell.ts";
 import type { JobState } from "../../src/runs/launcher.ts";
 import { RunFolder } from "../../src/runs/store/folder.ts";
 import type { LoginNode } from "../remote/login-node.ts";
 import { Mirror } from "../remote/mirror.ts";
 import { runPath } from "../remote/paths.ts";
-import type { Part } from "../remote/ssh/parts.ts";
+import { type Part, SEND_PARTS, splitParts } from "../remote/ssh/parts.ts";
 import { type JobRecord, jobOf, recordJob, withId } from "./handle.ts";
+import { type JobFiles, QueueMemory } from "./queue-memory.ts";
 import { loginNodeFunctions } from "./shell-source.ts";
-import { findJobRow, hasEnded, isRevoked, type JobRow, jobState, parseRows } from "./slurm-state.ts";
+import { type AskedJob, addressJobs, askHeartbeats, askWhy } from "./slurm-questions.ts";
+import { findJobRow, hasEnded, isRevoked, jobState, parseRows } from "./slurm-state.ts";
 
 /** The most events that one remote command brings. */
 const BUDGET_BYTES = 32 << 20;
-
-/** Of many jobs that fail in one way, a few logs say enough. */
-const MOST_LOGS = 20;
-
-type Texts = Map<string | undefined, string>;
 
 interface Polled {
   mirror: Mirror;
@@ -25,58 +22,106 @@ interface Polled {
   submitting: boolean;
 }
 
-/** The state of each run, or undefined where it depends on a Slurm that does not answer; `trouble` then says why. */
-export async function poll(
-  login: LoginNode,
-  runs: readonly RunFolder[],
-): Promise<{ states: (JobState | undefined)[]; trouble?: string }> {
-  const local = runs.map(lookLocally);
-  const polled = local.filter((entry) => "mirror" in entry);
-  const answers = polled.length > 0 ? await askCluster(login, polled) : [];
-  const said = (kind: string): Part[] => answers.filter(({ label }) => label[0] === kind);
+/** Finds out the state of a cluster's runs, from their files at every poll and from Slurm as seldom as it can. */
+export class Poller {
+  readonly queue = new QueueMemory();
+  readonly #lastStates = new Map<string, JobState>();
 
-  const ids = new Map(said("id").map(({ label, data }) => [`${label[1]} ${label[2]}`, `${data}`]));
-  for (const entry of polled) {
-    const printed = entry.job.id ? undefined : ids.get(`${entry.job.submission} ${entry.job.part}`);
-    if (!printed) continue;
-    entry.job = withId(entry.job, printed);
-    if (!entry.submitting) recordJob(entry.mirror.run, entry.job);
+  constructor(private readonly login: LoginNode) {}
+
+  async poll(runs: readonly RunFolder[]): Promise<JobState[]> {
+    const local = runs.map(lookLocally);
+    const polled = local.filter((entry) => "mirror" in entry);
+    const asksSlurm = polled.some(({ job }) => !job.id) || this.queue.isDue(polled.map(keyOf));
+    const answers = polled.length > 0 ? await askCluster(this.login, polled, asksSlurm) : [];
+    this.queue.noteFiles(polled.map(filesOf));
+    const stateOf = asksSlurm ? await this.#fromSlurm(polled, answers) : (entry: Polled) => this.#fromFiles(entry);
+
+    return local.map((entry, index) => {
+      const run = runs[index] as RunFolder;
+      // While the controller restarts, a job that was seen alive is taken to be so still.
+      const asBefore: JobState = {
+        phase: this.#lastStates.get(run.dir)?.phase ?? "unknown",
+        detail: this.queue.trouble,
+      };
+      const state = "mirror" in entry ? (stateOf(entry) ?? asBefore) : entry;
+      if (state.exit && "mirror" in entry) run.setExit(entry.mirror.attempt, state.exit);
+      this.#lastStates.set(run.dir, state);
+      return { ...state, unguarded: jobOf(run)?.monitored === false };
+    });
   }
 
-  const [queue] = said("queue");
-  const failed = queue && queue.label[1] !== "0" && !queue.data.includes("Invalid job id");
-  const trouble = failed ? `Slurm does not answer: ${queue.data}` : undefined;
-  const rows = parseRows(`${queue?.data ?? ""}`);
-  const isUnexplained = ({ mirror: { exit }, job }: Polled): boolean => {
-    const row = findJobRow(job, rows);
-    return job.id !== undefined && (!row || hasEnded(row)) && (!exit || exit.next !== undefined);
-  };
-  const isOutOfSight = ({ mirror: { exit }, job }: Polled): boolean =>
-    job.id !== undefined && !exit && (trouble !== undefined || isRevoked(findJobRow(job, rows)));
-  const beating = await askHeartbeats(login, polled.filter(isOutOfSight));
-  const { history, blockers, logs } = await askWhy(login, trouble ? [] : polled.filter(isUnexplained));
-  const submissions = new Map(said("submission").map(({ label, data }) => [label[1], `${data}`]));
-
-  const states = local.map((entry) => {
-    if (!("mirror" in entry)) return entry;
+  /** Between two questions to Slurm, only the job's own files can end it. */
+  #fromFiles(entry: Polled): JobState | undefined {
     const { job, mirror } = entry;
-    const { run, attempt, exit } = mirror;
-    if (!job.id) return unsubmitted(mirror, submissions.get(job.submission));
-    if (beating.has(entry)) return { phase: "running" as const, detail: trouble ?? `job ${job.id}` };
-    if (trouble && (!exit || exit.next)) return undefined;
-    const row = findJobRow(job, rows) ?? findJobRow(job, history);
-    const state = jobState({
-      id: job.id,
-      row,
-      exit,
-      cancelled: (run.stopRequest(attempt)?.reason ?? "stalled") !== "stalled",
-      blocker: blockers.get(job.submission),
-      log: logs.get(runPath(run.record)),
-    });
-    if (state.exit) run.setExit(attempt, state.exit);
-    return state;
-  });
-  return { states, trouble };
+    const { exit, run } = mirror;
+    if (exit && !exit.next) return { phase: "ended", exit };
+    if (exit && exit.next !== "restart" && this.#lastStates.get(run.dir)?.phase === "running") {
+      return { phase: "pending", detail: `job ${job.id} is being requeued` };
+    }
+    if (!exit && this.queue.hasBegunSince(keyOf(entry))) return { phase: "running", detail: `job ${job.id}` };
+    return this.#lastStates.get(run.dir);
+  }
+
+  /** The function gives undefined where the state depends on a Slurm that does not answer. */
+  async #fromSlurm(
+    polled: readonly Polled[],
+    answers: readonly Part[],
+  ): Promise<(entry: Polled) => JobState | undefined> {
+    const said = (kind: string): Part[] => answers.filter(({ label }) => label[0] === kind);
+    const ids = new Map(said("id").map(({ label, data }) => [`${label[1]} ${label[2]}`, `${data}`]));
+    for (const entry of polled) {
+      const printed = entry.job.id ? undefined : ids.get(`${entry.job.submission} ${entry.job.part}`);
+      if (!printed) continue;
+      entry.job = withId(entry.job, printed);
+      if (!entry.submitting) recordJob(entry.mirror.run, entry.job);
+    }
+
+    const [queue] = said("queue");
+    const failed = queue && queue.label[1] !== "0" && !queue.data.includes("Invalid job id");
+    const trouble = failed ? `Slurm does not answer: ${queue.data}` : undefined;
+    const rows = parseRows(`${queue?.data ?? ""}`);
+    this.queue.noteAnswer(trouble);
+
+    const open = polled.filter(({ job, mirror: { exit } }) => job.id !== undefined && (!exit || exit.next));
+    const isOutOfSight = ({ job }: Polled): boolean => trouble !== undefined || isRevoked(findJobRow(job, rows));
+    const isGone = ({ job }: Polled): boolean => {
+      const row = findJobRow(job, rows);
+      return !trouble && (!row || hasEnded(row));
+    };
+    const beating = await askHeartbeats(this.login, open.filter(isOutOfSight).map(asked));
+    const { history, blockers, logs } = await askWhy(this.login, open.filter(isGone).map(asked));
+    const submissions = new Map(said("submission").map(({ label, data }) => [label[1], `${data}`]));
+
+    return ({ job, mirror }) => {
+      const { run, attempt, exit } = mirror;
+      if (!job.id) return unsubmitted(mirror, submissions.get(job.submission));
+      if (beating.has(runPath(run.record))) return { phase: "running", detail: trouble ?? `job ${job.id}` };
+      if (trouble && (!exit || exit.next)) return undefined;
+      return jobState({
+        id: job.id,
+        row: findJobRow(job, rows) ?? findJobRow(job, history),
+        exit,
+        cancelled: (run.stopRequest(attempt)?.reason ?? "stalled") !== "stalled",
+        blocker: blockers.get(job.submission),
+        log: logs.get(runPath(run.record)),
+      });
+    };
+  }
+}
+
+const keyOf = ({ mirror, job }: Polled): string => `${mirror.run.dir} ${job.submission}`;
+
+const asked = ({ job, mirror }: Polled): AskedJob => ({
+  job,
+  path: runPath(mirror.run.record),
+  attempt: mirror.attempt,
+});
+
+function filesOf(entry: Polled): JobFiles {
+  const { attempt, isBegun, exit, run } = entry.mirror;
+  const isLeaving = (exit?.next ?? "restart") !== "restart" || run.stopRequest(attempt) !== undefined;
+  return { key: keyOf(entry), attempt, isBegun, isLeaving };
 }
 
 function lookLocally(run: RunFolder): JobState | Polled {
@@ -89,7 +134,7 @@ function lookLocally(run: RunFolder): JobState | Polled {
   if (known?.id && isCurrent(known)) return { mirror, job: known, submitting: false };
 
   // Another process is submitting, or was. Whether it lives is asked first, so that what it wrote is not missed.
-  const submitting = owner !== undefined && isAlive(owner) !== false;
+  const submitting = owner !== undefined && isAlive(owner) !== false && !isOfEarlierBoot(owner);
   const job = jobOf(new RunFolder(run.dir));
   if (job && isCurrent(job)) return { mirror, job, submitting };
   return unsubmitted(mirror, submitting ? "busy" : "done");
@@ -103,62 +148,32 @@ function unsubmitted({ run, attempt }: Mirror, submission: string | undefined): 
 }
 
 /** Slurm is asked first and the files are read after, so that nothing is missing from a job that has ended. */
-async function askCluster(login: LoginNode, polled: readonly Polled[]): Promise<Part[]> {
-  const unheard = polled.filter(({ job }) => !job.id);
-  const submissions = unheard.map(
-    ({ job, submitting }) => `send_submission ${job.submission} ${submitting ? "" : "abandon"}`,
-  );
+async function askCluster(login: LoginNode, polled: readonly Polled[], asksSlurm: boolean): Promise<Part[]> {
+  const submissions = polled
+    .filter(({ job }) => !job.id)
+    .map(({ job, submitting }) => `send_submission ${job.submission} ${submitting ? "" : "abandon"}`);
+  const ofSlurm = [...addressJobs(polled.map(({ job }) => job)), ...new Set(submissions), "send_queue"];
+  let answers: Part[] | undefined;
   for (;;) {
-    const parts = await login.ask("ask about the jobs", [
-      loginNodeFunctions(),
-      ...addressJobs(polled.map(({ job }) => job)),
-      ...new Set(submissions),
-      "send_queue",
-      `recipe_budget=${BUDGET_BYTES}`,
-      ...polled.map(({ mirror }, index) => mirror.request(index)),
-    ]);
-    const answers = parts.filter(({ label }) => ["submission", "id", "queue"].includes(label[0] as string));
-    for (const part of parts.slice(answers.length)) polled[Number(part.label[1])]?.mirror.take(part);
+    const ofFiles = [`recipe_budget=${BUDGET_BYTES}`, ...polled.map(({ mirror }, index) => mirror.request(index))];
+    const parts =
+      asksSlurm && !answers
+        ? await login.ask("ask about the jobs", [loginNodeFunctions(), ...ofSlurm, ...ofFiles])
+        : await readFiles(login, ofFiles);
+    const fromSlurm = parts.filter(({ label }) => ["submission", "id", "queue"].includes(label[0] as string));
+    answers ??= fromSlurm;
+    for (const part of parts.slice(fromSlurm.length)) polled[Number(part.label[1])]?.mirror.take(part);
     if (parts.at(-1)?.label[0] !== "more" || polled.some(({ mirror }) => mirror.isHeldUp)) return answers;
   }
 }
 
-/** Those of these runs whose supervisors give signs of life, for when Slurm cannot say. */
-async function askHeartbeats(login: LoginNode, doubtful: readonly Polled[]): Promise<Set<Polled>> {
-  const paths = doubtful.map(({ mirror }) => `${runPath(mirror.run.record)}/attempts/${mirror.attempt}`);
-  const lines = [loginNodeFunctions(), `send_beats ${paths.join(" ")}`];
-  const parts = paths.length > 0 ? await login.ask("look for signs of life", lines) : [];
-  const beating = new Set(parts.map(({ label }) => label[1]));
-  return new Set(doubtful.filter((_, index) => beating.has(paths[index])));
-}
-
-/** About jobs that are gone without an exit record. sacct lags, so it is believed only where it says that a job has ended. */
-async function askWhy(
-  login: LoginNode,
-  gone: readonly Polled[],
-): Promise<{ history: Map<string, JobRow>; blockers: Texts; logs: Texts }> {
-  const lines = [
+/** Files need none of the user's profile, which can take a login node seconds to load. */
+async function readFiles({ connection, cluster }: LoginNode, lines: readonly string[]): Promise<Part[]> {
+  const script = [
+    "set +efuxC; shopt -u failglob",
+    SEND_PARTS,
     loginNodeFunctions(),
-    ...addressJobs(gone.map(({ job }) => job)),
-    `SLURM_BITSTR_LEN=0 send_result history sacct -nPX --jobs="$recipe_ids" --format=JobID,State,ExitCode,JobName`,
-    ...new Set(gone.map(({ job }) => `send_blocker ${job.submission}`)),
-    ...gone.slice(0, MOST_LOGS).map(({ mirror }) => `send_log ${runPath(mirror.run.record)}`),
+    `recipe_dir=${shellPath(cluster.dir)}`,
   ];
-  const [accounting, ...parts] = gone.length > 0 ? await login.ask("ask sacct", lines) : [];
-  const texts = (kind: string): Texts =>
-    new Map(parts.filter(({ label }) => label[0] === kind).map(({ label, data }) => [label[1], `${data}`]));
-  return {
-    history: new Map([...parseRows(`${accounting?.data}`)].filter(([, row]) => hasEnded(row))),
-    blockers: texts("blocker"),
-    logs: texts("log"),
-  };
-}
-
-/** Lines that set `$recipe_ids`, with an array named once, and point Slurm's commands at the right cluster. */
-export function addressJobs(jobs: readonly JobRecord[]): string[] {
-  const ids = new Set(jobs.flatMap(({ id }) => id?.replace(/_.*/, "") ?? []));
-  const clusters = new Set(jobs.flatMap(({ federated }) => federated ?? []));
-  const choice = clusters.size > 0 ? [`export SLURM_CLUSTERS=${shellQuote([...clusters].join())}`] : [];
-  // Users set these to filter their own listings.
-  return [`recipe_ids=${[...ids].join()}`, ...choice, 'unset "${!SQUEUE_@}" "${!SCANCEL_@}"'];
+  return splitParts(await connection.output("read the jobs' files", [...script, ...lines].join("\n")));
 }

@@ -5,8 +5,8 @@ import type { RunFolder } from "../../src/runs/store/folder.ts";
 import type { LoginNode } from "../remote/login-node.ts";
 import { runPath } from "../remote/paths.ts";
 import { jobOf } from "./handle.ts";
-import { addressJobs } from "./poll.ts";
 import { loginNodeFunctions } from "./shell-source.ts";
+import { addressJobs } from "./slurm-questions.ts";
 
 export async function stop(login: LoginNode, runs: readonly RunFolder[], request: StopRequest): Promise<void> {
   const jobs = runs.map((run) => {

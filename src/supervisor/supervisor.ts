@@ -64,7 +64,7 @@ export class Supervisor {
     // With no timer to keep it alive, Node notices a callback whose promise nothing is left to settle.
     if (state.phase === "gathering" || state.phase === "judging") this.#timer.unref();
     else this.#timer.ref();
-    for (const action of actions) this.#carryOut(action).then((answer) => answer && this.observe(answer));
+    for (const action of actions) void this.#carryOut(action).then((answer) => answer && this.observe(answer));
   }
 
   #tick(): void {

@@ -69,7 +69,7 @@ send_submission() {
 }
 
 send_queue() {
-  [[ ! $recipe_ids ]] || send_result queue squeue --noheader --array --states=all --jobs="$recipe_ids" --format='%i|%T|%r|%j'
+  [[ ! $recipe_ids ]] || send_result queue squeue --noheader --array --states=all --user="$(id -un)" --jobs="$recipe_ids" --format='%i|%T|%r|%j'
 }
 
 # Names a run that a submission waited for, and that has no record of success.
@@ -97,6 +97,7 @@ mirror() {
     [[ ! -d $run/attempts/$((attempt + 1)) ]] || later=1
     [[ ! -e $here/exit.json ]] || IFS= read -rd '' exit <"$here/exit.json"
     [[ ! -e $here/stop.json ]] || { IFS= read -rd '' stop <"$here/stop.json"; stop+=' '; }
+    [[ ! -d $here/logs ]] || send_text "begun $index" ''
     [[ ! $later$exit ]] || send_text "closed $index" ''
     for file in "$here"/events/rank-*.jsonl; do
       send_file "events $index ${file##*/} ${known[${file##*/}]:-0}" "$file" "${known[${file##*/}]:-0}" "$recipe_budget"

@@ -1,8 +1,9 @@
 // Reading the tar file of a snapshot.
 import { createHash } from "node:crypto";
-import { closeSync, openSync, readSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
 import { list } from "tar";
+import { hashFile } from "../../base/digest.ts";
 import { UsageError } from "../../base/errors.ts";
 import { unlessMissing } from "../../base/missing.ts";
 
@@ -23,21 +24,6 @@ export interface RecordedFile {
   link?: string;
   /** SHA-256 of the content, where that was asked for. */
   hash?: string;
-}
-
-/** SHA-256 of a file, or of its first `length` bytes. */
-export function hashFile(file: string, length = Number.POSITIVE_INFINITY): string {
-  const [hash, buffer, descriptor] = [createHash("sha256"), Buffer.allocUnsafe(1 << 18), openSync(file, "r")];
-  try {
-    for (let left = length; ; ) {
-      const count = readSync(descriptor, buffer, 0, Math.min(left, buffer.length), null);
-      if (count === 0) return hash.digest("hex");
-      hash.update(buffer.subarray(0, count));
-      left -= count;
-    }
-  } finally {
-    closeSync(descriptor);
-  }
 }
 
 /** The points of a sweep hold hard links to one file, which is hashed once unless it is written to. */

@@ -1,13 +1,13 @@
 // Finds the recorded files that a folder no longer has as they were recorded.
 import { lstatSync, readFileSync, readlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { digest } from "../../base/digest.ts";
+import { digest, hashFile } from "../../base/digest.ts";
 import { unlessDiskFails } from "../../base/disk-failure.ts";
 import { cacheDir } from "../../base/install-paths.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { unlessMissing } from "../../base/missing.ts";
 import { replaceFile } from "../../base/replace-file.ts";
-import { type Archive, checkArchive, hashFile, OUTSIDE, type RecordedFile, recordedFiles } from "./archive.ts";
+import { type Archive, checkArchive, OUTSIDE, type RecordedFile, recordedFiles } from "./archive.ts";
 
 /** `output` is a changed file of a kind that programs write, which an earlier run left in the project. */
 export type Comparison = "same" | "edited" | "output";

@@ -1,12 +1,11 @@
-import { createHash } from "node:crypto";
-import { readFileSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { RUN_FORMAT, type RunRecord } from "../../../schemas/run.ts";
+import { hashFile } from "../../base/digest.ts";
 import { unlessMissing } from "../../base/missing.ts";
 
 /** A record for a run that has lost its own, and has no copy of it. It lets the run be shown, resumed and cleaned. */
 export function rebuildRecord(dir: string, recipe: string): RunRecord {
-  const code = unlessMissing(() => readFileSync(join(dir, "code.tar")));
   return {
     format: RUN_FORMAT,
     id: basename(dir),
@@ -17,9 +16,7 @@ export function rebuildRecord(dir: string, recipe: string): RunRecord {
     project: resolve(dir, "../../.."),
     commit: null,
     dirty: false,
-    code_hash: createHash("sha256")
-      .update(code ?? "")
-      .digest("hex"),
+    code_hash: unlessMissing(() => hashFile(join(dir, "code.tar"))) ?? "",
     partial: false,
     source: null,
     rebuilt: true,

@@ -7,8 +7,10 @@ import { RunFolder } from "../../../src/runs/store/folder.ts";
 const recipe = defineRecipe({ task: command(["true"]), config: { token: secret("TOKEN") } });
 const lab = { ssh: { host: "lab", config: "/a/dry/run/reads/no/config" }, dir: "/scratch/me/recipe" };
 
-async function dryRun(settings, points = [[]], options = {}) {
-  const launcher = slurmLauncher("lab", clusterSchema.parse({ ...lab, ...settings }), { notice() {} });
+async function dryRun(settings, points = [[]], options = {}, notices = []) {
+  const launcher = slurmLauncher("lab", clusterSchema.parse({ ...lab, ...settings }), {
+    notice: (line) => notices.push(line),
+  });
   const launches = points.map((overrides, index) => {
     const id = `20260101-120000-abcdef${points.length > 1 ? `-${index}` : ""}`;
     const record = { id, recipe: "train", created: 1767268800, launcher: launcher.handle("train", id) };
@@ -104,4 +106,11 @@ describe("a container gets the run's folders and the links' targets", () => {
           python3 -u "$RECIPE_PACKAGE_DIR/worker/recipe_worker/__main__.py""
     `);
   });
+});
+
+test("a grace that would fill the time limit is shortened, with a warning", async () => {
+  const notices = [];
+  const script = await dryRun({ grace: 120 }, [["launcher.time=2m"]], {}, notices);
+  expect(directivesOf(script)).toContain("--signal=B:USR1@30");
+  expect(notices.join()).toContain("a grace of 120 s would fill the whole time limit");
 });

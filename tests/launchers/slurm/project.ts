@@ -8,6 +8,14 @@ import { clusterHome } from "../../support/cluster.ts";
 
 export const readJson = (file) => JSON.parse(readFileSync(file, "utf8"));
 
+export const events = (run, attempt) =>
+  readFileSync(join(run.dir, `attempts/${attempt}/events/rank-0.jsonl`), "utf8")
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+export const steps = (run, attempt) =>
+  events(run, attempt).flatMap(({ type, step }) => (type === "step" ? [step] : []));
+
 /** Like `until`, for a probe that starts processes. */
 export const slowly = (probe) => until(async () => (await probe()) || sleep(700), String(probe));
 

@@ -40,3 +40,13 @@ test("Slurm's times are read as Slurm reads them", () => {
   const times = ["5", "5:30", "1:00:00", "2-12", "1-0:30", "UNLIMITED"];
   expect(times.map(slurmSeconds)).toEqual([300, 330, 3600, 216_000, 88_200, undefined]);
 });
+
+test("a job that a federation's other cluster has taken has not ended, and that cluster's row counts", () => {
+  expect(jobState({ id: "1", row: { state: "REVOKED", note: "None" } })).toMatchObject({ phase: "pending" });
+  for (const states of [
+    ["REVOKED", "RUNNING"],
+    ["RUNNING", "REVOKED"],
+  ]) {
+    expect(parseRows(states.map((state) => `7|${state}|None|a`).join("\n")).get("7").state).toBe("RUNNING");
+  }
+});

@@ -7,6 +7,7 @@ import { LoginNode } from "../../../launchers/remote/login-node.ts";
 import { uploadCode } from "../../../launchers/remote/upload.ts";
 import { directives } from "../../../launchers/slurm/options.ts";
 import { clusterSchema } from "../../../schemas/cluster.ts";
+import { hashFile } from "../../../src/base/digest.ts";
 import { folder, root, until } from "../../support/cli.ts";
 import { clusterHome, clusterPackage, clusterPython, useCluster, withNode } from "../../support/cluster.ts";
 import { flakyLink } from "../../support/flaky-link.ts";
@@ -139,7 +140,7 @@ describe("a submission", () => {
     const dialog = { notice: (line) => lines.push(line), progress: (line) => lines.push(line) };
     const site = new LoginNode("lab", clusterSchema.parse(cluster.settings({ dir: "~/progress" })), dialog);
     const file = join(folder({ "code.tar": Buffer.alloc(2 << 20) }), "code.tar");
-    await uploadCode(site, new Map([["c0de", file]])).finally(() => site.connection.close());
+    await uploadCode(site, new Map([[hashFile(file), file]])).finally(() => site.connection.close());
     expect(lines).toEqual([
       "Sending the code to lab: 0 B of 2 MiB",
       "Sending the code to lab: 1 MiB of 2 MiB",
