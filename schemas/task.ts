@@ -8,40 +8,42 @@ const program = {
 
 const cwd = z.string().optional().describe("The working folder, relative to the project. The project's own if unset.");
 
-export const taskSchema = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("python_function"), target: z.string(), instantiate: z.boolean().default(true) }),
-  z.object({
-    kind: z.literal("python_script"),
-    ...program,
-    cwd,
-    config: z.enum(["file", "flags", "overrides", "none"]).default("file").describe("How the config is passed."),
-    config_flag: z.string().optional().describe("The flag that precedes the config file's path."),
-    switches: z
-      .array(z.string())
-      .optional()
-      .describe("Under `flags`, the boolean keys that take no value: `--key` if true, nothing if false."),
-  }),
-  z.object({ kind: z.literal("command"), argv: z.array(z.string()).min(1), cwd }),
-  z.object({
-    kind: z.literal("hydra"),
-    ...program,
-    config_name: z.string().describe("The primary config's name, without its extension."),
-    choices: z.record(z.string(), z.unknown()).default({}).describe("Becomes `hydra.runtime.choices`."),
-    chdir: z.boolean().optional().describe("The tree's `hydra.job.chdir`."),
-    config_store: z
-      .array(z.string())
-      .optional()
-      .describe("A defaults list of configs in Hydra's ConfigStore, which Hydra merges under the plan's config."),
-    integer_keys: z
-      .array(z.array(z.string()))
-      .optional()
-      .describe("The paths whose last key is an integer in the YAML. In a plan, every key is text."),
-    resume: z
-      .array(z.object({ path: z.array(z.string()), value: z.unknown() }))
-      .default([])
-      .describe("Values that the worker sets on later attempts."),
-  }),
-]);
+export const taskSchema = z.lazy(() =>
+  z.discriminatedUnion("kind", [
+    z.object({ kind: z.literal("python_function"), target: z.string(), instantiate: z.boolean().default(true) }),
+    z.object({
+      kind: z.literal("python_script"),
+      ...program,
+      cwd,
+      config: z.enum(["file", "flags", "overrides", "none"]).default("file").describe("How the config is passed."),
+      config_flag: z.string().optional().describe("The flag that precedes the config file's path."),
+      switches: z
+        .array(z.string())
+        .optional()
+        .describe("Under `flags`, the boolean keys that take no value: `--key` if true, nothing if false."),
+    }),
+    z.object({ kind: z.literal("command"), argv: z.array(z.string()).min(1), cwd }),
+    z.object({
+      kind: z.literal("hydra"),
+      ...program,
+      config_name: z.string().describe("The primary config's name, without its extension."),
+      choices: z.record(z.string(), z.unknown()).default({}).describe("Becomes `hydra.runtime.choices`."),
+      chdir: z.boolean().optional().describe("The tree's `hydra.job.chdir`."),
+      config_store: z
+        .array(z.string())
+        .optional()
+        .describe("A defaults list of configs in Hydra's ConfigStore, which Hydra merges under the plan's config."),
+      integer_keys: z
+        .array(z.array(z.string()))
+        .optional()
+        .describe("The paths whose last key is an integer in the YAML. In a plan, every key is text."),
+      resume: z
+        .array(z.object({ path: z.array(z.string()), value: z.unknown() }))
+        .default([])
+        .describe("Values that the worker sets on later attempts."),
+    }),
+  ]),
+);
 export type Task = z.infer<typeof taskSchema>;
 
 /** The function that trains our own decoder. Plans store this name. */
