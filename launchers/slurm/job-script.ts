@@ -14,9 +14,9 @@ import type { Job, Submission } from "./submission.ts";
 export function jobScript(job: Job, submission: Submission, cluster: Cluster, isSupervised: boolean): string {
   const { resources } = job;
   const part = submission.jobs.indexOf(job);
-  const runner = isSupervised
-    ? `NODE_OPTIONS='' "$(<"$recipe_job/node")" ${SUPERVISOR_NODE_OPTIONS.join(" ")} "$RECIPE_PACKAGE_DIR/dist/job.mjs"`
-    : `bash "$RECIPE_PACKAGE_DIR/${SHELL_DIR}/unguarded.sh"`;
+  const program = `$RECIPE_PACKAGE_DIR/${isSupervised ? "dist/job.mjs" : `${SHELL_DIR}/unguarded.sh`}`;
+  const node = `NODE_OPTIONS='' "$(<"$recipe_job/node")" ${SUPERVISOR_NODE_OPTIONS.join(" ")}`;
+  const runner = `${isSupervised ? node : "bash"} "${program}"`;
   const settings = `"$recipe_job/${part}.${isSupervised ? "json" : "sh"}" "$1" "$recipe_signal"`;
   const sections = [
     ["#!/bin/bash", ...directives(job.options)],
@@ -37,7 +37,9 @@ export function jobScript(job: Job, submission: Submission, cluster: Cluster, is
       "  recipe_pid=$!",
       `  trap 'kill -WINCH "$recipe_pid"' USR1 USR2; trap 'kill -TERM "$recipe_pid"' TERM`,
       '  while kill -0 "$recipe_pid" 2>/dev/null; do wait "$recipe_pid"; done',
-      '  wait "$recipe_pid"; exit $?',
+      '  wait "$recipe_pid"; recipe_code=$?',
+      `  [[ -s ${program} ]] || echo "The file ${program} is gone, perhaps purged. recipe resume sends it again."`,
+      "  exit $recipe_code",
       "}",
     ],
     [

@@ -1,4 +1,7 @@
 import { execFile } from "node:child_process";
+import { statSync } from "node:fs";
+import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
+import { readRange } from "../../../src/base/local-host.ts";
 import type { Scheduler } from "../../../src/supervisor/means.ts";
 import type { SchedulerView } from "../../../src/supervisor/protocol.ts";
 
@@ -26,6 +29,7 @@ export function askSlurm(...words: string[]): Promise<string | undefined> {
 /** Slurm, as the supervisor inside a job asks and tells it things. */
 export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]): Scheduler {
   const id = ownJobId();
+  const logSince = followOwnLog();
   const describe = (): Promise<string | undefined> => askSlurm("scontrol", "--oneliner", "show", "job", id);
   return {
     wasWarningNoticed,
@@ -40,7 +44,7 @@ export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]
         `--nodes=${process.env.SLURM_JOB_NODELIST}`,
         "--format=%N %t",
       );
-      const view = readJobState(job, nodes ?? "", Number(process.env.SLURM_RESTART_COUNT ?? 0));
+      const view = readJobState(job, nodes ?? "", Number(process.env.SLURM_RESTART_COUNT ?? 0), logSince());
       if (view.interruption !== "timeout") return view;
       const waiting = await askSlurm("squeue", "--noheader", "--me", "--states=PENDING", "--format=%E");
       return { ...view, hasDependents: new RegExp(`:${id}\\b`).test(waiting ?? "") };
@@ -59,7 +63,7 @@ export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]
 }
 
 /** Reads `scontrol show job`, and sinfo's rows of `NODE STATE`. `restarts` is the count that this allocation began with. */
-export function readJobState(job: string, nodes: string, restarts: number): SchedulerView {
+export function readJobState(job: string, nodes: string, restarts: number, log = ""): SchedulerView {
   const state = field(job, "JobState");
   const requeued = Number(field(job, "Restarts")) > restarts;
   // A star marks a node that does not answer.
@@ -68,7 +72,8 @@ export function readJobState(job: string, nodes: string, restarts: number): Sche
   const running = !requeued && /^(RUNNING|SUSPENDED|STOPPED|RESIZING|SIGNALING|CONFIGURING)$/.test(state);
   const interruption = (): SchedulerView["interruption"] => {
     if (field(job, "Reason") === "TimeLimit" && !requeued) return "timeout";
-    if (lostNode || state === "NODE_FAIL") return "lost";
+    // A node may be back in service by now, and then only the job's log still tells of it.
+    if (lostNode || state === "NODE_FAIL" || (!running && log.includes("DUE TO NODE FAILURE"))) return "lost";
     if (requeued || /^\d/.test(field(job, "PreemptTime"))) return "preempted";
     return running ? undefined : "cancelled";
   };
@@ -91,4 +96,15 @@ async function excludeNodes(id: string, job: string, nodes: readonly string[]): 
 function field(job: string, name: string): string {
   const fields = job.slice(Math.max(0, job.search(/ UserId=\S+ GroupId=/)));
   return new RegExp(`\\s${name}=(\\S*)`).exec(fields)?.[1] ?? "";
+}
+
+/** Gives a function that reads the end of what this allocation has added to the job's log, where Slurm says why it ends one. */
+function followOwnLog(): () => string {
+  const path = "/proc/self/fd/2";
+  const sizeOfLog = (): number => unlessDiskFails(() => statSync(path).size) ?? 0;
+  const start = sizeOfLog();
+  return () => {
+    const [size, most] = [sizeOfLog(), 1 << 16];
+    return size > start ? `${unlessDiskFails(() => readRange({ path, offset: Math.max(start, size - most) }))}` : "";
+  };
 }

@@ -133,10 +133,11 @@ describe("alone on the cluster", () => {
     const node = nodes === 1 ? await run.slurm("N") : "node2";
     await cluster.asRoot(`scontrol update nodename=${node} state=down reason=test`);
     await run.reached("attempts/0/exit.json");
-    await cluster.asRoot(`scontrol update nodename=${node} state=resume`);
+    // The node may have come back by itself.
+    await cluster.asRoot(`scontrol update nodename=${node} state=resume; true`);
     expect(await run.ended()).toMatchObject({
       state: "succeeded",
-      earlier_attempts: [{ message: `the job lost ${node}` }],
+      earlier_attempts: [{ message: expect.stringMatching(`^the job lost (a node|${node})$`) }],
     });
   });
 
@@ -144,7 +145,8 @@ describe("alone on the cluster", () => {
     onTestFinished,
   }) => {
     await cluster.asUser(
-      `echo 'squeue() { echo "$*" >>~/asked; command squeue "$@"; }; echo >>~/profiles' >.bash_profile`,
+      `mkdir -p bin; printf '#!/bin/sh\\necho "$*" >>~/asked; exec /usr/bin/squeue "$@"' >bin/squeue; chmod +x bin/squeue
+      echo 'PATH=~/bin:$PATH; echo >>~/profiles' >.bash_profile`,
     );
     onTestFinished(() => cluster.asUser("rm .bash_profile"));
     const lab = project(cluster);
