@@ -8,8 +8,9 @@ import type { Host } from "../../src/base/host.ts";
 import { localHost } from "../../src/base/local-host.ts";
 import { processState, thisProcess } from "../../src/base/process-identity.ts";
 import { findProject } from "../../src/project/project.ts";
-import { findPython, foreseePython, type Python, requirePython } from "../../src/python/find.ts";
+import { foreseePython, installedHere, type Python, requirePython } from "../../src/python/find.ts";
 import { visibleGpus } from "../../src/python/gpus.ts";
+import type { Installed } from "../../src/python/installed.ts";
 import { workDir } from "../../src/runs/code/unpack.ts";
 import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
 import type { JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
@@ -123,8 +124,8 @@ export class LocalLauncher implements Launcher {
     return { host: localHost, dir: run.dir };
   }
 
-  async torchVersion(plan: Plan): Promise<string | undefined> {
-    return (await findPython(pythonNeeds(plan, findProject().dir)))?.torch ?? undefined;
+  installed(plan: Plan): Promise<Installed | undefined> {
+    return installedHere(pythonNeeds(plan, findProject().dir));
   }
 
   async close(): Promise<void> {

@@ -11,12 +11,12 @@ import { type JobRecord, jobOf, makeHandle } from "./handle.ts";
 import { jobScript } from "./job-script.ts";
 import { Poller } from "./poll.ts";
 import { examine, type Facts, preflight } from "./preflight.ts";
-import { resourcesOf } from "./resources.ts";
+import { giveEnvironment } from "./python/environments.ts";
+import { installedFor } from "./python/uses.ts";
 import { stop } from "./stop.ts";
 import type { Submission } from "./submission.ts";
 import { DEFAULT_ARRAY_SIZE, jobRecords, planSubmission } from "./submission.ts";
 import { submit } from "./submit.ts";
-import { survey } from "./survey.ts";
 
 /** Someone who follows a job would rather wait for the link than start again. */
 const FOLLOWING_PATIENCE_SECONDS = 24 * 3600;
@@ -29,6 +29,7 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
   const host = remoteHost(login.connection);
   const poller = new Poller(login);
   let facts: Facts | undefined;
+  let inEnvironment = new Set<string>();
   let planned = new Map<string, JobRecord>();
   let lastPollMilliseconds: number | undefined;
 
@@ -43,7 +44,10 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
     examine: () => doctorCluster(name, cluster, dialog),
     pull: (run, request) => pull({ host, dir: inCluster(cluster, runPath(run.record)) }, run, request, dialog),
 
-    handle: (recipe, id) => makeHandle(name, cluster, { recipe, id }, planned.get(id)),
+    handle: (recipe, id) => ({
+      ...makeHandle(name, cluster, { recipe, id }, planned.get(id)),
+      ...(inEnvironment.has(id) && { python: facts?.python }),
+    }),
 
     async describe(launches, options) {
       const submission = planSubmission(launches, options, login, DEFAULT_ARRAY_SIZE);
@@ -56,6 +60,7 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
 
     async preflight(launches, options) {
       facts = await preflight(login, launches, options);
+      inEnvironment = giveEnvironment(launches, cluster, facts.python);
       // New runs are made with their jobs in them, which spares a sweep from writing every run.json twice.
       const submission = planSubmission(launches, options, login, facts.arraySize);
       warnAbout(submission, dialog);
@@ -85,12 +90,7 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
     home: async (run) => ({ host, dir: inCluster(cluster, runPath(run.record)) }),
     unusedSnapshots: async () => ({ host, snapshots: await unusedSnapshots(login) }),
 
-    async torchVersion(plan) {
-      const { python, container } = resourcesOf(plan.launcher, cluster);
-      if (container) return undefined;
-      const { pythons } = await survey(login, { pythons: [python], paths: [], variables: [], requests: [] });
-      return /^\d+\.\d+\.\d+\n(\S+)$/m.exec(pythons.get(python)?.text ?? "")?.[1];
-    },
+    installed: (plan) => installedFor(login, plan),
 
     close: () => login.connection.close(),
   };

@@ -6,13 +6,13 @@ import { expandHome } from "../../src/base/home.ts";
 import { checkLateValues, secretsOf } from "../../src/plan/late-values.ts";
 import type { Finding, Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
-import { trainingOf } from "../../src/training/training-plan.ts";
 import type { LoginNode } from "../remote/login-node.ts";
 import { expectedEnvironment, requiredFiles, variablesOf } from "../remote/needs.ts";
 import { type JobNode, type NodeFacts, provideNode } from "../remote/node.ts";
 import { jobScript } from "./job-script.ts";
 import { arraySize, jobCountProblem, requestProblems } from "./limits.ts";
 import type { Options } from "./options.ts";
+import { checkForLaunches, checkForProject } from "./python/uses.ts";
 import { type Resources, resourcesOf } from "./resources.ts";
 import { DEFAULT_ARRAY_SIZE, planSubmission } from "./submission.ts";
 import { type Answers, foldersNamedBy, type Questions, survey } from "./survey.ts";
@@ -21,6 +21,8 @@ import { type Answers, foldersNamedBy, type Questions, survey } from "./survey.t
 export interface Facts {
   arraySize: number;
   node: JobNode;
+  /** The Python of the environment that new runs get if they name none. */
+  python?: string;
 }
 
 /** Throws for all that would keep these from running, at once. */
@@ -35,12 +37,16 @@ export async function preflight(login: LoginNode, launches: readonly Launch[], o
   const plans = launches.map(({ plan }) => plan);
   const resources = submission.jobs.map((job) => job.resources);
   const files = requiredFiles(launches, cluster, options.code?.files);
+  const pythonCheck = checkForLaunches(login, launches, options);
   const found = await surveyFor(login, resources, {
+    lines: pythonCheck.lines,
     paths: files.paths,
     variables: variablesOf(plans),
     jobs: launches.length,
   });
-  const findings = findingsOf(login, resources, found, plans.some(trainingOf));
+  const python = pythonCheck.read(found.parts);
+  for (const notice of python.notices) login.dialog.notice(notice);
+  const findings = findingsOf(login, resources, found, python.findings);
   const problems = findings.filter(({ ok }) => !ok);
 
   if (!found.setupFailure) {
@@ -70,16 +76,19 @@ export async function preflight(login: LoginNode, launches: readonly Launch[], o
     const Failure = problems.every(({ name }) => name === "limits") ? UsageError : EnvironmentError;
     throw new Failure([...new Set(problems.map(({ message }) => message))].join("\n"));
   }
-  return { arraySize: arraySize(found), node: await provideNode(login, found.node) };
+  return { arraySize: arraySize(found), node: await provideNode(login, found.node), python: python.chosen };
 }
 
 /** The pre-flight of a one-node job with the cluster's own settings. */
 export async function examine(login: LoginNode): Promise<Finding[]> {
   const resources = [resourcesOf(launcherSchema.parse({}), login.cluster)];
-  const found = await surveyFor(login, resources, { paths: [], variables: [], jobs: 1 });
+  const pythonCheck = await checkForProject(login);
+  const found = await surveyFor(login, resources, { lines: pythonCheck.lines, paths: [], variables: [], jobs: 1 });
+  const python = pythonCheck.read(found.parts);
+  for (const notice of python.notices) login.dialog.notice(notice);
   const tooMany = jobCountProblem(1, found);
   return [
-    ...findingsOf(login, resources, found, false),
+    ...findingsOf(login, resources, found, python.findings),
     ...(tooMany ? [{ name: "jobs", ok: false, message: tooMany }] : []),
   ];
 }
@@ -92,8 +101,7 @@ async function missingPaths(
   found: Answers,
 ): Promise<string[]> {
   const unasked = paths.filter((path) => !asked.includes(path));
-  const later =
-    unasked.length > 0 ? await survey(login, { paths: unasked, pythons: [], variables: [], requests: [] }) : undefined;
+  const later = unasked.length > 0 ? await survey(login, { paths: unasked, variables: [], requests: [] }) : undefined;
   return paths.filter((path) => found.missingPaths.has(path) || later?.missingPaths.has(path));
 }
 
@@ -128,11 +136,11 @@ function checkWithoutCluster(
 function surveyFor(
   login: LoginNode,
   resources: readonly Resources[],
-  { paths, variables, jobs }: Omit<Questions, "pythons" | "requests">,
+  { lines, paths, variables, jobs }: Omit<Questions, "requests">,
 ): Promise<Answers> {
   return survey(login, {
     jobs,
-    pythons: [...new Set(resources.flatMap(({ python, container }) => (container ? [] : [python])))],
+    lines,
     paths: [...new Set([...paths, ...foldersOf(login, resources)])],
     variables: [...variables, "SBATCH_PARTITION"],
     requests: requestsOf(resources),
@@ -154,7 +162,7 @@ function distinct(sets: readonly Options[]): Options[] {
   return [...new Map(sets.map((options) => [JSON.stringify(options), options])).values()];
 }
 
-function findingsOf(login: LoginNode, resources: readonly Resources[], found: Answers, needsTorch: boolean): Finding[] {
+function findingsOf(login: LoginNode, resources: readonly Resources[], found: Answers, python: Finding[]): Finding[] {
   const { name, cluster } = login;
   const finding = (topic: string, problem: string | false | undefined, fine = ""): Finding => ({
     name: topic,
@@ -182,20 +190,7 @@ function findingsOf(login: LoginNode, resources: readonly Resources[], found: An
     ...limits.map((problem) => finding("limits", problem)),
     finding("dir", !found.dir.ok && dirProblem, `${cluster.dir} is writable`),
     ...missing.map((path) => finding("files", `${path} does not exist on ${name}.`)),
-    ...[...found.pythons].map(([python, { ok, text }]) => {
-      const [, major, minor, patch, torch] = /^(\d+)\.(\d+)\.(\d+)(?:\n(\S+))?$/m.exec(text) ?? [];
-      const advice = `Set python or setup for ${name} in recipe.yaml.`;
-      const problem =
-        (!ok && `${python} does not run on ${name} (${text.replace(/^bash: line \d+: /, "")}). ${advice}`) ||
-        (Number(major) * 100 + Number(minor) < 310 &&
-          `${python} on ${name} is Python ${major}.${minor}, and 3.10 is needed. ${advice}`) ||
-        (needsTorch && !torch && `${python} on ${name} has no PyTorch. ${advice}`);
-      return finding(
-        "python",
-        problem,
-        `${python} is ${major}.${minor}.${patch}, with ${torch ? `PyTorch ${torch}` : "no PyTorch"}`,
-      );
-    }),
+    ...python,
     finding(
       "node",
       typeof cluster.node === "string" &&

@@ -4,6 +4,7 @@ import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { inCluster, plainName, runPath } from "../remote/paths.ts";
 import { type JobRecord, jobOf } from "./handle.ts";
 import type { Options } from "./options.ts";
+import { withKeptPython } from "./python/environments.ts";
 import { type Resources, resourcesOf } from "./resources.ts";
 
 /** Slurm's default MaxArraySize, which stands in until the cluster has been asked. */
@@ -46,7 +47,7 @@ export function planSubmission(
 
   const groups = new Map<string, Omit<Job, "options">>();
   for (const launch of launches) {
-    const resources = resourcesOf(launch.plan.launcher, cluster);
+    const resources = resourcesOf(launch.plan.launcher, withKeptPython(launch, cluster));
     const codeHash = code?.files ? code.hash : launch.run.code().code_hash;
     const key = JSON.stringify([resources, codeHash, launch.run.record.created]);
     if (groups.has(key)) groups.get(key)?.launches.push(launch);

@@ -3,10 +3,12 @@ import { EnvironmentError } from "../../src/base/errors.ts";
 import { shellPath, shellQuote } from "../../src/base/shell.ts";
 import { type LoginNode, setupLines } from "../remote/login-node.ts";
 import { type NodeFacts, nodeQuestions, readNodeFacts } from "../remote/node.ts";
+import type { Part } from "../remote/ssh/parts.ts";
 import { type Options, optionWords } from "./options.ts";
 
 export interface Questions {
-  pythons: readonly string[];
+  /** Further lines of bash, whose answers are among `parts`. */
+  lines?: readonly string[];
   paths: readonly string[];
   /** Names of environment variables. */
   variables: readonly string[];
@@ -41,22 +43,12 @@ export interface Answers {
   associations: Answer;
   /** How many jobs count against MaxJobCount. */
   jobCount: number;
-  /** The versions of Python and, if it has it, of PyTorch. */
-  pythons: Map<string, Answer>;
+  parts: Part[];
   missingPaths: Set<string>;
   variables: Record<string, string>;
   requests: Answer[];
   steps: Answer[];
 }
-
-const PYTHON_PROBE = `import sys
-sys.path = [folder for folder in sys.path if folder]
-print("%d.%d.%d" % sys.version_info[:3])
-try:
-    from importlib.metadata import version
-    print(version("torch"))
-except ImportError:
-    pass`;
 
 const CHECK_DIR = `check_dir() {
   local path=$recipe_dir
@@ -67,7 +59,7 @@ const CHECK_DIR = `check_dir() {
 /** Asks everything in one remote command. */
 export async function survey(
   login: LoginNode,
-  { pythons, paths, variables, requests, steps = [], jobs = 1 }: Questions,
+  { lines = [], paths, variables, requests, steps = [], jobs = 1 }: Questions,
 ): Promise<Answers> {
   const environment = Object.entries(login.cluster.env ?? {}).map(([name, value]) => shellQuote(`${name}=${value}`));
   const parts = await login.ask("run the pre-flight", [
@@ -85,7 +77,7 @@ export async function survey(
     "send_result qos timeout 10 sacctmgr -nP show qos format=name,flags,maxwall",
     'send_result associations timeout 10 sacctmgr -nP show associations user="$(id -un)" format=account,maxwall',
     'unset "${!SQUEUE_@}"; send_text jobs "$(squeue --noheader --array --states=all --format=%A | wc -l)"',
-    ...pythons.map((python) => `send_result python ${shellPath(python)} -c ${shellQuote(PYTHON_PROBE)}`),
+    ...lines,
     ...paths.map((path, index) => `[[ -e ${shellPath(path)} ]] || send_text "missing ${index}" ''`),
     ...variables.map((name) => `[[ ! \${${name}+set} ]] || send_text "variable ${name}" "$${name}"`),
     `most=$(scontrol show config | sed -n 's/^MaxArraySize *= //p; s/.*max_array_tasks=\\([0-9]*\\).*/\\1/p' | sort -n | head -n 1)`,
@@ -114,7 +106,7 @@ export async function survey(
     qos: answer("qos"),
     associations: answer("associations"),
     jobCount: Number(answer("jobs").text),
-    pythons: new Map(answers("python").map((found, index) => [pythons[index] as string, found])),
+    parts,
     missingPaths: new Set(all("missing").map(({ label }) => paths[Number(label[1])] as string)),
     variables: Object.fromEntries(all("variable").map(({ label, data }) => [label[1], `${data}`])),
     requests: answers("request"),

@@ -4,7 +4,7 @@ import type { Command } from "commander";
 export const catalog: Record<string, Record<string, { summary: string; example: string }>> = {
   "Start a project": {
     init: { summary: "make a project that runs at once", example: "init my-project" },
-    setup: { summary: "make a Python environment with PyTorch", example: "setup" },
+    setup: { summary: "make a Python environment, here or on a cluster", example: "setup --on lab" },
     doctor: { summary: "say what is wrong here or on a cluster", example: "doctor --on lab" },
     completion: { summary: "print a completion script for bash or zsh", example: "completion bash" },
   },

@@ -8,6 +8,8 @@ import { codeOf, EnvironmentError } from "../base/errors.ts";
 import { expandHome } from "../base/home.ts";
 import { cacheDir, packageDir } from "../base/install-paths.ts";
 import { makeFolder } from "../base/make-folder.ts";
+import { type Installed, installedProbe, readInstalled } from "./installed.ts";
+import { SetUpProgress } from "./progress.ts";
 
 export interface Python {
   program: string;
@@ -53,6 +55,14 @@ export async function findPython({ configured, torch }: PythonNeeds): Promise<Py
 /** The program that a dry run shows, whether or not it is there yet. */
 export async function foreseePython(needs: PythonNeeds): Promise<string> {
   return pythonInEnvironment() ?? needs.configured ?? (await findPython(needs))?.program ?? managedPython();
+}
+
+/** What the Python that workers would get has installed. */
+export async function installedHere(needs: PythonNeeds): Promise<Installed | undefined> {
+  const python = await findPython(needs);
+  if (!python) return undefined;
+  const { stdout } = await execa(python.program, ["-c", installedProbe()], { reject: false, stdin: "ignore" });
+  return readInstalled(stdout);
 }
 
 /** Like `findPython`, but offers the set-up where that is the only way on. */
@@ -130,9 +140,13 @@ async function probe(program: string, source: Python["source"]): Promise<Python 
 }
 
 async function step(program: string, args: string[], dialog: Dialog): Promise<void> {
-  const child = execa(program, args, { all: true, reject: false, stdin: "ignore" });
-  for await (const line of child.iterable({ from: "all" })) dialog.progress(line);
-  dialog.progress(undefined);
+  const child = execa(program, args, { all: true, env: { PYTHONUNBUFFERED: "1" }, reject: false, stdin: "ignore" });
+  const progress = new SetUpProgress(dialog);
+  try {
+    for await (const line of child.iterable({ from: "all" })) progress.show(line);
+  } finally {
+    progress.end();
+  }
   const { failed, all } = await child;
   if (!failed) return;
   throw new EnvironmentError(
@@ -149,14 +163,14 @@ async function lockSetUp(dialog: Dialog): Promise<() => Promise<void>> {
   const options = { realpath: false, lockfilePath: `${environmentDir()}.setting-up`, stale: STALE_LOCK_MILLISECONDS };
   // By default the library throws from a timer when it loses the lock, as it may after the machine has slept.
   const onCompromised = (): void => dialog.notice("warning: another set-up may be running at the same time.");
-  for (;;) {
+  for (let tries = 0; ; tries++) {
     try {
       const release = await lock(environmentDir(), { ...options, onCompromised });
       return () => release().catch(() => undefined);
     } catch (error) {
       if (codeOf(error) !== "ELOCKED") throw error;
     }
-    dialog.progress("Waiting for another set-up to end.");
+    if (tries === 0) dialog.notice("Waiting for another set-up to end.");
     await sleep(1000);
   }
 }

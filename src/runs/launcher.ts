@@ -1,6 +1,7 @@
 import type { Plan } from "../../schemas/plan.ts";
 import type { ExitRecord, RunRecord, Status, StopRequest } from "../../schemas/run.ts";
 import type { FileEntry, Host } from "../base/host.ts";
+import type { Installed } from "../python/installed.ts";
 import type { RunFolder } from "./store/folder.ts";
 
 /** An attempt to be started. */
@@ -54,8 +55,8 @@ export interface Launcher {
   home(run: RunFolder): Promise<{ host: Host; dir: string }>;
   /** Uploaded snapshots that no run there uses, for a launcher that keeps any. */
   unusedSnapshots?(): Promise<{ host: Host; snapshots: FileEntry[] }>;
-  /** The PyTorch version that this plan would get now, if that can be told. */
-  torchVersion(plan: Plan): Promise<string | undefined>;
+  /** The Python and the packages that this plan would get now, if that can be told. */
+  installed(plan: Plan): Promise<Installed | undefined>;
   /** Copies files of a run into its local folder, for a launcher that keeps them elsewhere. */
   pull?(run: RunFolder, request: PullRequest): Promise<FileEntry[]>;
   /** What `recipe doctor --on` reports. */

@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 from types import TracebackType
 
-from recipe_worker import late, reporter
+from recipe_worker import installed, late, reporter
 from recipe_worker.errors import UserError
 from recipe_worker.job import Job, current_job
 from recipe_worker.saved import set_aside_superseded
@@ -36,7 +36,10 @@ def main(arguments: list[str]) -> int:
     pid = os.getpid()
     try:
         job.exit_if_replaced()
+        if job.rank == 0:
+            installed.record(str(attempt_dir / "packages.json"))
         _apply_environment(job)
+        installed.activate_environment()
         protect_data_loaders()
         if job.sealed["launcher"].get("mode", "rank") != "rank":
             _let_program_start_workers()

@@ -1,13 +1,51 @@
 import type { Command } from "commander";
+import { clusterNamed } from "../../../launchers/registry.ts";
+import { LoginNode } from "../../../launchers/remote/login-node.ts";
+import { setUpCluster } from "../../../launchers/slurm/python/set-up.ts";
+import { UsageError } from "../../base/errors.ts";
+import { counted } from "../../base/wording.ts";
+import { openWorkspace } from "../../project/settings.ts";
 import { setUpPython } from "../../python/find.ts";
 import { dialog, print } from "../views/terminal.ts";
 
+interface SetUpFlags {
+  on?: string;
+  trainer?: boolean;
+  force?: boolean;
+  json?: boolean;
+}
+
 export function define(command: Command): void {
   command
+    .option("--on <cluster>", "build the project's environment on a cluster, with uv")
+    .option("--trainer", "with --on: build the built-in trainer's environment, whatever the project lists")
     .option("--force", "make the environment afresh")
     .option("--json", "print the result as JSON")
-    .action(async ({ force, json }: { force?: boolean; json?: boolean }) => {
-      const python = await setUpPython(dialog, { force });
-      print(json ? JSON.stringify(python) : `${python.program}: Python ${python.version}, PyTorch ${python.torch}`);
-    });
+    .action((flags: SetUpFlags) => (flags.on === undefined ? setUpHere(flags) : setUpOn(flags.on, flags)));
+}
+
+async function setUpHere({ trainer, force, json }: SetUpFlags): Promise<void> {
+  if (trainer)
+    throw new UsageError(
+      "--trainer needs --on CLUSTER. On this machine, `recipe setup` always builds the trainer's environment.",
+    );
+  const python = await setUpPython(dialog, { force });
+  print(json ? JSON.stringify(python) : `${python.program}: Python ${python.version}, PyTorch ${python.torch}`);
+}
+
+async function setUpOn(name: string, { trainer, force, json }: SetUpFlags): Promise<void> {
+  const workspace = await openWorkspace();
+  const login = new LoginNode(name, clusterNamed(workspace, name), dialog);
+  try {
+    const {
+      python: program,
+      version,
+      packages,
+    } = await setUpCluster(login, { project: workspace.dir, trainer, force });
+    const torch = packages.torch ?? null;
+    const contents = `${counted(Object.keys(packages).length, "package")}, ${torch ? `PyTorch ${torch}` : "no PyTorch"}`;
+    print(json ? JSON.stringify({ program, version, torch, packages }) : `${program}: Python ${version}, ${contents}`);
+  } finally {
+    await login.connection.close();
+  }
 }

@@ -1,10 +1,13 @@
+import { readFileSync } from "node:fs";
 import type { Plan } from "../../../schemas/plan.ts";
 import { silentDialog } from "../../base/dialog.ts";
+import { unlessDiskFails } from "../../base/disk-failure.ts";
 import { isRecipeError } from "../../base/errors.ts";
 import { some } from "../../base/wording.ts";
 import { compile } from "../../compile/compile.ts";
 import { describeChange } from "../../diff/describe.ts";
 import { diffPlans } from "../../diff/plans.ts";
+import { type Installed, installedChanges, PACKAGES_FILE, readInstalled } from "../../python/installed.ts";
 import { checkArchive, linksOutOf } from "../code/archive.ts";
 import { gitState } from "../code/git.ts";
 import { PARTIAL_CODE } from "../code/snapshot.ts";
@@ -53,9 +56,30 @@ export async function driftSince(
     );
   }
 
-  const [before, after] = [recordedTorch(run), await context.launcher.torchVersion(plan)];
-  if (before && after && before !== after) drift.push(`PyTorch: ${before} then, ${after} now`);
-  return drift;
+  return [...drift, ...(await packageDrift(run, plan, context))];
+}
+
+async function packageDrift(run: RunFolder, plan: Plan, context: LaunchContext): Promise<string[]> {
+  const [then, now] = [await recordedPackages(run, context), await context.launcher.installed(plan)];
+  if (then && now) return installedChanges(then, now);
+  // A package's folder may leave out the build that PyTorch itself reports, such as `+cu128`.
+  const [before, after] = [recordedTorch(run), now?.packages.torch];
+  const isSame = after?.includes("+") ? before === after : before?.split("+")[0] === after;
+  return [
+    ...(before && after && !isSame ? [`PyTorch: ${before} then, ${after} now`] : []),
+    ...(then ? ["packages: they were not compared, because today's cannot be listed before the run starts"] : []),
+  ];
+}
+
+/** Undefined for a run that recorded none, or whose record is on a cluster other than the one that is open. */
+async function recordedPackages(run: RunFolder, { launcher }: LaunchContext): Promise<Installed | undefined> {
+  const here = unlessDiskFails(() => readFileSync(run.attemptPath(0, PACKAGES_FILE), "utf8"));
+  if (here !== undefined) return readInstalled(here);
+  if (!launcher.needsConnection || launcher.handle(run.record.recipe, run.id).dir !== run.record.launcher.dir)
+    return undefined;
+  const { host, dir } = await launcher.home(run);
+  const [there] = await host.read([{ path: `${dir}/attempts/0/${PACKAGES_FILE}` }]);
+  return there && readInstalled(`${there}`);
 }
 
 async function codeDiffers(context: LaunchContext, plan: Plan, hash: string): Promise<boolean> {
