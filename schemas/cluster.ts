@@ -7,7 +7,7 @@ const sshSchema = z.strictObject({
   transport: z
     .enum(["auto", "ssh2", "openssh"])
     .default("auto")
-    .describe("`auto` runs the system's `ssh` where the host's config asks for what ssh2 cannot do."),
+    .describe("`auto` runs the system's `ssh` wherever there is one, and otherwise the built-in `ssh2`."),
 });
 export type SshSettings = z.infer<typeof sshSchema>;
 

@@ -1,5 +1,6 @@
 import { Console } from "node:console";
 import { CommanderError } from "commander";
+import { keepingLogins } from "../../launchers/remote/ssh/link.ts";
 import { codeOf, isRecipeError, messageOf } from "../base/errors.ts";
 import { buildProgram } from "../cli/program.ts";
 import { printError } from "../cli/views/terminal.ts";
@@ -24,7 +25,7 @@ for (const stream of [process.stdout, process.stderr]) {
 
 const [first, second] = process.argv.slice(2);
 buildProgram((name) => name === (first === "help" ? second : first))
-  .then((program) => program.parseAsync())
+  .then((program) => keepingLogins(() => program.parseAsync()))
   .catch((error) => {
     process.exitCode = report(error);
   });

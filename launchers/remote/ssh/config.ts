@@ -12,19 +12,16 @@ export type Route = [...HostConfig[], HostConfig];
 const MAX_HOPS = 8;
 const DEFAULT_IDENTITIES = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"];
 
-export async function resolveRoute(ssh: SshSettings, depth = 0): Promise<Route> {
-  if (ssh.config && !existsSync(expandHome(ssh.config))) throw new UsageError(`no SSH config file at ${ssh.config}`);
+/** The way to `host`, for the built-in client. The system's ssh finds its own. */
+export async function resolveRoute(ssh: SshSettings, host: HostConfig, depth = 0): Promise<Route> {
   if (depth > MAX_HOPS) throw new UsageError(`the ProxyJump settings of ${ssh.host} go round in a circle`);
-  const host = await resolveHost(ssh);
-  const [first, ...later] = host.get("proxyjump")?.split(",") ?? [];
-  if (first === undefined) return [host];
+  const hops = (host.get("proxyjump")?.split(",") ?? []).map((name) =>
+    resolveHost({ ...ssh, host: host.expand(name).replace(/^(ssh:\/\/)?/, "ssh://") }),
+  );
+  const [first, ...later] = await Promise.all(hops);
   // As in OpenSSH, only the first jump host may have jump hosts of its own.
-  const hop = (name: string): SshSettings => ({ ...ssh, host: name.startsWith("ssh://") ? name : `ssh://${name}` });
-  const before = await resolveRoute(hop(first), depth + 1);
-  return [...before, ...(await Promise.all(later.map((name) => resolveHost(hop(name))))), host];
+  return first ? [...(await resolveRoute(ssh, first, depth + 1)), ...later, host] : [host];
 }
-
-export const targetOf = (route: Route): HostConfig => route.at(-1) as HostConfig;
 
 /** What the SSH config says about one host. Options have their lower-case names. */
 export class HostConfig {
@@ -37,6 +34,8 @@ export class HostConfig {
     /** The last arguments of an `ssh` command for this host. */
     readonly sshArguments: readonly string[],
     private readonly options: ReadonlyMap<string, readonly string[]>,
+    /** Whether this machine has OpenSSH's `ssh`. */
+    readonly hasOpenSsh: boolean,
   ) {
     this.hostname = this.get("hostname") ?? alias;
     this.port = Number(this.get("port") ?? 22);
@@ -48,12 +47,21 @@ export class HostConfig {
     return value === "none" ? undefined : value;
   }
 
+  has(option: string): boolean {
+    return this.options.has(option);
+  }
+
   isOn(option: string): boolean {
     return ["yes", "true"].includes(this.get(option) ?? "");
   }
 
   isOff(option: string): boolean {
     return ["no", "false", "off"].includes(this.get(option) ?? "");
+  }
+
+  /** The jump hosts or the command through which ssh reaches this host. */
+  get proxy(): string | undefined {
+    return this.get("proxyjump") ?? this.get("proxycommand");
   }
 
   get identityFiles(): string[] {
@@ -74,7 +82,8 @@ export class HostConfig {
     return variable ? process.env[variable[1] ?? socket] : this.expand(socket);
   }
 
-  private expand(path: string): string {
+  /** Fills in `~`, variables and tokens such as `%r`. */
+  expand(path: string): string {
     const tokens = { "%": "%", d: homedir(), h: this.hostname, n: this.alias, p: this.port, r: this.user };
     return expandHome(path)
       .replace(/%([%dhnpr])/g, (_, token: keyof typeof tokens) => String(tokens[token]))
@@ -88,7 +97,8 @@ function argumentsFor({ config, host }: SshSettings): string[] {
 }
 
 /** OpenSSH reads its own config best: `Include`, `Match`, wildcards and the system's defaults. */
-async function resolveHost(ssh: SshSettings): Promise<HostConfig> {
+export async function resolveHost(ssh: SshSettings): Promise<HostConfig> {
+  if (ssh.config && !existsSync(expandHome(ssh.config))) throw new UsageError(`no SSH config file at ${ssh.config}`);
   const options = new Map<string, string[]>();
   try {
     const { stdout } = await promisify(execFile)("ssh", ["-G", "-T", ...argumentsFor(ssh)]);
@@ -99,7 +109,7 @@ async function resolveHost(ssh: SshSettings): Promise<HostConfig> {
     if (codeOf(error) === "ENOENT") return resolveWithoutOpenSsh(ssh);
     throw new EnvironmentError(`ssh cannot read its config: ${(error as { stderr: string }).stderr.trim()}`);
   }
-  return new HostConfig(options.get("host")?.[0] ?? ssh.host, argumentsFor(ssh), options);
+  return new HostConfig(options.get("host")?.[0] ?? ssh.host, argumentsFor(ssh), options, true);
 }
 
 async function resolveWithoutOpenSsh(ssh: SshSettings): Promise<HostConfig> {
@@ -111,5 +121,5 @@ async function resolveWithoutOpenSsh(ssh: SshSettings): Promise<HostConfig> {
   if (options.has("include")) throw new EnvironmentError(`${file} uses Include, which needs OpenSSH's ssh on PATH`);
   if (username) options.set("user", [username]);
   if (port) options.set("port", [port]);
-  return new HostConfig(hostname, argumentsFor(ssh), options);
+  return new HostConfig(hostname, argumentsFor(ssh), options, false);
 }

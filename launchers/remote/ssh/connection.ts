@@ -3,19 +3,21 @@ import pLimit from "p-limit";
 import type { Cluster } from "../../../schemas/cluster.ts";
 import type { Dialog } from "../../../src/base/dialog.ts";
 import { EnvironmentError } from "../../../src/base/errors.ts";
+import { Link } from "./link.ts";
 import { runScript, type ScriptOptions, type ScriptResult } from "./script.ts";
-import { LinkError, localTransport, type Transport } from "./transport.ts";
+import { LinkError, localTransport, SessionRefused, type Transport } from "./transport.ts";
 
 /** sshd allows ten sessions on a connection, and frees their slots late. */
 const MAX_SESSIONS = 4;
 const MAX_PAUSE_SECONDS = 10;
+/** A link that lasted this long was a good one, so its loss starts a new count of the time spent waiting. */
+const STEADY_MILLISECONDS = 30_000;
 
 /** Runs scripts on a login node over one link, which is opened on first use and again when it drops. */
 export class Connection {
   /** How long to keep trying after a link that worked has dropped. */
   patienceSeconds = 60;
-  private transport: Promise<Transport> | undefined;
-  private worked = false;
+  private readonly link: Link;
   private readonly closing = new AbortController();
   private readonly limit = pLimit(MAX_SESSIONS);
 
@@ -23,7 +25,9 @@ export class Connection {
     readonly name: string,
     private readonly ssh: Cluster["ssh"],
     private readonly dialog: Dialog,
-  ) {}
+  ) {
+    this.link = Link.acquire(JSON.stringify(ssh ?? null));
+  }
 
   /** The script is run again after a cut, when it may already have run in full: it must be safe to repeat. */
   run(script: string, options: ScriptOptions = {}): Promise<ScriptResult> {
@@ -31,16 +35,19 @@ export class Connection {
       for (let waited = 0; ; ) {
         // Work left over from an interrupted command must not open a link that nobody would close.
         this.closing.signal.throwIfAborted();
-        this.transport ??= this.open();
-        const transport = this.transport;
+        const transport = this.link.transport(() => this.open());
+        let openSince = Number.POSITIVE_INFINITY;
         try {
-          const result = await runScript(await transport, script, options);
+          const open = await transport;
+          openSince = Date.now();
+          const result = await this.inSession(() => runScript(open, script, options));
           if (waited > 0) this.dialog.notice(`Connected to ${this.name} again.`);
           return result;
         } catch (error) {
           if (!(error instanceof LinkError) || this.closing.signal.aborted) throw error;
-          if (this.transport === transport) await this.drop();
-          if (!this.worked || waited >= this.patienceSeconds) {
+          await this.link.drop(transport);
+          if (Date.now() - openSince > STEADY_MILLISECONDS) waited = 0;
+          if (!this.link.worked || waited >= this.patienceSeconds) {
             throw new LinkError(`cannot reach ${this.name}: ${error.message}`);
           }
           if (waited === 0) this.dialog.notice(`Lost the link to ${this.name}. Reconnecting.`);
@@ -60,19 +67,32 @@ export class Connection {
   }
 
   async close(): Promise<void> {
+    if (this.closing.signal.aborted) return;
     this.closing.abort();
-    await this.drop();
+    await this.link.release();
   }
 
-  private async drop(): Promise<void> {
-    const transport = this.transport;
-    this.transport = undefined;
-    await (await transport?.catch(() => undefined))?.close();
+  /** Waits for a turn where the server has few sessions to give. Logging in again could cost another one-time code. */
+  private async inSession(run: () => Promise<ScriptResult>): Promise<ScriptResult> {
+    for (let waited = 0; ; ) {
+      try {
+        return await run();
+      } catch (error) {
+        if (!(error instanceof SessionRefused)) throw error;
+        this.limit.concurrency = 1;
+        if (waited >= this.patienceSeconds) {
+          throw new EnvironmentError(
+            `${this.name} allows no further session on this login (MaxSessions). Wait for your other commands there to end.`,
+          );
+        }
+        const pause = Math.min(waited || 0.02, 1);
+        await sleep(pause * 1000, undefined, { signal: this.closing.signal });
+        waited += pause;
+      }
+    }
   }
 
   private async open(): Promise<Transport> {
-    const transport = this.ssh ? await (await import("./open.ts")).openSsh(this.ssh, this.dialog) : localTransport;
-    this.worked = true;
-    return transport;
+    return this.ssh ? (await import("./open.ts")).openSsh(this.ssh, this.dialog) : localTransport;
   }
 }

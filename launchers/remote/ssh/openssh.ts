@@ -1,49 +1,72 @@
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, lstatSync, rmSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Dialog } from "../../../src/base/dialog.ts";
 import { codeOf, EnvironmentError } from "../../../src/base/errors.ts";
 import { makeFolder } from "../../../src/base/make-folder.ts";
-import { shellQuote } from "../../../src/base/shell.ts";
-import { type HostConfig, type Route, targetOf } from "./config.ts";
+import type { HostConfig } from "./config.ts";
+import { LoginOutput } from "./login-output.ts";
 import { CONNECT_SECONDS, KEEP_ALIVE_SECONDS, LinkError, spawnChannel, type Transport } from "./transport.ts";
 
 /** How long the connection of `recipe login` stays open while it is not used. */
 export const LOGIN_HOURS = 24;
 
+/** Ends a command's own connection if the command is killed before it can. */
+const IDLE_LIMIT = "10m";
+
 /** Runs the system's `ssh`. All commands share one master connection: the user's own, if the config has one. */
-export async function openOpenSsh(route: Route, dialog: Dialog): Promise<Transport> {
-  const host = targetOf(route);
-  // The time-out ends the master if this process is killed before it can.
-  const socket = await masterFor(route, "2m", dialog);
-  const close = async () => void (socket === host.get("controlpath") || (await control(host, socket, "exit")));
-  return { ...through(host, socket), close };
+export async function openOpenSsh(host: HostConfig, dialog: Dialog): Promise<Transport> {
+  const configured = host.get("controlpath");
+  if (configured && (await control(configured, "check"))) return through(host, configured);
+  if (configured && !host.isOff("controlmaster") && !host.isOff("controlpersist")) {
+    await startMaster(host, configured, host.get("controlpersist") ?? "yes", dialog);
+    return through(host, configured);
+  }
+  const socket = join(socketDir(), randomBytes(8).toString("hex"));
+  await startMaster(host, socket, IDLE_LIMIT, dialog);
+  const closeNow = (): void => void spawnSync("ssh", controlArguments(socket, "exit"), { timeout: 2000 });
+  process.once("exit", closeNow);
+  return {
+    ...through(host, socket),
+    async close() {
+      process.off("exit", closeNow);
+      await control(socket, "exit");
+    },
+  };
 }
 
 /** Opens a connection that outlives this process. False if there already was one. */
-export async function logIn(route: Route, dialog: Dialog): Promise<boolean> {
-  if (await loginTransport(route)) return false;
-  await startMaster(route, loginSocket(route), `${LOGIN_HOURS}h`, dialog);
+export async function logIn(host: HostConfig, dialog: Dialog): Promise<boolean> {
+  if (await loginTransport(host)) return false;
+  await startMaster(host, loginSocket(host), `${LOGIN_HOURS}h`, dialog);
   return true;
 }
 
 /** False if there was no connection to close. */
-export function logOut(route: Route): Promise<boolean> {
-  return control(targetOf(route), loginSocket(route), "exit");
+export function logOut(host: HostConfig): Promise<boolean> {
+  return control(loginSocket(host), "exit");
 }
 
 /** The connection that `logIn` opened, if it is still there. */
-export async function loginTransport(route: Route): Promise<Transport | undefined> {
-  const [host, socket] = [targetOf(route), loginSocket(route)];
-  return (await control(host, socket, "check")) ? through(host, socket) : undefined;
+export async function loginTransport(host: HostConfig): Promise<Transport | undefined> {
+  const socket = loginSocket(host);
+  return (await control(socket, "check")) ? through(host, socket) : undefined;
 }
 
 /** What a config may ask for that would get in the way of a script. */
-const PLAIN = ["RemoteCommand=none", "RequestTTY=no", "ForwardX11=no"];
+const PLAIN = [
+  "RemoteCommand=none",
+  "RequestTTY=no",
+  "ForwardX11=no",
+  "ClearAllForwardings=yes",
+  "PermitLocalCommand=no",
+];
+/** The same for options that an older ssh does not know, and would refuse. */
+const PLAIN_IF_KNOWN = { sessiontype: "default", stdinnull: "no", forkafterauthentication: "no" };
 /** Without its master, ssh would log in afresh behind our back. The proxy command makes it fail instead. */
 const ONLY_THROUGH_MASTER = ["ControlMaster=no", "ProxyCommand=false"];
 
@@ -58,73 +81,81 @@ function sshArguments(
 }
 
 function through(host: HostConfig, socket: string): Transport {
-  const args = sshArguments(host, socket, [], [...ONLY_THROUGH_MASTER, "ClearAllForwardings=yes"]);
+  const known = Object.entries(PLAIN_IF_KNOWN).filter(([option]) => host.has(option));
+  // A quieter ssh would not say that the server has refused a session.
+  const options = [...ONLY_THROUGH_MASTER, "LogLevel=ERROR", ...known.map((entry) => entry.join("="))];
+  const args = sshArguments(host, socket, [], options);
   return { exec: async (command) => spawnChannel("ssh", [...args, command]), close: async () => {} };
 }
 
-async function control(host: HostConfig, socket: string, command: "check" | "exit"): Promise<boolean> {
-  if (!existsSync(socket)) return false;
-  return (await spawnChannel("ssh", sshArguments(host, socket, ["-O", command], [])).exitCode) === 0;
+/** The socket says which host is meant, so no config has to be read. */
+function controlArguments(socket: string, command: "check" | "exit"): string[] {
+  return ["-F", "/dev/null", "-S", socket.replaceAll("%", "%%"), "-O", command, "unused"];
 }
 
-/** The socket of a master connection to the route's last host. */
-async function masterFor(route: Route, persist: string, dialog: Dialog): Promise<string> {
-  const host = targetOf(route);
-  const configured = host.get("controlpath");
-  if (configured && (await control(host, configured, "check"))) return configured;
-  const isShared = configured && !host.isOff("controlmaster") && !host.isOff("controlpersist");
-  const socket = isShared ? configured : join(socketDir(), randomBytes(8).toString("hex"));
-  await startMaster(route, socket, isShared ? (host.get("controlpersist") ?? "yes") : persist, dialog);
-  return socket;
+async function control(socket: string, command: "check" | "exit"): Promise<boolean> {
+  return existsSync(socket) && (await spawnChannel("ssh", controlArguments(socket, command)).exitCode) === 0;
 }
 
-async function startMaster(route: Route, socket: string, persist: string, dialog: Dialog): Promise<void> {
-  const host = targetOf(route);
+async function startMaster(host: HostConfig, socket: string, persist: string, dialog: Dialog): Promise<void> {
+  const canAsk = dialog.ask !== undefined || hasAskpass();
   const options = [
     `ControlPersist=${persist}`,
-    `ConnectTimeout=${host.get("connecttimeout") ?? CONNECT_SECONDS}`,
     `ServerAliveInterval=${Number(host.get("serveraliveinterval")) || KEEP_ALIVE_SECONDS}`,
-    "ClearAllForwardings=yes",
+    // Through a proxy, the time-out would include the time that a person takes to log in to the jump host.
+    ...(host.proxy || host.get("connecttimeout") ? [] : [`ConnectTimeout=${CONNECT_SECONDS}`]),
     // With checking off, ssh would go on after a changed key.
     ...(host.isOff("stricthostkeychecking") ? ["StrictHostKeyChecking=accept-new"] : []),
-    ...(dialog.ask || process.env.SSH_ASKPASS_REQUIRE === "force" ? [] : ["BatchMode=yes"]),
-    ...(route.length > 1 ? [await jumpOption(route, dialog)] : []),
+    // With nobody to ask, ssh sends empty answers. BatchMode would also rule out push messages and device codes.
+    ...(canAsk ? [] : ["PasswordAuthentication=no", "NumberOfPasswordPrompts=1"]),
   ];
   if (lstatSync(socket, { throwIfNoEntry: false })?.isSocket()) rmSync(socket);
   dialog.progress(undefined);
-  const said = await logInWith(sshArguments(host, socket, ["-M", "-N", "-f"], options), dialog);
-  if (said === undefined) return;
-  if (!/Permission denied|Host key verification failed|authentication failures/.test(said)) throw new LinkError(said);
-  const hint = dialog.ask ? "" : '\nIf ssh has to ask you something, run "recipe login" on a terminal first.';
-  throw new EnvironmentError(`could not log in to ${host.alias}:\n${said}${hint}`);
+  const isQuiet = !host.proxy && /^(SILENT|QUIET|FATAL|ERROR)$/.test(host.get("loglevel") ?? "");
+  const output = new LoginOutput(dialog, isQuiet);
+  // Without -v, a master that persists discards what its jump hosts say.
+  const loggedIn = await logInWith(sshArguments(host, socket, ["-v", "-M", "-N", "-f"], options), output, dialog);
+  if (loggedIn && !output.sawChangedKey) return output.show();
+
+  const reason = output.reason();
+  if (output.sawChangedKey) {
+    await control(socket, "exit");
+    throw new EnvironmentError(`a host key on the way to ${host.alias} has changed or is revoked:\n${reason}`);
+  }
+  if (!/Permission denied|Host key verification failed|authentication failures/.test(reason)) {
+    throw new LinkError(reason || "ssh failed, and gave no reason");
+  }
+  const hint = canAsk ? "" : '\nIf ssh has to ask you something, run "recipe login" on a terminal first.';
+  throw new EnvironmentError(`could not log in to ${host.alias}:\n${reason}${hint}`);
 }
 
-/** A jump host gets a master of its own, because ProxyJump would neither give it our options nor show its errors. */
-async function jumpOption(route: Route, dialog: Dialog): Promise<string> {
-  const { hostname, port } = targetOf(route);
-  const before = route.slice(0, -1) as Route;
-  const socket = await masterFor(before, "5s", dialog);
-  const args = sshArguments(targetOf(before), socket, ["-W", `[${hostname}]:${port}`], ONLY_THROUGH_MASTER);
-  return `ProxyCommand=ssh ${args.map(shellQuote).join(" ").replaceAll("%", "%%")}`;
+/** Whether ssh has a program with which to ask its questions when it has no terminal. */
+function hasAskpass(): boolean {
+  const { SSH_ASKPASS, SSH_ASKPASS_REQUIRE, DISPLAY } = process.env;
+  return SSH_ASKPASS_REQUIRE === "force" || (SSH_ASKPASS_REQUIRE !== "never" && Boolean(SSH_ASKPASS && DISPLAY));
 }
 
-/** What ssh said, if it failed. */
-async function logInWith(args: readonly string[], dialog: Dialog): Promise<string | undefined> {
+async function logInWith(args: readonly string[], output: LoginOutput, dialog: Dialog): Promise<boolean> {
   // ssh asks its questions on the controlling terminal, which a detached process lacks.
   const child = spawn("ssh", args, { stdio: ["ignore", "ignore", "pipe"], detached: !dialog.ask });
-  const said: Buffer[] = [];
-  const finished = new Promise((resolve) => child.stderr.on("data", (chunk) => said.push(chunk)).on("close", resolve));
+  const finished = new Promise((resolve) => child.stderr.on("close", resolve));
+  child.stderr.setEncoding("utf8").on("data", (text: string) => {
+    output.add(text);
+    // Our options do not reach a jump host's ssh, which goes on after a changed key if its checking is off.
+    // The warning is complete once the key exchange ends.
+    if (output.sawChangedKey && text.includes("SSH2_MSG_NEWKEYS")) child.kill();
+  });
   const [code] = await once(child, "exit").catch((error) => {
     throw codeOf(error) === "ENOENT" ? new EnvironmentError("this needs OpenSSH's ssh, which is not on PATH") : error;
   });
-  // A proxy command may keep the pipe open for as long as it lives.
-  if (code !== 0) await Promise.race([finished, sleep(1000, undefined, { ref: false })]);
+  // The master, and a proxy command, keep the pipe open for as long as they live.
+  await Promise.race([finished, code === 0 ? nextTurn() : sleep(500, undefined, { ref: false })]);
   child.stderr.destroy();
-  return code === 0 ? undefined : Buffer.concat(said).toString().trim();
+  return code === 0;
 }
 
-function loginSocket(route: Route): string {
-  const identity = route.map((host) => `${host.user}@${host.hostname}:${host.port} ${host.knownHostsFiles}`).join();
+function loginSocket({ user, hostname, port, knownHostsFiles, proxy }: HostConfig): string {
+  const identity = `${user}@${hostname}:${port} ${knownHostsFiles}${proxy ? ` through ${proxy}` : ""}`;
   return join(socketDir(), createHash("sha256").update(identity).digest("hex").slice(0, 16));
 }
 

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { buffer, text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { EnvironmentError } from "../../../src/base/errors.ts";
-import { LinkError, type Transport } from "./transport.ts";
+import { LinkError, SessionRefused, type Transport } from "./transport.ts";
 
 export interface ScriptOptions {
   /** The script's stdin. It is called again if the script has to be run again. */
@@ -46,6 +46,9 @@ export async function runScript(transport: Transport, script: string, options: S
     if (inputFailure) throw inputFailure;
     if (trailer === undefined) {
       const exitCode = await channel.exitCode;
+      if (!began && exitCode === SSH_FAILED && (await errors).includes("Session open refused by peer")) {
+        throw new SessionRefused("the server refused a session");
+      }
       if (began || exitCode === undefined || exitCode === SSH_FAILED) throw new LinkError("the link dropped");
       throw new EnvironmentError(`the login shell did not start bash (exit ${exitCode}): ${(await errors).trim()}`);
     }
@@ -58,22 +61,29 @@ export async function runScript(transport: Transport, script: string, options: S
 const SSH_FAILED = 255;
 const TRAILER_LENGTH = 3;
 
+/** Where the end of `bytes` could be the start of a marker. Holding back only that spares a download a copy of every byte. */
+function startOfCutMarker(bytes: Buffer, marker: string): number {
+  let tail = bytes.toString("latin1", Math.max(0, bytes.length - marker.length));
+  while (!marker.startsWith(tail)) tail = tail.slice(1);
+  return bytes.length - tail.length;
+}
+
 /** Yields what lies between the two markers, and returns what follows the second. */
 async function* unframe(
   chunks: AsyncIterable<Buffer>,
   marker: string,
 ): AsyncGenerator<Buffer, { began: boolean; trailer?: string }> {
-  let held = Buffer.alloc(0);
+  let held: Buffer = Buffer.alloc(0);
   let began = false;
   for await (const chunk of chunks) {
-    held = Buffer.concat([held, chunk]);
+    held = held.length > 0 ? Buffer.concat([held, chunk]) : chunk;
     if (!began && held.includes(marker)) {
       held = held.subarray(held.indexOf(marker) + marker.length);
       began = true;
     }
     if (!began) continue;
     const end = held.indexOf(marker);
-    const safe = end >= 0 ? end : Math.max(0, held.length - marker.length);
+    const safe = end >= 0 ? end : startOfCutMarker(held, marker);
     if (safe > 0) yield held.subarray(0, safe);
     held = held.subarray(safe);
   }

@@ -5,7 +5,14 @@ import { EnvironmentError } from "../../../src/base/errors.ts";
 import { Authentication } from "./authentication.ts";
 import type { HostConfig, Route } from "./config.ts";
 import { knownKeys, verifyHostKey } from "./known-hosts.ts";
-import { type Channel, CONNECT_SECONDS, KEEP_ALIVE_SECONDS, LinkError, type Transport } from "./transport.ts";
+import {
+  type Channel,
+  CONNECT_SECONDS,
+  KEEP_ALIVE_SECONDS,
+  LinkError,
+  SessionRefused,
+  type Transport,
+} from "./transport.ts";
 
 /** Logs in to each host of the route through the one before it. */
 export async function openSsh2(route: Route, dialog: Dialog): Promise<Transport> {
@@ -52,6 +59,7 @@ function logIn(client: Client, host: HostConfig, sock: Duplex | undefined, dialo
     const timer = setTimeout(() => reject(new LinkError(`${address} did not answer in ${seconds} s`)), seconds * 1000);
     timer.unref();
     client.on("ready", resolve).on("close", () => reject(new LinkError(`${address} closed the connection`)));
+    client.on("banner", (text) => dialog.notice(text.trimEnd()));
     client.on("error", (error) => {
       if (error.level === "agent") authentication.obstacles.add(`ssh-agent: ${error.message}`);
       else if (/authentication/i.test(`${error.level} ${error.message}`)) {
@@ -100,6 +108,6 @@ function exec(client: Client, command: string): Promise<Channel> {
       resolve({ stdin: stream, stdout: stream, stderr: stream.stderr, exitCode });
     });
   }).catch((error: Error) => {
-    throw new LinkError(error.message);
+    throw /Channel open failure/.test(error.message) ? new SessionRefused(error.message) : new LinkError(error.message);
   });
 }

@@ -25,6 +25,9 @@ export interface Transport {
 /** The network failed, so trying again may help. A refused login or host key is never one of these. */
 export class LinkError extends EnvironmentError {}
 
+/** The link works, but the server allows no further session on it now. The command has not started. */
+export class SessionRefused extends EnvironmentError {}
+
 /** This machine, for use on a login node. */
 export const localTransport: Transport = {
   exec: async (command) => spawnChannel("/bin/sh", ["-c", command], homedir()),

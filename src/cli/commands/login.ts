@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { clusterNamed } from "../../../launchers/registry.ts";
-import { resolveRoute } from "../../../launchers/remote/ssh/config.ts";
+import { resolveHost } from "../../../launchers/remote/ssh/config.ts";
 import { LOGIN_HOURS, logIn, logOut } from "../../../launchers/remote/ssh/openssh.ts";
 import { openWorkspace } from "../../project/settings.ts";
 import { dialog, print } from "../views/terminal.ts";
@@ -12,9 +12,9 @@ export function define(command: Command): void {
     .action(async (name: string, flags: { close?: boolean }) => {
       const { ssh } = clusterNamed(await openWorkspace(), name);
       if (!ssh) return print(`${name} has no ssh settings, so it needs no login.`);
-      const route = await resolveRoute(ssh);
-      if (flags.close) return print((await logOut(route)) ? `Logged out of ${name}.` : `Not logged in to ${name}.`);
-      const opened = await logIn(route, dialog);
+      const host = await resolveHost(ssh);
+      if (flags.close) return print((await logOut(host)) ? `Logged out of ${name}.` : `Not logged in to ${name}.`);
+      const opened = await logIn(host, dialog);
       print(
         `${opened ? "Logged" : "Already logged"} in to ${name}. ` +
           `Commands use this connection until it has been idle for ${LOGIN_HOURS} hours, or: recipe login ${name} --close`,

@@ -1,13 +1,14 @@
 import { randomBytes } from "node:crypto";
+import { once } from "node:events";
 import { appendFileSync, chmodSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import fc from "fast-check";
+import ssh2 from "ssh2";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { resolveRoute } from "../../../launchers/remote/ssh/config.ts";
 import { Connection } from "../../../launchers/remote/ssh/connection.ts";
 import { remoteHost } from "../../../launchers/remote/ssh/host.ts";
-import { needsOpenSsh } from "../../../launchers/remote/ssh/open.ts";
+import { keepingLogins } from "../../../launchers/remote/ssh/link.ts";
 import { shellQuote } from "../../../src/base/shell.ts";
 import { bin, folder, recipe, until } from "../../support/cli.ts";
 import { clusterHome, useCluster } from "../../support/cluster.ts";
@@ -197,6 +198,32 @@ describe.each(["ssh2", "openssh"])("%s", (transport) => {
     expect(notices).toEqual(["Lost the link to lab. Reconnecting.", "Connected to lab again."]);
   });
 
+  test("one login serves connections side by side and in turn, even with MaxSessions 1", async () => {
+    configureSshd("MaxSessions 1");
+    const [config, before] = [cluster.configWith({ LogLevel: "QUIET" }), logins()];
+    await keepingLogins(async () => {
+      for (let turn = 0; turn < 2; turn++) {
+        const both = [open(transport, { config }), open(transport, { config })];
+        const answers = both.flatMap(({ say }) => [1, 2, 3].map((number) => say(`printf ${number}`)));
+        expect((await Promise.all(answers)).join("")).toBe("123123");
+        for (const { connection, notices } of both) {
+          await connection.close();
+          expect(notices).toEqual([]);
+        }
+      }
+    });
+    expect(logins()).toBe(before + 1);
+  });
+
+  test("ProxyJump may hold tokens, and the jump host's banner is shown", async () => {
+    change("etc/banner", () => "Maintenance on Friday\n");
+    configureSshd("Banner /run/cluster/etc/banner");
+    const config = readFileSync(cluster.sshConfig, "utf8").replace("ProxyJump cluster", "ProxyJump %r@cluster");
+    const { say, notices } = open(transport, { host: "cluster-jump", config: join(folder({ config }), "config") });
+    expect(await say("echo $SSH_CONNECTION")).toContain("127.0.0.10 22");
+    expect(notices).toEqual(["Maintenance on Friday"]);
+  });
+
   test("a connection that was closed stays closed", async () => {
     const { connection, whoami } = open(transport);
     await whoami();
@@ -225,18 +252,57 @@ describe.each(["ssh2", "openssh"])("%s", (transport) => {
   });
 });
 
-test("auto runs the system's ssh only for what ssh2 cannot do", async () => {
-  const picksOpenSsh = async (options) =>
-    (await resolveRoute({ host: "cluster", config: cluster.configWith(options) })).some(needsOpenSsh);
-  const hardwareKey = join(folder({ "key.pub": "sk-ssh-ed25519@openssh.com AAAA" }), "key");
-  const special = [
-    { ProxyCommand: "true" },
-    { ControlPath: join(folder(), "socket") },
-    { GSSAPIAuthentication: "yes" },
-    { IdentityFile: hardwareKey },
-  ];
-  expect(await picksOpenSsh({})).toBe(false);
-  for (const options of special) expect(await picksOpenSsh(options), JSON.stringify(options)).toBe(true);
+test("auto logs in with a certificate that only the agent holds, and ssh2's failure names the way out", async () => {
+  const [authority, key] = [await newKey({ authorized: false }), await newKey({ authorized: false })];
+  await execa("ssh-keygen", ["-s", authority, "-I", "test", "-n", "tester", `${key}.pub`]);
+  change("etc/authority.pub", () => readFileSync(`${authority}.pub`));
+  configureSshd("TrustedUserCAKeys /run/cluster/etc/authority.pub");
+  const options = { IdentityAgent: await agentWith(key), IdentitiesOnly: "no", IdentityFile: "/none" };
+  const config = cluster.configWith(options);
+  expect(await open("auto", { config }).whoami()).toBe("tester");
+  await expect(open("ssh2", { config }).whoami()).rejects.toThrow("set `transport: openssh`");
+});
+
+test("auto copes with a config that is meant for interactive use or for tunnels", async () => {
+  const options = { RequestTTY: "force", RemoteCommand: "tmux", SessionType: "none", StdinNull: "yes" };
+  const config = cluster.configWith({ ...options, IgnoreUnknown: "UseKeychain", UseKeychain: "yes" });
+  expect(await open("auto", { config }).whoami()).toBe("tester");
+});
+
+test("a person is asked to touch a security key that the server accepts", async () => {
+  const field = (bytes) => Buffer.concat([Buffer.from([0, 0, 0, bytes.length]), Buffer.from(bytes)]);
+  const type = "sk-ssh-ed25519@openssh.com";
+  // Only the public half exists, so ssh cannot sign with it and goes on to the next key.
+  const key = `${type} ${Buffer.concat([type, randomBytes(32), "ssh:"].map(field)).toString("base64")}\n`;
+  change("id_ed25519.pub", (text) => text + key);
+  const config = cluster.configWith({ IdentityFile: join(folder({ "key.pub": key }), "key") });
+  appendFileSync(config, `  IdentityFile ${inCluster("id_ed25519")}\n`);
+  const { whoami, notices } = open("auto", { config });
+  expect(await whoami()).toBe("tester");
+  expect(notices).toContain("Touch your security key to confirm the login.");
+});
+
+test("a device code is shown while the server waits, without a terminal and without control characters", async () => {
+  let approve = () => {};
+  const approved = new Promise((resolve) => (approve = resolve));
+  const hostKeys = [readFileSync(inCluster("etc/host_key"))];
+  const server = new ssh2.Server({ hostKeys, banner: "Welcome\x1b]0;title\x07" }, (client) => {
+    client.on("error", () => {});
+    client.on("authentication", (login) => {
+      if (login.method !== "keyboard-interactive") return login.reject(["keyboard-interactive"]);
+      login.prompt([], "Sign in", "Enter ABCD at the sign-in page\x1b[2J", () => approved.then(() => login.accept()));
+    });
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const ssh = { host: "cluster", config: cluster.configWith({ Port: server.address().port }) };
+  const project = folder({ "recipe.yaml": JSON.stringify({ clusters: { lab: cluster.settings({ ssh }) } }) });
+  onTestFinished(() => recipe(project, ["login", "lab", "--close"]).then(() => void server.close()));
+  const login = recipe(project, ["login", "lab"]);
+  login.stderr.on("data", (text) => text.includes("Enter ABCD") && approve());
+  const { stdout, stderr } = await login;
+  expect(stdout).toContain("Logged in to lab");
+  expect(stderr).toMatch(/^Welcome.*\nSign in\nEnter ABCD.*$/);
+  expect(stderr.replaceAll("\n", "")).not.toMatch(/\p{Cc}/u);
 });
 
 test("auto logs in with a certificate", async () => {
