@@ -48,3 +48,8 @@ export type Task = z.infer<typeof taskSchema>;
 
 /** The function that trains our own decoder. Plans store this name. */
 export const TRAINER_TARGET = "recipe_worker.train.main";
+
+/** The Python file that a task runs, if it names one. */
+export function taskScript(task: Task | null): string | undefined {
+  return task && "script" in task ? task.script : undefined;
+}

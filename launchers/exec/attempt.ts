@@ -2,10 +2,10 @@ import { closeSync } from "node:fs";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Workers } from "../process/workers.ts";
 import { workerCommands } from "./commands.ts";
 import type { ExecJob, NodeAssignment } from "./job.ts";
 import type { Logs } from "./logs.ts";
+import { Workers } from "./workers.ts";
 
 const TICK_MILLISECONDS = 50;
 const STRAY_PIPE_TICKS = 20;

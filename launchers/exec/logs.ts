@@ -5,8 +5,8 @@ import { type Readable, Writable } from "node:stream";
 import { messageOf } from "../../src/base/errors.ts";
 import { LineBuffer, prefixLines } from "../../src/base/lines.ts";
 import { makeFolder } from "../../src/base/make-folder.ts";
-import type { Output } from "../process/workers.ts";
 import type { ExecJob, Streams, Terminal } from "./job.ts";
+import type { Output } from "./workers.ts";
 
 type Stream = "stdout" | "stderr";
 const BITS = { stdout: 1, stderr: 2 };

@@ -1,11 +1,11 @@
 import { RecipeError } from "../../src/base/errors.ts";
 import { signalExitCode, signalOf } from "../../src/base/signals.ts";
 import { reservePort } from "../process/port.ts";
-import type { WorkersExit } from "../process/workers.ts";
 import { startAttempt } from "./attempt.ts";
 import type { AttemptResult, ExecJob, Group, Terminal } from "./job.ts";
 import { Logs } from "./logs.ts";
 import { SignalRelay } from "./signals.ts";
+import type { WorkersExit } from "./workers.ts";
 
 /** Runs a job's workers on this node, with restarts. Returns the exit code, or throws a failure that carries it. */
 export async function runJob(job: ExecJob, terminal: Terminal): Promise<number> {

@@ -1,5 +1,5 @@
-import type { Workers } from "../process/workers.ts";
 import type { ExecJob, Terminal } from "./job.ts";
+import type { Workers } from "./workers.ts";
 
 export const FORWARDED_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
 type Signal = (typeof FORWARDED_SIGNALS)[number];

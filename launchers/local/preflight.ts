@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { ranksPerNode } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
+import { taskScript } from "../../schemas/task.ts";
 import { EnvironmentError, UsageError } from "../../src/base/errors.ts";
 import { expandHome } from "../../src/base/home.ts";
 import { packageDir } from "../../src/base/install-paths.ts";
@@ -24,7 +25,7 @@ export function checkMachine(launches: readonly Launch[], gpus: readonly string[
         `${needed.by} needs ${needed.count} GPU${needed.count > 1 ? "s" : ""}, and this machine has ${gpus.length}. ${needed.advice}`,
       );
     }
-    const script = plan.task && "script" in plan.task && plan.task.script ? [plan.task.script] : [];
+    const script = [taskScript(plan.task) ?? []].flat();
     for (const file of [...plan.launcher.requires.files, ...script]) {
       const path = resolve(run.record.project, expandHome(fillLate(file, lateContext(launch))));
       if (existsSync(path)) continue;

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { isAbsolute, join, normalize } from "node:path/posix";
 import type { Cluster } from "../../schemas/cluster.ts";
 import type { Plan } from "../../schemas/plan.ts";
+import { taskScript } from "../../schemas/task.ts";
 import { packageDir } from "../../src/base/install-paths.ts";
 import { fillLate, secretsOf } from "../../src/plan/late-values.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
@@ -44,7 +45,7 @@ export function requiredFiles(
 ): RequiredFiles {
   const written = launches.flatMap(({ plan: { launcher, task } }) => [
     ...launcher.requires.files,
-    ...(task && "script" in task && task.script ? [task.script] : []),
+    ...[taskScript(task) ?? []].flat(),
   ]);
   const required: RequiredFiles = { paths: [], lacking: [] };
   const shipped = packageDir();

@@ -43,7 +43,7 @@ export function jobOf(run: RunFolder): JobRecord | undefined {
 
 export function recordJob(run: RunFolder, job: JobRecord): void {
   // The cluster can always tell a submission's ids again.
-  run.update({ launcher: { ...run.record.launcher, job } }, { backup: job.id === undefined });
+  run.update({ launcher: { ...run.record.launcher, job } }, { backup: job.id === undefined, durable: false });
 }
 
 /** Adds what `sbatch --parsable` printed: `12`, or `12;cluster`. */

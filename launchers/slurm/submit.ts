@@ -1,6 +1,7 @@
 import { EnvironmentError } from "../../src/base/errors.ts";
 import { shellQuote } from "../../src/base/shell.ts";
 import { secretsOf } from "../../src/plan/late-values.ts";
+import { syncRecords } from "../../src/runs/store/sync-records.ts";
 import type { LoginNode } from "../remote/login-node.ts";
 import { runPath } from "../remote/paths.ts";
 import { runFiles } from "../remote/run-files.ts";
@@ -23,7 +24,9 @@ export async function submit(login: LoginNode, submission: Submission, node: str
   );
 
   // Recorded first, so that the job can be found even if this process never hears from sbatch.
-  for (const { launch, job } of entries) if (jobOf(launch.run)?.submission !== name) recordJob(launch.run, job);
+  const unrecorded = entries.filter(({ launch }) => jobOf(launch.run)?.submission !== name);
+  for (const { launch, job } of unrecorded) recordJob(launch.run, job);
+  syncRecords(unrecorded.map(({ launch }) => launch));
   const archive = await packFiles([
     ...entries.flatMap(({ launch }) => runFiles(launch, name)),
     ...jobFiles(submission, login.cluster, node),

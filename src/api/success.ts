@@ -9,3 +9,8 @@ export function hasSucceeded({ state }: Status): boolean {
 export function endedAsPlanned(status: Status): boolean {
   return hasSucceeded(status) || (status.state === "stopped" && status.reason === "stop_on_step");
 }
+
+/** Whether `verify` finds nothing wrong so far. A run that is still going, or was stopped, may be sound. */
+export function isSound({ state, checks }: Status): boolean {
+  return !["failed", "cancelled", "unknown"].includes(state) && checks.every(({ result }) => result !== "failed");
+}

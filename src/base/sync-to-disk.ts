@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { codeOf, EnvironmentError } from "./errors.ts";
 
 /** For more folders than this, flushing their whole file system once is quicker than flushing each file. */
-const MOST_FOLDERS_ONE_BY_ONE = 16;
+export const MOST_FOLDERS_ONE_BY_ONE = 16;
 
 /** Waits until a file's content, or a folder's list of names, is on the disk. */
 export function syncPath(path: string): void {

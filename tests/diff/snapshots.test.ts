@@ -1,13 +1,13 @@
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { checkSnapshots, openSnapshots, writeSnapshots } from "../../src/diff/snapshots.ts";
+import { checkGoldenFiles, openGoldenFiles, writeGoldenFiles } from "../../src/diff/golden-files.ts";
 import * as library from "../../src/index.ts";
 import { folder, writeFiles } from "../support/cli.ts";
 import { outline, source } from "./support.ts";
 
-const write = async (dir, ...names) => writeSnapshots(await openSnapshots(dir, names, library));
-const check = async (dir) => outline(checkSnapshots(await openSnapshots(dir, [], library)));
+const write = async (dir, ...names) => writeGoldenFiles(await openGoldenFiles(dir, names, library));
+const check = async (dir) => outline(checkGoldenFiles(await openGoldenFiles(dir, [], library)));
 const read = (dir, name) => readFileSync(join(dir, "snapshots", name), "utf8");
 
 test("a golden plan holds no origins, estimates or order of keys, so a refactoring leaves it alone", async () => {

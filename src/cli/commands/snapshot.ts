@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { stringifyJson } from "../../config/json.ts";
+import { checkGoldenFiles, fileOf, openGoldenFiles, type Written, writeGoldenFiles } from "../../diff/golden-files.ts";
 import { exitCodeOf } from "../../diff/report.ts";
-import { checkSnapshots, fileOf, openSnapshots, type Written, writeSnapshots } from "../../diff/snapshots.ts";
 import { nameOf } from "../../diff/variants.ts";
 import * as library from "../../index.ts";
 import { findProject } from "../../project/project.ts";
@@ -13,9 +13,9 @@ export function define(command: Command): void {
     .argument("[recipes...]", "all the project's recipes, if none is named")
     .option("--check", "write nothing, and exit 1 with the diff if the golden plans are out of date")
     .action(async (names: string[], flags: FormatFlags & { check?: boolean }) => {
-      const snapshots = await openSnapshots(findProject().dir, names, library);
-      if (!flags.check) return printWritten(writeSnapshots(snapshots), flags);
-      const report = checkSnapshots(snapshots);
+      const snapshots = await openGoldenFiles(findProject().dir, names, library);
+      if (!flags.check) return printWritten(writeGoldenFiles(snapshots), flags);
+      const report = checkGoldenFiles(snapshots);
       printReport(report, flags);
       process.exitCode = exitCodeOf(report, { exitCode: true });
       if (process.exitCode === 1)

@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Command } from "commander";
 import type { CheckResult, Status } from "../../../schemas/run.ts";
+import { isSound } from "../../api/success.ts";
 import { UsageError } from "../../base/errors.ts";
 import { localHost } from "../../base/local-host.ts";
 import { checkNemoFolder } from "../../callbacks/checkpoints/nemo.ts";
@@ -56,10 +57,6 @@ function verifyRuns(name: string, flags: Flags): Promise<void> {
     print(flags.json ? statusJson(session, statuses) : statusText(session, statuses));
     process.exitCode = statuses.every(isSound) ? 0 : 1;
   });
-}
-
-function isSound({ state, checks }: Status): boolean {
-  return !["failed", "cancelled", "unknown"].includes(state) && checks.every(({ result }) => result !== "failed");
 }
 
 async function verifyFolder(folder: string, flags: Flags): Promise<void> {

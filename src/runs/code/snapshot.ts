@@ -3,6 +3,7 @@ import { dirname, join, relative, resolve, sep } from "node:path";
 import { create } from "tar";
 import type { CodeRecord } from "../../../schemas/code.ts";
 import type { Plan } from "../../../schemas/plan.ts";
+import { taskScript } from "../../../schemas/task.ts";
 import type { Dialog } from "../../base/dialog.ts";
 import { hashFile } from "../../base/digest.ts";
 import { UsageError } from "../../base/errors.ts";
@@ -67,7 +68,7 @@ export async function takeSnapshot(workspace: Workspace, options: SnapshotOption
   const { recipe, plan } = options;
   const { stored, nameOf } = placeRecipe(workspace.dir, recipe);
   const hasPrivateRecipe = [...stored.values()].some((file) => (statSync(file).mode & 0o044) === 0);
-  const script = plan.task && "script" in plan.task ? plan.task.script : undefined;
+  const script = taskScript(plan.task);
   const scripts = script && isFileIn(workspace.dir, resolve(workspace.dir, script)) ? [script] : [];
   for (const file of [...(excess ? [] : listed), ...scripts]) {
     stored.set(relative(workspace.dir, resolve(workspace.dir, file)), resolve(workspace.dir, file));

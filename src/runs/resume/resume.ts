@@ -14,6 +14,7 @@ import { callbackCodeOf, type LaunchContext, runsInPlace, snapshotFor } from "..
 import type { Launch, LaunchOptions } from "../launcher.ts";
 import { RunFolder } from "../store/folder.ts";
 import { recordText } from "../store/records.ts";
+import { syncRecords } from "../store/sync-records.ts";
 import { guardResume } from "./guard.ts";
 import { nextPlan } from "./next-plan.ts";
 import { resumePoint } from "./point.ts";
@@ -109,14 +110,16 @@ export async function startResume(
 
     const callbackCode = callbackCodeOf(launches.map((launch) => launch.plan));
     for (const { run, attempt, plan, announced } of launches) {
-      run.addAttempt(attempt, plan, { allowChanges, files: { [RESUME_FILE]: recordText(announced) } });
+      run.addAttempt(attempt, plan, { allowChanges, files: { [RESUME_FILE]: recordText(announced) }, durable: false });
       if (snapshot) placeSnapshot(snapshot.file, run.laterCodeFile(snapshot.record.code_hash));
-      run.update({ ...changed, cleaned: undefined });
+      run.update({ ...changed, cleaned: undefined }, { durable: false });
       // The stored bundle is of the recorded code too, and unlike ours was not built in a temporary folder.
       const stored = currentCode ? undefined : storedCallbackCode(run.dir);
       if (stored) trustCode(stored);
       else if (callbackCode) replaceCallbackCode(run, callbackCode);
     }
+    // Flushing once for all is much quicker than for each point of a sweep.
+    syncRecords(launches);
     await launcher.start(launches, options);
     return undefined;
   } finally {

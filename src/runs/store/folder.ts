@@ -31,7 +31,7 @@ import { readRecord, recordText, writeRecord } from "./records.ts";
 
 const formatSchema = z.looseObject({ format: z.int() });
 
-interface AttemptOptions {
+interface AttemptOptions extends Durability {
   allowChanges: boolean;
   /** Further files that the attempt begins with, by name. */
   files?: Record<string, string>;
@@ -66,12 +66,12 @@ export class RunFolder {
     return this.record.id;
   }
 
-  /** Without `backup` the copy is left as it is and the disk is not waited for, which suits a change that can be learnt again. */
-  update(changes: Partial<RunRecord>, { backup = true } = {}): void {
+  /** Without `backup` the copy is left as it is, which suits a change that can be learnt again. */
+  update(changes: Partial<RunRecord>, { backup = true, durable = true } = {}): void {
     this.#record = undefined;
     this.#record = { ...this.record, ...changes };
-    writeRecord(this.path("run.json"), this.#record, { durable: backup });
-    if (backup) writeRecord(this.path(BACKUP_FILE), this.#record, { durable: true });
+    writeRecord(this.path("run.json"), this.#record, { durable });
+    if (backup) writeRecord(this.path(BACKUP_FILE), this.#record, { durable });
   }
 
   path(...parts: string[]): string {
@@ -129,7 +129,7 @@ export class RunFolder {
   }
 
   /** Claims an attempt for this process. Of two that try at once, one is refused, as is one that meets a `clean`. */
-  addAttempt(attempt: number, plan: Plan, { allowChanges, files = {} }: AttemptOptions): void {
+  addAttempt(attempt: number, plan: Plan, { allowChanges, files = {}, durable = true }: AttemptOptions): void {
     const text = planText(plan);
     const made = buildAtomically(
       this.attemptPath(attempt),
@@ -138,7 +138,7 @@ export class RunFolder {
         const all = { [PLAN_BACKUP_FILE]: text, ...(allowChanges && { [markers.allowChanges]: "" }), ...files };
         for (const [name, content] of Object.entries(all)) writeFileSync(join(dir, name), content);
       },
-      { durable: true },
+      { durable },
     );
     if (!made) throw new UsageError(`Another process has just resumed ${this.id}. See: recipe status ${this.id}`);
     // `clean` writes its marker and then looks for this attempt, so at least one of the two sees the other.

@@ -11,14 +11,18 @@ import { compileVariants, isCalled, NO_RECIPES, ownRecipes, type Variant } from 
 const FOLDER = "snapshots";
 
 /** A project's golden plans beside what its recipes compile to now. Files are named relative to the project. */
-export interface Snapshots {
+export interface GoldenFiles {
   project: string;
   stored: Map<string, string>;
   current: Map<string, Variant>;
 }
 
 /** `names` picks recipes. With none, it takes all, and the golden plans of recipes that are gone. */
-export async function openSnapshots(project: string, names: readonly string[], library: Library): Promise<Snapshots> {
+export async function openGoldenFiles(
+  project: string,
+  names: readonly string[],
+  library: Library,
+): Promise<GoldenFiles> {
   const all = ownRecipes(project);
   const picked = names.flatMap((name) => {
     const found = all.filter((recipe) => isCalled(recipe, name));
@@ -37,7 +41,7 @@ export async function openSnapshots(project: string, names: readonly string[], l
   return { project, stored, current: new Map(variants.map((variant) => [fileOf(variant), variant])) };
 }
 
-export function checkSnapshots({ stored, current }: Snapshots): Report {
+export function checkGoldenFiles({ stored, current }: GoldenFiles): Report {
   const golden = [...stored].map(([file, text]) => {
     const variant = current.get(file);
     try {
@@ -60,7 +64,7 @@ export interface Written {
   refused: Variant[];
 }
 
-export function writeSnapshots({ project, stored, current }: Snapshots): Written {
+export function writeGoldenFiles({ project, stored, current }: GoldenFiles): Written {
   const result: Written = { written: [], removed: [], unchanged: 0, recordedBroken: [], refused: [] };
   const working = new Set([...current.values()].flatMap(({ side, recipe }) => (side ? [recipe] : [])));
   const broken = [...current.values()].filter(({ recipe, option }) => option === undefined && !working.has(recipe));

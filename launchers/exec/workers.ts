@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import { ProcessGroups, type WorkerCommand } from "./process-groups.ts";
+import { ProcessGroups, type WorkerCommand } from "../process/process-groups.ts";
 
 /** An open file's descriptor, this process's own stream, nowhere, or a pipe to read from `Workers.started`. */
 export type Output = number | "inherit" | "ignore" | "pipe";
