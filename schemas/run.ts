@@ -21,6 +21,7 @@ export const runRecordSchema = z.looseObject({
     .optional()
     .describe("The runs that had to succeed before this one could start."),
   rebuilt: z.boolean().optional().describe("This record was lost, and is a guess from the folder's other files."),
+  discovered: z.boolean().optional().describe("Its records were copied from a cluster, so its code needs `--trust`."),
   cleaned: z.boolean().optional().describe("`recipe clean` removed the checkpoints."),
 });
 export type RunRecord = z.infer<typeof runRecordSchema>;

@@ -1,25 +1,44 @@
-import { lstatSync, readFileSync, type Stats } from "node:fs";
+import { lstatSync, readFileSync, rmSync, type Stats } from "node:fs";
 import * as z from "zod";
 import { hashFile } from "../../src/base/digest.ts";
 import { unlessMissing } from "../../src/base/missing.ts";
 import { replaceFile } from "../../src/base/replace-file.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
+import type { RemoteFile, Version } from "./remote-files.ts";
 
 const PULLED_FILE = ".pulled.json";
+
+/** A file's path, its stamp here, and the version that it had on the cluster. */
+const entrySchema = z.tuple([z.string(), z.string(), z.string().optional()]);
 
 const stampOf = ({ size, mtimeMs }: Stats): string => `${size} ${mtimeMs}`;
 
 /** Remembers each file as a pull left it, so that a change made here is recognised without comparing two clocks. */
 export class PulledFiles {
-  readonly #stamps: Map<string, string>;
+  readonly #entries: Map<string, z.infer<typeof entrySchema>>;
 
   constructor(private readonly run: RunFolder) {
     try {
       const text = readFileSync(run.path(PULLED_FILE), "utf8");
-      this.#stamps = new Map(z.array(z.tuple([z.string(), z.string()])).parse(JSON.parse(text)));
+      const entries = z.array(entrySchema).parse(JSON.parse(text));
+      this.#entries = new Map(entries.map((entry) => [entry[0], entry]));
     } catch {
       // Nothing has been pulled yet, or the list is damaged. The files' times decide then.
-      this.#stamps = new Map();
+      this.#entries = new Map();
+    }
+  }
+
+  /** Whether this very version is here already. A name and a size would not tell, since a checkpoint may be saved again. */
+  isCurrent({ path, version }: RemoteFile): boolean {
+    return this.#entries.get(path)?.[2] === version.id && this.#isUntouched(path);
+  }
+
+  /** Removes files that an earlier pull brought, unless they have been changed here. */
+  removeWhere(isUnwanted: (path: string) => boolean): void {
+    for (const path of this.#entries.keys()) {
+      if (!isUnwanted(path) || !this.#isUntouched(path)) continue;
+      rmSync(this.run.path(path));
+      this.#entries.delete(path);
     }
   }
 
@@ -27,16 +46,21 @@ export class PulledFiles {
   wouldLoseWork(path: string, incoming: string): boolean {
     const [here, there] = [unlessMissing(() => lstatSync(this.run.path(path))), lstatSync(incoming)];
     if (!here?.isFile()) return here !== undefined;
-    const stamp = this.#stamps.get(path);
+    const stamp = this.#entries.get(path)?.[1];
     const isChanged = stamp === undefined ? here.mtimeMs > there.mtimeMs : stamp !== stampOf(here);
     return isChanged && (here.size !== there.size || hashFile(this.run.path(path)) !== hashFile(incoming));
   }
 
-  note(path: string): void {
-    this.#stamps.set(path, stampOf(lstatSync(this.run.path(path))));
+  note(path: string, version: Version): void {
+    this.#entries.set(path, [path, stampOf(lstatSync(this.run.path(path))), version.id]);
   }
 
   save(): void {
-    replaceFile(this.run.path(PULLED_FILE), JSON.stringify([...this.#stamps]));
+    replaceFile(this.run.path(PULLED_FILE), JSON.stringify([...this.#entries.values()]));
+  }
+
+  #isUntouched(path: string): boolean {
+    const here = unlessMissing(() => lstatSync(this.run.path(path)));
+    return here !== undefined && this.#entries.get(path)?.[1] === stampOf(here);
   }
 }

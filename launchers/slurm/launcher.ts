@@ -4,7 +4,6 @@ import { isRecipeError } from "../../src/base/errors.ts";
 import type { Finding, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import { LoginNode } from "../remote/login-node.ts";
 import { inCluster, runPath } from "../remote/paths.ts";
-import { pull } from "../remote/pull.ts";
 import { remoteHost } from "../remote/ssh/host.ts";
 import { unusedSnapshots } from "../remote/upload.ts";
 import { type JobRecord, jobOf, makeHandle } from "./handle.ts";
@@ -42,7 +41,12 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
     canRunInPlace: false,
     needsConnection: true,
     examine: () => doctorCluster(name, cluster, dialog),
-    pull: (run, request) => pull({ host, dir: inCluster(cluster, runPath(run.record)) }, run, request, dialog),
+    async pull(run, request) {
+      const { pull } = await import("../remote/pull.ts");
+      return pull({ host, dir: inCluster(cluster, runPath(run.record)) }, run, request, dialog);
+    },
+    discover: async (workspace) => (await import("../remote/discover.ts")).discoverRuns(login, workspace),
+    fetchCode: async (archives) => (await import("../remote/discover.ts")).fetchCode(login, archives),
 
     handle: (recipe, id) => ({
       ...makeHandle(name, cluster, { recipe, id }, planned.get(id)),

@@ -97,6 +97,12 @@ async function findRunRemovals(
   for (const { run, status } of await surveyRuns(session, request, { connect: true, among })) {
     const removal = await orKeep(run.id, async () => {
       if (isLive(status.state)) throw new UsageError(`it is ${status.state}`);
+      // The cluster's folder may be shared with other people and other projects.
+      if (run.record.discovered && names.length === 0) {
+        throw new UsageError(
+          `it was launched elsewhere. To remove it, also from its cluster, run \`recipe clean ${run.id}\``,
+        );
+      }
       if (status.state === "unknown" && !force) {
         throw new UsageError(
           `it may still be running. If you know that it has ended, run \`recipe clean ${run.id} --force\``,

@@ -10,7 +10,7 @@ import { readEvidence } from "./evidence.ts";
 import { streamEvents, waitForRuns } from "./follow.ts";
 import { type Launchable, startRuns } from "./launch.ts";
 import { asFirstLaunched } from "./rerun.ts";
-import { type ResumeChoices, resumeRuns } from "./resume.ts";
+import { type ResumeChoices, resumeRuns, sessionForResume } from "./resume.ts";
 import { askStatuses, type RunSession, type Session, withLauncher } from "./session.ts";
 import type { Run, RunStatus, Sweep, SweepSettings } from "./types.ts";
 
@@ -37,7 +37,7 @@ export function runHandle(held: Held): Run {
     follow: ({ signal } = {}) => streamEvents(held.session, new RunFolder(run.dir), signal),
     resume: async (overrides = [], settings = {}) => runHandle(await resume(alone, overrides, settings)),
     rerun: async (settings = {}) =>
-      runHandle(await launchAndHold(held.session, asFirstLaunched(alone.found), settings)),
+      runHandle(await launchAndHold(held.session, await asFirstLaunched(held.session, alone.found), settings)),
   };
 }
 
@@ -51,7 +51,8 @@ export function sweepHandle(held: Held): Sweep {
     wait: () => wait(held),
     cancel: (settings = {}) => cancel(held, settings),
     resume: async (overrides = [], settings = {}) => sweepHandle(await resume(held, overrides, settings)),
-    rerun: async (settings = {}) => sweepHandle(await launchAndHold(session, asFirstLaunched(found), settings)),
+    rerun: async (settings = {}) =>
+      sweepHandle(await launchAndHold(session, await asFirstLaunched(session, found), settings)),
   };
 }
 
@@ -112,12 +113,7 @@ async function resume(held: Held, overrides: readonly string[], choices: ResumeC
   checkCount("maxParallel", choices.maxParallel, 1);
   checkCount("fromStep", choices.fromStep, 0);
   const found = reopen(held.found);
-  // Resuming runs the recorded code, so its callbacks are trusted too. Today's code brings its own callbacks.
-  const { access } = held.session;
-  const session = {
-    ...held.session,
-    access: { ...access, trust: true, live: choices.currentCode ? undefined : access.live },
-  };
+  const session = await sessionForResume(held.session, found.runs, choices);
   const open = { ...session, ...found, launcher: await openRunLauncher(found.runs[0] as RunFolder, session) };
   try {
     const { runs } = await resumeRuns(open, overrides, choices);

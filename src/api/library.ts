@@ -10,7 +10,7 @@ import { type CallbackAccess, customCallbackNames } from "../runs/judging/callba
 import { callbackCodeOf } from "../runs/launch.ts";
 import { findRuns } from "../runs/store/find.ts";
 import { launchAndHold, publicStatus, runHandle, sweepHandle } from "./handles.ts";
-import { surveyRuns } from "./list.ts";
+import { listAndRefresh } from "./list.ts";
 import type { Session } from "./session.ts";
 import type { LaunchSettings, ListedRun, ListSettings, OpenSettings, Run, Sweep, SweepSettings } from "./types.ts";
 
@@ -62,7 +62,7 @@ export async function listRuns(
   { cwd, trust, refresh = false, ...filters }: ListSettings,
   library: Library,
 ): Promise<ListedRun[]> {
-  const listed = await surveyRuns(await openSession(cwd, { library, trust }), filters, { connect: refresh });
+  const listed = await listAndRefresh(await openSession(cwd, { library, trust }), filters, refresh);
   return listed.toReversed().map(({ run: { dir, record }, status, asOf }) => {
     const { recipe, created, sweep, launcher } = record;
     return { ...publicStatus(status), dir, recipe, place: launcher.place, created, sweep, ...(asOf && { asOf }) };

@@ -1,10 +1,12 @@
 import { statSync } from "node:fs";
 import { groupByLauncher, openRunLauncher } from "../../launchers/registry.ts";
+import { keepingLogins } from "../../launchers/remote/ssh/link.ts";
 import type { State, Status } from "../../schemas/run.ts";
 import { isRecipeError } from "../base/errors.ts";
 import { isLive } from "../runs/judging/follow.ts";
 import { listRuns } from "../runs/store/find.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
+import { discoverRuns } from "./discovered.ts";
 import { askStatuses, type Session } from "./session.ts";
 
 export interface RunFilters {
@@ -21,6 +23,19 @@ export interface Listed {
   status: Status;
   /** Set where the status is only the last that was heard from a cluster: when that was. */
   asOf?: number;
+}
+
+/** Like `surveyRuns`. With `refresh` it asks the clusters, and looks for new runs on the one that the filters name. */
+export function listAndRefresh(session: Session, filters: RunFilters, refresh: boolean): Promise<Listed[]> {
+  return keepingLogins(async () => {
+    if (refresh && filters.on !== undefined) {
+      await discoverRuns(session, filters.on).catch((error) => {
+        if (!isRecipeError(error)) throw error;
+        session.dialog.notice(`warning: ${error.message}`);
+      });
+    }
+    return surveyRuns(session, filters, { connect: refresh });
+  });
 }
 
 /** The project's runs that pass the filters, or those of `among`, oldest first, each with its status. */

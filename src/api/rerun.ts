@@ -3,11 +3,14 @@ import { UsageError } from "../base/errors.ts";
 import { firstCallbackCode } from "../runs/judging/callback-code.ts";
 import type { Found } from "../runs/store/find.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
+import { admitDiscovered } from "./discovered.ts";
 import type { Launchable } from "./launch.ts";
+import type { Session } from "./session.ts";
 
 /** What it takes to launch these runs again: the plans and the code of their first attempts. */
-export function asFirstLaunched({ runs, sweep }: Found): Launchable {
+export async function asFirstLaunched(session: Session, { runs, sweep }: Found): Promise<Launchable> {
   const first = runs[0] as RunFolder;
+  await admitDiscovered(session, runs, (run) => run.firstCode());
   const { file, ...record } = first.firstCode();
   if (!existsSync(file))
     throw new UsageError(`The recorded code, ${file}, is gone. Launch the recipe with \`recipe run\`.`);

@@ -3,8 +3,9 @@ import { UsageError } from "../base/errors.ts";
 import { fetchStatuses, isLive } from "../runs/judging/follow.ts";
 import { planResume, type ResumeRequest, startResume } from "../runs/resume/resume.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
+import { admitDiscovered } from "./discovered.ts";
 import { parentsOfResume } from "./parents.ts";
-import type { RunSession } from "./session.ts";
+import type { RunSession, Session } from "./session.ts";
 
 export interface ResumeChoices extends Partial<Omit<ResumeRequest, "after" | "library" | "overrides">> {
   /** Take only the runs that have failed. */
@@ -21,6 +22,20 @@ export interface Resumed {
   before: Status[];
   /** In a dry run, the commands or scripts that would be carried out. */
   description?: string;
+}
+
+/** The session in which to resume these runs. Resuming runs the recorded code, so its callbacks are trusted too. */
+export async function sessionForResume(
+  session: Session,
+  runs: readonly RunFolder[],
+  { currentCode }: ResumeChoices,
+): Promise<Session> {
+  await admitDiscovered(session, runs, (run) => (currentCode ? undefined : run.code()));
+  // Today's code brings its own callbacks.
+  return {
+    ...session,
+    access: { ...session.access, trust: true, live: currentCode ? undefined : session.access.live },
+  };
 }
 
 /** Starts a new attempt of each run that has ended with work left to do. */

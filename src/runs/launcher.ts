@@ -1,7 +1,9 @@
 import type { Plan } from "../../schemas/plan.ts";
 import type { ExitRecord, RunRecord, Status, StopRequest } from "../../schemas/run.ts";
 import type { FileEntry, Host } from "../base/host.ts";
+import type { Workspace } from "../project/settings.ts";
 import type { Installed } from "../python/installed.ts";
+import type { Archive } from "./code/archive.ts";
 import type { RunFolder } from "./store/folder.ts";
 
 /** An attempt to be started. */
@@ -59,6 +61,10 @@ export interface Launcher {
   installed(plan: Plan): Promise<Installed | undefined>;
   /** Copies files of a run into its local folder, for a launcher that keeps them elsewhere. */
   pull?(run: RunFolder, request: PullRequest): Promise<FileEntry[]>;
+  /** Makes local folders for the runs that other machines have launched there. Returns how many are new. */
+  discover?(workspace: Workspace): Promise<number>;
+  /** Brings these snapshots of discovered runs to this machine. */
+  fetchCode?(archives: readonly Archive[]): Promise<void>;
   /** What `recipe doctor --on` reports. */
   examine?(): Promise<Finding[]>;
   /** Whether a supervisor is keeping this stored status up to date, so that a listing need not work it out. */

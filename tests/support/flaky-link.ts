@@ -4,11 +4,19 @@ import { connect, createServer } from "node:net";
 /** A relay on loopback to the test cluster's sshd, which can be cut. */
 export async function flakyLink(port) {
   const sockets = new Set();
+  const never = { total: Number.POSITIVE_INFINITY, action() {} };
+  let awaited = never;
   const link = {
     port: 0,
     connections: 0,
     /** Bytes that the client has sent. */
     sent: 0,
+    /** Bytes that the server has sent. */
+    received: 0,
+    /** `action` is called once, when `received` has grown by `bytes` from now. */
+    afterReceiving(bytes, action) {
+      awaited = { total: link.received + bytes, action };
+    },
     /** While true, new connections are dropped. */
     down: false,
     /** While true, nothing gets through and nothing is closed. */
@@ -35,6 +43,11 @@ export async function flakyLink(port) {
       from.on("error", () => {}).on("close", () => sockets.delete(from) && to.end());
       from.on("data", (chunk) => {
         if (from === client) link.sent += chunk.length;
+        else link.received += chunk.length;
+        if (link.received > awaited.total) {
+          awaited.action();
+          awaited = never;
+        }
         if (link.sent > link.cutAfter) {
           link.cutAfter = Number.POSITIVE_INFINITY;
           link.cut();

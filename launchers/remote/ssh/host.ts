@@ -14,14 +14,17 @@ export function remoteHost(connection: Connection): RemoteHost {
     connection,
 
     async list(dir) {
-      const script = findFiles([`${dir}/`], "%s %P\\0");
+      const script = findFiles(`${shellPath(`${dir}/`)} -type f -printf '%s %P\\0'`);
       const listing = (await connection.output(`list ${dir}`, script)).toString();
       return [...listing.matchAll(/(\d+) ([^\0]*)\0/g)].map(([, size, path = ""]) => ({ path, size: Number(size) }));
     },
 
     async measure(paths) {
       if (paths.length === 0) return [];
-      const listing = await connection.output(`list ${paths[0]}`, findFiles(paths, "%D:%i %n %s\\n"));
+      const listing = await connection.output(
+        `list ${paths[0]}`,
+        findFiles(`${paths.map(shellPath).join(" ")} -type f -printf '%D:%i %n %s\\n'`),
+      );
       return [...`${listing}`.matchAll(/^(\S+) (\d+) (\d+)$/gm)].map(([, inode = "", links, size]) => ({
         inode,
         links: Number(links),
@@ -50,8 +53,8 @@ export function remoteHost(connection: Connection): RemoteHost {
 }
 
 /** A checkpoint may be pruned while it is being listed, so a path that is gone is no failure. Any other complaint is. */
-function findFiles(paths: readonly string[], format: string): string {
+export function findFiles(findArguments: string): string {
   return `exec 3>&1
-    errors=$(LC_ALL=C find ${paths.map(shellPath).join(" ")} -type f -printf '${format}' 2>&1 >&3) && exit
+    errors=$(LC_ALL=C find ${findArguments} 2>&1 >&3) && exit
     [[ $errors ]] && ! grep -vE ': (No such file or directory|Not a directory|Stale file handle)$' <<<"$errors" >&2`;
 }

@@ -35,7 +35,7 @@ const NAMES: Record<CheckpointFormat, { checkpoint: RegExp; step: RegExp; last: 
 
 /** The checkpoints in a folder: what is named like one, or was `reported` as one. Anything else is the user's. */
 export async function readFolder(
-  files: Files,
+  files: Pick<Files, "list">,
   dir: string,
   format: CheckpointFormat,
   reported: Pick<Set<string>, "has"> = new Set(),

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
-import { type ResumeChoices, resumeRuns } from "../../api/resume.ts";
-import type { RunSession } from "../../api/session.ts";
+import { type ResumeChoices, resumeRuns, sessionForResume } from "../../api/resume.ts";
+import { type RunSession, withLauncher } from "../../api/session.ts";
+import { findRuns } from "../../runs/store/find.ts";
 import { printDryRun, type StartFlags, withStartOptions } from "../args/launching.ts";
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
-import { wholeNumber, withRunArgument, withRuns } from "../args/run-arguments.ts";
+import { openSession, wholeNumber, withRunArgument } from "../args/run-arguments.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
 import { print } from "../views/terminal.ts";
 import { watchLaunched } from "../views/watch.ts";
@@ -15,10 +16,13 @@ export function define(command: Command): void {
     .option("--from-step <n>", "continue from the checkpoint of this step, not the newest", wholeNumber(0))
     .option("--failed", "of a sweep, only the points that failed")
     .option("--force", "resume although the state is unknown, or a run given to --after has not succeeded")
-    // Resuming runs the recorded code, so its callbacks are trusted too.
-    .action((name: string) =>
-      withRuns(name, { trust: true }, (session) => resume(session, overridesOf(command), command.opts())),
-    );
+    .option("--trust", "run the code of a run that was found on a cluster")
+    .action(async (name: string) => {
+      const opened = await openSession(command.opts());
+      const found = findRuns(opened.workspace, name);
+      const session = await sessionForResume(opened, found.runs, command.opts());
+      await withLauncher(session, found, (open) => resume(open, overridesOf(command), command.opts()));
+    });
 }
 
 async function resume(session: RunSession, overrides: string[], flags: StartFlags & ResumeChoices): Promise<void> {

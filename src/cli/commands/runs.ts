@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type { Command } from "commander";
 import type { Status } from "../../../schemas/run.ts";
-import { type Listed, type RunFilters, surveyRuns } from "../../api/list.ts";
+import { type Listed, listAndRefresh, type RunFilters } from "../../api/list.ts";
 import { UsageError } from "../../base/errors.ts";
 import { shortPath } from "../../base/short-path.ts";
 import { offer } from "../../base/suggest.ts";
@@ -28,10 +28,10 @@ export function define(command: Command): void {
     .option("--sort <metric>", "lowest first, by `step` or a metric such as `loss` or `val_loss`")
     .option("--reverse", "in the opposite order")
     .option("-n, --limit <n>", "show only the first N", wholeNumber(1))
-    .option("--refresh", "ask the clusters about their unfinished runs")
+    .option("--refresh", "ask the clusters about their unfinished runs; with --on, also find runs launched elsewhere")
     .option("--json", "print the runs as JSON")
     .action(async (flags: Flags) => {
-      const all = await surveyRuns(await openSession(), flags, { connect: flags.refresh ?? false });
+      const all = await listAndRefresh(await openSession(), flags, flags.refresh ?? false);
       const listed = inOrder(all, flags).slice(0, flags.limit);
       if (flags.json) {
         print(stringifyJson(listed.map(({ run, status, asOf }) => ({ ...runSummary(run, status), as_of: asOf }))));
