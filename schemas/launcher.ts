@@ -11,29 +11,45 @@ function timeAdvice(text: string): string {
     : `is ambiguous: write ${major}:${minor}:00 for hours, or ${major}m${Number(minor)}s for minutes`;
 }
 
-const time = z.string().refine((text) => (parseDuration(text) ?? 0) > 0, {
-  error: (issue) => timeAdvice(String(issue.input)),
-});
+/** Text that YAML and TypeScript take for a number when it is all digits. */
+export const textOrNumber = z.union([z.string(), z.number()]).transform(String).pipe(z.string());
+
+/** A number that may have been put in quotes. */
+const quotable = (number: z.ZodNumber) =>
+  z
+    .union([z.int(), z.string()])
+    .transform((value) => (typeof value === "string" && /^\d/.test(value) ? Number(value.replaceAll("_", "")) : value))
+    .pipe(number);
+
+const time = textOrNumber
+  // To Slurm, a bare number is minutes.
+  .overwrite((text) => (/^\d+$/.test(text) ? `${text}m` : text))
+  .refine((text) => (parseDuration(text) ?? 0) > 0, { error: (issue) => timeAdvice(String(issue.input)) });
 const seconds = z.union([z.number(), z.string()]).refine((value) => toSeconds(value) > 0, {
   error: "write a positive number of seconds, or a duration such as 90s, 10m or 1h",
 });
 const secondsOrAuto = z.union([z.number(), z.string()]).refine((value) => value === "auto" || toSeconds(value) > 0, {
   error: "write a positive number of seconds, or a duration such as 90s, 10m or 1h, or auto",
 });
-const memory = z.string().refine((text) => !/^[1-9]\d{0,2}$/.test(text), {
+const memory = textOrNumber.refine((text) => !/^[1-9]\d{0,2}$/.test(text), {
   error: ({ input }) => `is megabytes to Slurm: write ${input}G, or ${input}M if that is meant`,
 });
-const options = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]));
+const options = z.record(
+  z.string(),
+  z.union([z.string(), z.number(), z.boolean()], {
+    error: "write text, a number, or true for an option that takes no value",
+  }),
+);
 
 /** What a cluster in `recipe.yaml` may set too. A value here beats the cluster's, so none has a default. */
 export const schedulingShape = {
-  time: resources(time.optional(), "Slurm's time limit: `12:00:00`, `2-12`, `90m` or `4h`."),
-  partition: resources(z.string().optional(), "Slurm's partition."),
-  account: resources(z.string().optional(), "The account to charge."),
-  qos: resources(z.string().optional(), "Slurm's quality of service."),
-  constraint: resources(z.string().optional(), "Features that the nodes must have."),
-  cpus_per_task: resources(z.int().positive().optional(), "CPUs for each task."),
-  mem: resources(memory.optional(), "Memory for each node, such as `64G`."),
+  time: resources(time.optional(), "Slurm's time limit: `12:00:00`, `2-12`, `90m`, `4h`, or a number of minutes."),
+  partition: resources(textOrNumber.optional(), "Slurm's partition."),
+  account: resources(textOrNumber.optional(), "The account to charge."),
+  qos: resources(textOrNumber.optional(), "Slurm's quality of service."),
+  constraint: resources(textOrNumber.optional(), "Features that the nodes must have."),
+  cpus_per_task: resources(quotable(z.int().positive()).optional(), "CPUs for each task."),
+  mem: resources(memory.optional(), "Memory for each node, such as `64G`. 0 is all of it."),
   container: resources(
     z
       .strictObject({
@@ -59,7 +75,10 @@ export const schedulingShape = {
     seconds.optional(),
     "How long workers get to save, between being asked to stop and being killed. 120 seconds if unset.",
   ),
-  max_requeues: resources(z.int().nonnegative().optional(), "How often a preempted job is requeued. 100 if unset."),
+  max_requeues: resources(
+    quotable(z.int().nonnegative()).optional(),
+    "How often a preempted job is requeued. 100 if unset.",
+  ),
 };
 
 export const DEFAULT_GRACE_SECONDS = 120;
@@ -92,6 +111,10 @@ export const launcherSchema = z.strictObject({
   ...schedulingShape,
 });
 export type LauncherSettings = z.infer<typeof launcherSchema>;
+
+/** As a recipe may write them, such as `account: 462000`. */
+export type WrittenLauncherSettings = Omit<LauncherSettings, keyof typeof schedulingShape> &
+  z.input<z.ZodObject<typeof schedulingShape>>;
 
 export function ranksPerNode(launcher: LauncherSettings): number {
   return launcher.nproc_per_node ?? (launcher.gpus_per_node || 1);

@@ -205,6 +205,10 @@ const trainerSchema = z.strictObject({
     z.enum(["auto", "cpu", "cuda"]).default("auto"),
     "`auto` is CUDA where there is one, else the CPU.",
   ),
+  collective_timeout: resources(
+    z.number().positive().optional(),
+    "How many seconds a rank waits for the others before it fails. PyTorch's own limits, 10 to 30 minutes, if unset.",
+  ),
   compile: resources(z.boolean().default(false), "Compile the model with `torch.compile`."),
   tensorboard: cosmetic(z.boolean().default(false), "Write TensorBoard logs to `tensorboard/` in the run folder."),
 });

@@ -65,7 +65,7 @@ export class LocalLauncher implements Launcher {
     const remote = options.after?.find(({ record }) => record.launcher.kind !== "local");
     if (remote)
       throw new UsageError(`${remote.id} runs on ${remote.record.launcher.place}, so --after needs --on that cluster.`);
-    checkMachine(launches, await this.#visibleGpus(), options);
+    await checkMachine(launches, await this.#visibleGpus(), options, this.dialog);
     for (const launch of launches) await this.#python(launch);
   }
 

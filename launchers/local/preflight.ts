@@ -3,22 +3,32 @@ import { relative, resolve } from "node:path";
 import { ranksPerNode } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import { taskScript } from "../../schemas/task.ts";
+import type { Dialog } from "../../src/base/dialog.ts";
 import { EnvironmentError, UsageError } from "../../src/base/errors.ts";
 import { expandHome } from "../../src/base/home.ts";
 import { packageDir } from "../../src/base/install-paths.ts";
 import { checkLateValues, fillLate } from "../../src/plan/late-values.ts";
 import { snapshotHolds } from "../../src/runs/code/unpack.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
+import { SKIP_ADVICE } from "../../src/runs/skip-preflight.ts";
+import { gpuMisfit } from "../../src/training/gpu-fit.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
 import { trainingOf } from "../../src/training/training-plan.ts";
+import { gpuMemory } from "./gpu-memory.ts";
 
 /** Throws for all that would keep these from running on this machine. */
-export function checkMachine(launches: readonly Launch[], gpus: readonly string[], { code }: LaunchOptions): void {
+export async function checkMachine(
+  launches: readonly Launch[],
+  gpus: readonly string[],
+  { code, skipPreflight }: LaunchOptions,
+  dialog: Dialog,
+): Promise<void> {
   const problems = new Set<string>();
   for (const launch of launches) {
     const { plan, run } = launch;
     checkOneNode(plan);
     checkLateValues(plan, lateContext(launch));
+    if (skipPreflight) continue;
     const needed = gpusRequired(plan, gpus.length);
     if (needed.count > gpus.length) {
       problems.add(
@@ -35,7 +45,21 @@ export function checkMachine(launches: readonly Launch[], gpus: readonly string[
       for (const advice of adviceOnMissing(plan, path)) problems.add(advice);
     }
   }
-  if (problems.size > 0) throw new EnvironmentError([...problems].join("\n"));
+  if (problems.size > 0) throw new EnvironmentError([...problems, SKIP_ADVICE].join("\n"));
+  if (!skipPreflight)
+    await checkGpuMemory(
+      launches.map(({ plan }) => plan),
+      gpus,
+      dialog,
+    );
+}
+
+async function checkGpuMemory(plans: readonly Plan[], gpus: readonly string[], dialog: Dialog): Promise<void> {
+  const onGpus = plans.filter((plan) => isTraining(plan) && gpusUsed(plan, gpus.length) > 0);
+  const gib = onGpus.length > 0 ? await gpuMemory(gpus) : undefined;
+  const misfit = gib === undefined ? undefined : gpuMisfit(onGpus, gib);
+  if (misfit?.isRefused) throw new UsageError(`${misfit.message}\n${SKIP_ADVICE}`);
+  if (misfit) dialog.notice(`warning: ${misfit.message}`);
 }
 
 export function checkOneNode({ launcher }: Plan): void {
@@ -48,8 +72,9 @@ export function checkOneNode({ launcher }: Plan): void {
 /** The GPUs that a run has to itself when it runs beside others. */
 export function gpusUsed(plan: Plan, present: number): number {
   const { launcher } = plan;
-  const unstated = onCpu(plan) ? 0 : Math.min(present, Math.max(ranksPerNode(launcher), launcher.requires.min_gpus));
-  return launcher.gpus_per_node ?? unstated;
+  const unstated = onCpu(plan) ? 0 : Math.max(ranksPerNode(launcher), launcher.requires.min_gpus);
+  // If the pre-flight was skipped, a run may ask for more than there are, and must not wait for them.
+  return Math.min(present, launcher.gpus_per_node ?? unstated);
 }
 
 function gpusRequired(plan: Plan, present: number): { count: number; by: string; advice: string } {

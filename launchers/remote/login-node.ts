@@ -1,9 +1,15 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
 import { shellPath } from "../../src/base/shell.ts";
+import { PLAIN_SHELL, quietly, setupIfSlurmNeedsIt } from "./setup-lines.ts";
 import { Connection } from "./ssh/connection.ts";
 import { type Part, SEND_PARTS, splitParts } from "./ssh/parts.ts";
 import type { ScriptOptions } from "./ssh/script.ts";
+
+export interface AskOptions extends ScriptOptions {
+  /** The lines run the cluster's `setup` themselves, so it must not have run before them. */
+  runsSetup?: boolean;
+}
 
 /** A cluster, and the way to it. */
 export class LoginNode {
@@ -18,14 +24,14 @@ export class LoginNode {
   }
 
   /** Runs lines of bash as a login would, with Slurm's commands, `$recipe_dir` and the functions that send parts. */
-  async ask(task: string, lines: readonly string[], options?: ScriptOptions): Promise<Part[]> {
+  async ask(task: string, lines: readonly string[], options?: AskOptions): Promise<Part[]> {
     const { ssh, setup, dir } = this.cluster;
     const script = [
       // The job's setup lines may need what the profile defines and does not export, such as conda's function.
       ssh ? quietly([setup.length > 0 ? "set -a" : "", LOAD_PROFILE, "set +a"]) : "",
-      `if ! command -v sbatch >/dev/null; then ${quietly(setup)}; fi`,
-      PLAIN_SHELL,
       `recipe_dir=${shellPath(dir)}`,
+      options?.runsSetup ? "" : setupIfSlurmNeedsIt(this.cluster),
+      PLAIN_SHELL,
       SEND_PARTS,
       // What a profile's exit trap prints must not join the answer.
       `(\n${lines.join("\n")}\n); recipe_code=$?; exec >/dev/null; exit $recipe_code`,
@@ -37,11 +43,6 @@ export class LoginNode {
 /** SSH runs a command without the profile, which is where clusters set PATH and define `module`. */
 const LOAD_PROFILE = `. /etc/profile
 for file in ~/.bash_profile ~/.bash_login ~/.profile; do [[ -r $file ]] && { . "$file"; break; }; done`;
-
-/** Undoes the preferences that would change what our lines mean. */
-const PLAIN_SHELL = "set +efuxC; shopt -u failglob; unset -f cd cp grep ls mv rm sacct squeue; cd";
-
-const quietly = (lines: readonly string[]): string => `{ :\n${lines.join("\n")}\n} </dev/null &>/dev/null`;
 
 /** The cluster's `setup` lines. `onFailure` runs if one fails, but not for a failure within a file that one sources. */
 export function setupLines({ setup }: Cluster, onFailure: string): string[] {

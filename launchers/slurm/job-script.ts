@@ -4,7 +4,9 @@ import { shellPath, shellQuote } from "../../src/base/shell.ts";
 import { SUPERVISOR_NODE_OPTIONS } from "../process/node-options.ts";
 import { setupLines } from "../remote/login-node.ts";
 import { plainName, runPath } from "../remote/paths.ts";
+import { undoSetup } from "../remote/setup-lines.ts";
 import { packagePath } from "../remote/upload.ts";
+import { gpusSharedByRanks, PER_TASK_VARIABLES } from "./gpu-request.ts";
 import { directives, optionWords } from "./options.ts";
 import type { Resources } from "./resources.ts";
 import { SHELL_DIR } from "./shell-source.ts";
@@ -20,6 +22,7 @@ export function jobScript(job: Job, submission: Submission, cluster: Cluster, is
   const settings = `"$recipe_job/${part}.${isSupervised ? "json" : "sh"}" "$1" "$recipe_signal"`;
   const sections = [
     ["#!/bin/bash", ...directives(job.options)],
+    undoSetup(cluster),
     [
       `recipe_dir=${shellPath(cluster.dir.replace(/(?<=[^~])\/+$/, ""))}`,
       `recipe_job=$recipe_dir/jobs/${submission.name}`,
@@ -50,7 +53,10 @@ export function jobScript(job: Job, submission: Submission, cluster: Cluster, is
       "supervise ''",
     ],
   ];
-  return `${sections.map((lines) => lines.join("\n")).join("\n\n")}\n`;
+  return `${sections
+    .filter((lines) => lines.length > 0)
+    .map((lines) => lines.join("\n"))
+    .join("\n\n")}\n`;
 }
 
 function chooseRun({ launches, resources }: Job, part: number): string[] {
@@ -63,7 +69,7 @@ function chooseRun({ launches, resources }: Job, part: number): string[] {
 }
 
 /** The command that starts the workers, in lines. */
-function startWorkers({ srun, container, python }: Resources, cluster: Cluster): string[] {
+function startWorkers({ sbatch, srun, container, python }: Resources, cluster: Cluster): string[] {
   const variables = Object.entries(cluster.env ?? {}).map(([name, value]) => shellQuote(`${name}=${value}`));
   const mounts = container ? mountsOf(container, cluster) : [];
   const pyxis = container?.runtime === "pyxis" && [
@@ -71,15 +77,20 @@ function startWorkers({ srun, container, python }: Resources, cluster: Cluster):
     `--container-mounts=${mounts.join()}`,
     '--container-workdir="$RECIPE_PROJECT_DIR"',
   ];
+  // The home folder, and the cache of tokens in it, would go with the container.
+  const cache = pyxis ? ['"RECIPE_CACHE=${RECIPE_CACHE:-$recipe_dir/cache}"'] : [];
+  const unbound = gpusSharedByRanks(sbatch) ? ["env", ...PER_TASK_VARIABLES.map((name) => `-u ${name}`)] : [];
   const apptainer = container?.runtime === "apptainer" && [
     `apptainer exec \${CUDA_VISIBLE_DEVICES:+--nv} --pwd "$RECIPE_PROJECT_DIR"`,
     ...mounts.map((mount) => `--bind ${mount}`),
     shellPath(container.image),
+    // An image's own variables beat those that are set outside it.
+    ...(variables.length > 0 ? ["env", ...variables] : []),
   ];
   const lines = [
-    ["srun", ...optionWords(srun)],
+    [...unbound, "srun", ...optionWords(srun)],
     pyxis,
-    [`bash "$RECIPE_PACKAGE_DIR/${SHELL_DIR}/task.sh"`, ...variables, "--"],
+    [`bash "$RECIPE_PACKAGE_DIR/${SHELL_DIR}/task.sh"`, ...cache, ...variables, "--"],
     apptainer,
     [shellPath(python), '-u "$RECIPE_PACKAGE_DIR/worker/recipe_worker/__main__.py"'],
   ];

@@ -1,18 +1,20 @@
 import { join } from "node:path";
 import type { Cluster } from "../../schemas/cluster.ts";
 import { launcherSchema } from "../../schemas/launcher.ts";
-import { EnvironmentError, UsageError } from "../../src/base/errors.ts";
+import type { Plan } from "../../schemas/plan.ts";
+import { EnvironmentError, messageOf, UsageError } from "../../src/base/errors.ts";
 import { expandHome } from "../../src/base/home.ts";
 import { checkLateValues, secretsOf } from "../../src/plan/late-values.ts";
 import type { Finding, Launch, LaunchOptions } from "../../src/runs/launcher.ts";
+import { SKIP_ADVICE } from "../../src/runs/skip-preflight.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
 import type { LoginNode } from "../remote/login-node.ts";
 import { expectedEnvironment, requiredFiles, variablesOf } from "../remote/needs.ts";
 import { type JobNode, type NodeFacts, provideNode } from "../remote/node.ts";
 import { jobScript } from "./job-script.ts";
-import { arraySize, jobCountProblem, requestProblems } from "./limits.ts";
-import type { Options } from "./options.ts";
+import { arraySize, jobCountProblem } from "./limits.ts";
 import { checkForLaunches, checkForProject } from "./python/uses.ts";
+import { checkGpus, requestProblems, requestsOf, secretWarnings, stepsOf, warningsOf } from "./request-checks.ts";
 import { type Resources, resourcesOf } from "./resources.ts";
 import { DEFAULT_ARRAY_SIZE, planSubmission } from "./submission.ts";
 import { type Answers, foldersNamedBy, type Questions, survey } from "./survey.ts";
@@ -25,14 +27,16 @@ export interface Facts {
   python?: string;
 }
 
-/** Throws for all that would keep these from running, at once. */
+/** Throws for all that would keep these from running, at once. With `skipPreflight`, it only gathers the facts. */
 export async function preflight(login: LoginNode, launches: readonly Launch[], options: LaunchOptions): Promise<Facts> {
   const { cluster } = login;
+  const { skipPreflight } = options;
   const submission = planSubmission(launches, options, login, DEFAULT_ARRAY_SIZE);
   for (const job of submission.jobs) {
     jobScript(job, submission, cluster, true);
     checkWithoutCluster(login, job.resources, job.launches);
   }
+  if (!skipPreflight) checkGpus(login, submission.jobs);
 
   const plans = launches.map(({ plan }) => plan);
   const resources = submission.jobs.map((job) => job.resources);
@@ -43,13 +47,15 @@ export async function preflight(login: LoginNode, launches: readonly Launch[], o
     paths: files.paths,
     variables: variablesOf(plans),
     jobs: launches.length,
+    ...(skipPreflight && { requests: [], steps: [], ignoresSetupFailure: true }),
   });
   const python = pythonCheck.read(found.parts);
   for (const notice of python.notices) login.dialog.notice(notice);
   const findings = findingsOf(login, resources, found, python.findings);
   const problems = findings.filter(({ ok }) => !ok);
 
-  if (!found.setupFailure) {
+  if (skipPreflight) for (const plan of plans) checkOwnLateValues(plan, found, cluster);
+  if (!found.setupFailure && !skipPreflight) {
     const contained = resources.some(({ container }) => container);
     const all = requiredFiles(launches, cluster, options.code?.files, found.variables);
     const absent = await missingPaths(login, all.paths, files.paths, found);
@@ -69,14 +75,28 @@ export async function preflight(login: LoginNode, launches: readonly Launch[], o
     const tooMany = jobCountProblem(launches.length, found);
     if (tooMany) problems.push({ name: "jobs", ok: false, message: tooMany });
     for (const plan of problems.length > 0 ? [] : plans) {
-      checkLateValues(plan, { env: expectedEnvironment(plan, found.variables, contained), clusterVars: cluster.vars });
+      const env = expectedEnvironment(plan, found.variables, contained);
+      try {
+        checkLateValues(plan, { env, clusterVars: cluster.vars });
+      } catch (error) {
+        checkOwnLateValues(plan, found, cluster);
+        // A compute node may have a variable that the login node lacks.
+        throw new UsageError(`${messageOf(error)}\n${SKIP_ADVICE}`);
+      }
     }
   }
-  if (problems.length > 0) {
+  if (problems.length > 0 && !skipPreflight) {
     const Failure = problems.every(({ name }) => name === "limits") ? UsageError : EnvironmentError;
-    throw new Failure([...new Set(problems.map(({ message }) => message))].join("\n"));
+    throw new Failure([...new Set(problems.map(({ message }) => message)), SKIP_ADVICE].join("\n"));
   }
-  return { arraySize: arraySize(found), node: await provideNode(login, found.node), python: python.chosen };
+  for (const warning of [...warningsOf(resources, found), ...secretWarnings(login, plans, found)])
+    login.dialog.notice(warning);
+  return { arraySize: arraySize(found.site), node: await provideNode(login, found.node), python: python.chosen };
+}
+
+/** Secrets and the cluster's vars come from this machine, so this check cannot be wrong, and is never skipped. */
+function checkOwnLateValues(plan: Plan, { variables }: Answers, { vars }: Cluster): void {
+  checkLateValues(plan, { env: expectedEnvironment(plan, variables, true), clusterVars: vars });
 }
 
 /** The pre-flight of a one-node job with the cluster's own settings. */
@@ -90,6 +110,7 @@ export async function examine(login: LoginNode): Promise<Finding[]> {
   return [
     ...findingsOf(login, resources, found, python.findings),
     ...(tooMany ? [{ name: "jobs", ok: false, message: tooMany }] : []),
+    ...warningsOf(resources, found).map((message) => ({ name: "limits", ok: true, message })),
   ];
 }
 
@@ -107,18 +128,10 @@ async function missingPaths(
 
 function checkWithoutCluster(
   { name, cluster }: LoginNode,
-  { sbatch, srun, nodes }: Resources,
+  { sbatch, srun }: Resources,
   launches: readonly Launch[],
 ): void {
-  const gpus = nodes * Number(sbatch["gpus-per-node"] ?? 0);
-  const countable = !["gres", "gpus", "gpus-per-task", "exclusive"].some((option) => sbatch[option]);
   for (const { plan, run } of launches) {
-    const { min_gpus } = plan.launcher.requires;
-    if (countable && gpus < min_gpus) {
-      throw new UsageError(
-        `launcher.requires.min_gpus is ${min_gpus}, and the job asks for ${gpus}. Set launcher.gpus_per_node.`,
-      );
-    }
     const secrets = secretsOf(plan);
     if (secrets.length > 0 && ![sbatch, srun].every((options) => String(options.export).startsWith("ALL"))) {
       throw new UsageError(
@@ -136,15 +149,13 @@ function checkWithoutCluster(
 function surveyFor(
   login: LoginNode,
   resources: readonly Resources[],
-  { lines, paths, variables, jobs }: Omit<Questions, "requests">,
+  { paths, ...others }: Omit<Questions, "requests">,
 ): Promise<Answers> {
   return survey(login, {
-    jobs,
-    lines,
     paths: [...new Set([...paths, ...foldersOf(login, resources)])],
-    variables: [...variables, "SBATCH_PARTITION"],
     requests: requestsOf(resources),
-    steps: distinct(resources.map(({ srun }) => srun)),
+    steps: stepsOf(resources),
+    ...others,
   });
 }
 
@@ -152,14 +163,6 @@ function foldersOf({ cluster }: LoginNode, resources: readonly Resources[]): str
   const images = resources.flatMap(({ container }) => container?.image ?? []);
   const absolute = [...Object.values(cluster.links), ...images].filter((path) => /^~?\//.test(path));
   return [...new Set([...absolute, ...resources.flatMap(({ sbatch }) => foldersNamedBy(sbatch))])];
-}
-
-function requestsOf(resources: readonly Resources[]): Options[] {
-  return distinct(resources.map(({ sbatch }) => sbatch));
-}
-
-function distinct(sets: readonly Options[]): Options[] {
-  return [...new Map(sets.map((options) => [JSON.stringify(options), options])).values()];
 }
 
 function findingsOf(login: LoginNode, resources: readonly Resources[], found: Answers, python: Finding[]): Finding[] {
@@ -173,18 +176,14 @@ function findingsOf(login: LoginNode, resources: readonly Resources[], found: An
 
   const version = /^SLURM_VERSION\s*= (\S+)/m.exec(found.config.text)?.[1];
   const accounting = /^AccountingStorageType\s*= \S*slurmdbd/m.test(found.config.text) ? "with" : "without";
-  const limits = found.config.ok
-    ? [
-        ...requestsOf(resources).flatMap((options, index) => requestProblems(options, found.requests[index], found)),
-        ...found.steps.filter(({ ok }) => !ok).map(({ text }) => `${text.split("\n")[0]}. Mend it under srun.`),
-      ]
-    : [];
+  const works = found.config.ok || found.requests.some(({ ok }) => ok);
+  const limits = works ? requestProblems(name, resources, found) : [];
   const missing = foldersOf(login, resources).filter((path) => found.missingPaths.has(path));
   const dirProblem = `${cluster.dir} cannot be made on ${name}: ${found.dir.text} is not a folder that you may write to.`;
   return [
     finding(
       "slurm",
-      !found.config.ok && `Slurm does not work on ${name}: ${found.config.text}`,
+      !works && `Slurm does not work on ${name}: ${found.config.text}`,
       `${version}, ${accounting} accounting`,
     ),
     ...limits.map((problem) => finding("limits", problem)),

@@ -9,6 +9,7 @@ import {
 import { UsageError } from "../../src/base/errors.ts";
 import { fillLate } from "../../src/plan/late-values.ts";
 import { throughLinks } from "../remote/needs.ts";
+import { gpusSharedByRanks } from "./gpu-request.ts";
 import { type Options, passedThrough, slurmSeconds, slurmTime } from "./options.ts";
 
 const MAX_SIGNAL_SECONDS = 65_535;
@@ -65,6 +66,7 @@ export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resour
       ...(mode === "head" ? { nodes: 1, ntasks: 1, overlap: true } : { ntasks: nodes * tasksPerNode }),
       // Since Slurm 22.05, srun does not inherit this.
       "cpus-per-task": requested["cpus-per-task"],
+      "gpus-per-node": gpusSharedByRanks({ ...requested, "ntasks-per-node": tasksPerNode }),
       "kill-on-bad-exit": 1,
       wait: 0,
       export: "ALL",

@@ -5,6 +5,7 @@ import { syncRecords } from "../../src/runs/store/sync-records.ts";
 import type { LoginNode } from "../remote/login-node.ts";
 import { runPath } from "../remote/paths.ts";
 import { runFiles } from "../remote/run-files.ts";
+import { setupBeforeSbatch } from "../remote/setup-lines.ts";
 import { LinkError } from "../remote/ssh/transport.ts";
 import { packFiles, uploadCode } from "../remote/upload.ts";
 import { jobOf, recordJob, withId } from "./handle.ts";
@@ -31,12 +32,14 @@ export async function submit(login: LoginNode, submission: Submission, node: str
     ...entries.flatMap(({ launch }) => runFiles(launch, name)),
     ...jobFiles(submission, login.cluster, node),
   ]);
-  const parts = await login.ask("submit", submitScript(submission), { input: () => [archive] }).catch((error) => {
-    if (!(error instanceof LinkError)) throw error;
-    const { record } = jobs[0]?.launches[0].run ?? {};
-    const id = record?.sweep?.id ?? record?.id;
-    throw new LinkError(`${error.message}\nThe job may have been submitted. To find out: recipe status ${id}`);
-  });
+  const parts = await login
+    .ask("submit", submitScript(submission, login), { input: () => [archive], runsSetup: true })
+    .catch((error) => {
+      if (!(error instanceof LinkError)) throw error;
+      const { record } = jobs[0]?.launches[0].run ?? {};
+      const id = record?.sweep?.id ?? record?.id;
+      throw new LinkError(`${error.message}\nThe job may have been submitted. To find out: recipe status ${id}`);
+    });
 
   const printed = new Map(
     parts.filter(({ label }) => label[0] === "id").map(({ label, data }) => [label[2], `${data}`]),
@@ -56,7 +59,7 @@ export async function submit(login: LoginNode, submission: Submission, node: str
   return jobs.map((_, part) => printed.get(String(part)) as string);
 }
 
-function submitScript({ name, jobs, inTurn }: Submission): string[] {
+function submitScript({ name, jobs, inTurn }: Submission, { cluster }: LoginNode): string[] {
   const launches = jobs.flatMap((job) => job.launches);
   const secrets = new Set(launches.flatMap(({ plan }) => secretsOf(plan)));
   const resumed = launches.filter(({ attempt }) => attempt > 0);
@@ -70,11 +73,13 @@ function submitScript({ name, jobs, inTurn }: Submission): string[] {
     loginNodeFunctions(),
     `recipe_submission=${name}`,
     `recipe_resumed=(${resumed.map(({ run, attempt }) => `${runPath(run.record)}/attempts/${attempt}`).join(" ")})`,
-    "submit_all() {",
+    "submit_all() (",
     // Slurm keeps sbatch's environment for the job, across requeues.
     ...[...secrets].map((secret) => `export ${shellQuote(`${secret}=${process.env[secret] ?? ""}`)}`),
+    ...setupBeforeSbatch(cluster),
+    "job=$recipe_dir/jobs/$recipe_submission", // A setup line may have used the name.
     ...calls,
-    "}",
+    ")",
     "submit_once",
   ];
 }

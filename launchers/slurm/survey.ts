@@ -5,6 +5,7 @@ import { type LoginNode, setupLines } from "../remote/login-node.ts";
 import { type NodeFacts, nodeQuestions, readNodeFacts } from "../remote/node.ts";
 import type { Part } from "../remote/ssh/parts.ts";
 import { type Options, optionWords } from "./options.ts";
+import { readSite, type Site, siteQuestions } from "./site.ts";
 
 export interface Questions {
   /** Further lines of bash, whose answers are among `parts`. */
@@ -18,11 +19,14 @@ export interface Questions {
   steps?: readonly Options[];
   /** The trials ask for an array of this size, or the largest there can be, to meet limits on a user's jobs. */
   jobs?: number;
+  /** Go on after a setup line that fails. */
+  ignoresSetupFailure?: boolean;
 }
 
 export interface Answer {
   ok: boolean;
   text: string;
+  timedOut?: boolean;
 }
 
 /** What the login node says, after the cluster's `setup` lines. */
@@ -33,16 +37,9 @@ export interface Answers {
   node: NodeFacts;
   /** `scontrol show config` */
   config: Answer;
-  /** `scontrol --oneliner show partition` */
-  partitions: Answer;
-  /** Rows of `PARTITION ALLOCATED/IDLE`. */
-  nodesInService: Answer;
-  /** Rows of `NAME|FLAGS|MAXWALL`. */
-  qos: Answer;
-  /** Rows of `ACCOUNT|MAXWALL`, for this user. */
-  associations: Answer;
-  /** How many jobs count against MaxJobCount. */
-  jobCount: number;
+  site: Site;
+  /** How many of this user's jobs count against MaxJobCount. It is asked only for a sweep. */
+  ownJobCount: number;
   parts: Part[];
   missingPaths: Set<string>;
   variables: Record<string, string>;
@@ -59,53 +56,51 @@ const CHECK_DIR = `check_dir() {
 /** Asks everything in one remote command. */
 export async function survey(
   login: LoginNode,
-  { lines = [], paths, variables, requests, steps = [], jobs = 1 }: Questions,
+  { lines = [], paths, variables, requests, steps = [], jobs = 1, ignoresSetupFailure }: Questions,
 ): Promise<Answers> {
   const environment = Object.entries(login.cluster.env ?? {}).map(([name, value]) => shellQuote(`${name}=${value}`));
-  const parts = await login.ask("run the pre-flight", [
-    `recipe_log=$(mktemp) || exit; exec 8>&1 >"$recipe_log" 2>&1 </dev/null`,
-    `recipe_failed() { send_text setup "$1"$'\\n'"$(tail -n 5 "$recipe_log")" >&8; rm "$recipe_log"; exit 0; }`,
-    ...setupLines(login.cluster, 'recipe_failed "$BASH_COMMAND"'),
-    `set +eu; exec >&8; rm "$recipe_log"; cd`,
-    ...environment.map((assignment) => `export ${assignment}`),
-    CHECK_DIR,
-    "send_result dir check_dir",
-    ...nodeQuestions(login.cluster),
-    "send_result config scontrol show config",
-    "send_result partitions scontrol --oneliner --all show partition",
-    "send_result nodes sinfo --noheader --all --format='%R %A'",
-    "send_result qos timeout 10 sacctmgr -nP show qos format=name,flags,maxwall",
-    'send_result associations timeout 10 sacctmgr -nP show associations user="$(id -un)" format=account,maxwall',
-    'unset "${!SQUEUE_@}"; send_text jobs "$(squeue --noheader --array --states=all --format=%A | wc -l)"',
-    ...lines,
-    ...paths.map((path, index) => `[[ -e ${shellPath(path)} ]] || send_text "missing ${index}" ''`),
-    ...variables.map((name) => `[[ ! \${${name}+set} ]] || send_text "variable ${name}" "$${name}"`),
-    `most=$(scontrol show config | sed -n 's/^MaxArraySize *= //p; s/.*max_array_tasks=\\([0-9]*\\).*/\\1/p' | sort -n | head -n 1)`,
-    `array=; ((${jobs} < 2 || most < 2)) || array=--array=0-$((${jobs} < most ? ${jobs} - 1 : most - 1))`,
-    // At MaxJobCount sbatch does not fail, but sleeps and tries again.
-    ...requests.map((options) => {
-      const words = optionWords(options).join(" ");
-      return `send_result request timeout 20 sbatch --test-only $array ${words} --wrap=true`;
-    }),
-    // srun reads its options in order, so it gets to this one only if it knows the rest.
-    ...steps.map((options) => `send_result step srun ${optionWords(options).join(" ")} --version`),
-    "exec >/dev/null", // A setup line may have left an exit trap.
-  ]);
+  const parts = await login.ask(
+    "run the pre-flight",
+    [
+      `recipe_log=$(mktemp) || exit; exec 8>&1 >"$recipe_log" 2>&1 </dev/null`,
+      `recipe_failed() { send_text setup "$1"$'\\n'"$(tail -n 5 "$recipe_log")" >&8; rm "$recipe_log"; exit 0; }`,
+      ...setupLines(login.cluster, ignoresSetupFailure ? ":" : 'recipe_failed "$BASH_COMMAND"'),
+      `set +eu; exec >&8; rm "$recipe_log"; cd`,
+      // The cluster's `env` is for the workers, so the real sbatch does not see it either.
+      ...siteQuestions(requests, jobs),
+      `most=$(echo "$config" | sed -n 's/^MaxArraySize *= //p; s/.*max_array_tasks=\\([0-9]*\\).*/\\1/p' | sort -n | head -n 1)`,
+      `array=; ((${jobs} < 2 || most < 2)) || array=--array=0-$((${jobs} < most ? ${jobs} - 1 : most - 1))`,
+      // At MaxJobCount sbatch does not fail, but sleeps and tries again.
+      ...requests.map((options) => {
+        const words = optionWords(options).join(" ");
+        return `send_result request timeout 20 sbatch --test-only $array ${words} --wrap=true`;
+      }),
+      ...environment.map((assignment) => `export ${assignment}`),
+      CHECK_DIR,
+      "send_result dir check_dir",
+      ...nodeQuestions(login.cluster),
+      ...lines,
+      ...paths.map((path, index) => `[[ -e ${shellPath(path)} ]] || send_text "missing ${index}" ''`),
+      ...variables.map((name) => `[[ ! \${${name}+set} ]] || send_text "variable ${name}" "$${name}"`),
+      // srun reads its options in order, so it gets to this one only if it knows the rest.
+      ...steps.map((options) => `send_result step srun ${optionWords(options).join(" ")} --version`),
+      "exec >/dev/null", // A setup line may have left an exit trap.
+    ],
+    { runsSetup: true },
+  );
   if (parts.length === 0) throw new EnvironmentError(`your profile on ${login.name}, or a setup line, ends the shell`);
 
   const all = (kind: string) => parts.filter(({ label }) => label[0] === kind);
-  const answers = (kind: string) => all(kind).map(({ label, data }) => ({ ok: label[1] === "0", text: `${data}` }));
+  const answers = (kind: string) =>
+    all(kind).map(({ label, data }) => ({ ok: label[1] === "0", text: `${data}`, timedOut: label[1] === "124" }));
   const answer = (kind: string): Answer => answers(kind)[0] ?? { ok: false, text: "" };
   return {
     setupFailure: answers("setup")[0]?.text.trim(),
     dir: answer("dir"),
     node: readNodeFacts(parts),
     config: answer("config"),
-    partitions: answer("partitions"),
-    nodesInService: answer("nodes"),
-    qos: answer("qos"),
-    associations: answer("associations"),
-    jobCount: Number(answer("jobs").text),
+    site: readSite(parts),
+    ownJobCount: Number(answer("jobs").text),
     parts,
     missingPaths: new Set(all("missing").map(({ label }) => paths[Number(label[1])] as string)),
     variables: Object.fromEntries(all("variable").map(({ label, data }) => [label[1], `${data}`])),

@@ -12,7 +12,7 @@ export interface Launchable extends Pick<LaunchRequest, "plans" | "varied" | "sn
 }
 
 /** Where and when the new runs start. */
-export interface Placement extends Pick<LaunchRequest, "runDir" | "detach" | "maxParallel"> {
+export interface Placement extends Pick<LaunchRequest, "runDir" | "detach" | "maxParallel" | "skipPreflight"> {
   on?: string;
   /** The names of runs or sweeps that must succeed first. */
   after?: readonly string[];
@@ -43,10 +43,18 @@ export async function describeRuns(session: Session, what: Launchable, placement
 async function prepare(
   context: LaunchContext & Session,
   { announce, defaultPlace, ...contents }: Launchable,
-  { runDir, detach, maxParallel, after = [] }: Placement,
+  { runDir, detach, maxParallel, skipPreflight, after = [] }: Placement,
   dryRun: boolean,
 ): Promise<LaunchRequest> {
   await announce?.(context);
   const parents = findParents(context, after);
-  return { ...contents, runDir, detach, maxParallel, parents, after: await parentsToAwait(context, parents, dryRun) };
+  return {
+    ...contents,
+    runDir,
+    detach,
+    maxParallel,
+    skipPreflight,
+    parents,
+    after: await parentsToAwait(context, parents, dryRun),
+  };
 }

@@ -82,5 +82,14 @@ export async function resumeRuns(
   const after = await parentsOfResume(session, resumed, { force, dryRun });
   tell();
   if (launches.length === 0) return { runs: [], before };
-  return { runs: resumed, before, description: await startResume(session, launches, { ...request, after }, dryRun) };
+  return {
+    runs: resumed,
+    before,
+    description: await startResume(
+      session,
+      launches,
+      { ...request, after, skipPreflight: choices.skipPreflight },
+      dryRun,
+    ),
+  };
 }

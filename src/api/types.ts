@@ -67,6 +67,8 @@ export interface LaunchSettings {
   runDir?: string;
   /** Let a local run outlive this process. */
   detach?: boolean;
+  /** Start although the checks that come first would refuse. */
+  skipPreflight?: boolean;
   /** Start only once all of these have succeeded. A string is a name that `openRun` or `openSweep` takes. */
   after?: readonly (Run | Sweep | string)[];
   /** Where the project is looked for. */
@@ -90,6 +92,8 @@ export interface ResumeSettings {
   /** Go on although the run's state is unknown, or a run that it was launched after has not succeeded. */
   force?: boolean;
   detach?: boolean;
+  /** Start although the checks that come first would refuse. */
+  skipPreflight?: boolean;
 }
 
 export interface OpenSettings {

@@ -49,11 +49,14 @@ async function readSettings(projectDir: string): Promise<Settings> {
   throw new UsageError(lines.join("\n"));
 }
 
-/** A key whose lines are all commented out is as good as absent. A cluster's own keys are left as written. */
-function withoutEmpty(section: unknown): unknown {
-  if (!isRecord(section)) return section;
+/** Sections whose keys are names that the user chose. One of those without a value is a mistake, and is reported. */
+const NAMED_BY_USER = /^clusters\0[^\0]*\0(env|sbatch|srun|vars|links)$/;
+
+/** A key whose lines are all commented out is as good as absent. */
+function withoutEmpty(section: unknown, path: readonly string[] = []): unknown {
+  if (!isRecord(section) || NAMED_BY_USER.test(path.join("\0"))) return section;
   const entries = Object.entries(section).filter(([, value]) => value !== null);
-  return Object.fromEntries(entries.map(([key, value]) => [key, key === "clusters" ? value : withoutEmpty(value)]));
+  return Object.fromEntries(entries.map(([key, value]) => [key, withoutEmpty(value, [...path, key])]));
 }
 
 function merge(under: unknown, over: unknown): unknown {

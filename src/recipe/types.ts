@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import type { LauncherSettings } from "../../schemas/launcher.ts";
+import type { LauncherSettings, WrittenLauncherSettings } from "../../schemas/launcher.ts";
 import type { Impact } from "../../schemas/plan.ts";
 import type { Task } from "../../schemas/task.ts";
 import type { Callback } from "./callback.ts";
@@ -53,7 +53,7 @@ export interface Instantiation {
 
 /** Changes to a recipe: some of the config's keys, with `launcher` and `callbacks` beside them. */
 export type Layer<Config = AnyConfig> = Settings<Config, Config> &
-  Omit<{ launcher?: Settings<LauncherSettings, Config>; callbacks?: readonly Callback[] }, KnownKeys<Config>>;
+  Omit<{ launcher?: Settings<WrittenLauncherSettings, Config>; callbacks?: readonly Callback[] }, KnownKeys<Config>>;
 
 type KnownKeys<T> = string extends keyof T ? never : keyof T;
 
@@ -77,7 +77,7 @@ export interface RuleProblem {
 export type Rule<Config = AnyConfig> = (input: RuleInput<Config>) => readonly RuleProblem[] | void;
 
 export interface RecipeOptions<Config = AnyConfig> {
-  launcher?: Settings<LauncherSettings, Config>;
+  launcher?: Settings<WrittenLauncherSettings, Config>;
   callbacks?: readonly Callback[];
   groups?: Groups<Config>;
   /** Impact classes by key, such as `{ "logger.*": "cosmetic" }`. The longest matching pattern wins. */

@@ -19,6 +19,8 @@ export interface LaunchOptions {
   maxParallel?: number;
   /** The jobs must outlive this process. */
   detach?: boolean;
+  /** Start although the checks that come first would refuse. */
+  skipPreflight?: boolean;
   /** Run the project as it is now, where the launcher can, and not its snapshot. */
   inPlace?: boolean;
   /** The snapshot that will run. `files` is given for a new one. */

@@ -3,11 +3,17 @@
 It is started by its path, since `python -m` would let a `types.py` in the project stand in for Python's own.
 """
 
+import os
 import sys
 
 if __name__ == "__main__":
     if not getattr(sys.flags, "safe_path", False):
         del sys.path[0]  # This folder, whose `lightning.py` is not Lightning.
+    # A container's image may have replaced the PYTHONPATH that the launcher set.
+    worker_dir = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    if worker_dir not in sys.path:
+        sys.path.insert(0, worker_dir)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [worker_dir, os.environ.get("PYTHONPATH")]))
     preloaded = set(sys.modules)
     from recipe_worker import entry, search_path
 

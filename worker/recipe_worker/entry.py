@@ -12,6 +12,7 @@ from types import TracebackType
 from recipe_worker import installed, late, reporter
 from recipe_worker.errors import UserError
 from recipe_worker.job import Job, current_job
+from recipe_worker.meeting import find_other_ranks
 from recipe_worker.saved import set_aside_superseded
 from recipe_worker.startup import protect_data_loaders
 from recipe_worker.stopping import STOPPED_EXIT_CODE, note_own_handler
@@ -40,6 +41,7 @@ def main(arguments: list[str]) -> int:
             installed.record(str(attempt_dir / "packages.json"))
         _apply_environment(job)
         installed.activate_environment()
+        find_other_ranks(attempt_dir)
         protect_data_loaders()
         if job.sealed["launcher"].get("mode", "rank") != "rank":
             _let_program_start_workers()

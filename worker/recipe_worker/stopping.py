@@ -1,6 +1,7 @@
 """Requests to stop, which arrive as signals."""
 
 import atexit
+import functools
 import os
 import signal
 import sys
@@ -47,9 +48,24 @@ def agreed() -> str | None:
 
     # The CPU where the group allows it, since reading a GPU's answer waits for all its queued work.
     on_cpu = "cpu:" in dist.get_backend_config()
-    number = torch.tensor(int(_received or 0), device="cpu" if on_cpu else "cuda")
+    number = torch.tensor(int(_received or 0), device="cpu" if on_cpu else f"cuda:{_own_gpu()}")
     dist.all_reduce(number, op=dist.ReduceOp.MAX)
     return signal.Signals(int(number)).name if number else None
+
+
+@functools.cache
+def _own_gpu() -> int:
+    """This rank's GPU. A program that never calls `set_device` leaves the current one at 0 on every rank.
+
+    It is chosen once, since NCCL hangs if one rank moves to another device.
+    """
+    import torch
+
+    used = [torch.cuda.memory_allocated(index) for index in range(torch.cuda.device_count())]
+    if any(used):
+        return used.index(max(used))
+    rank = int(os.environ.get("LOCAL_RANK") or torch.distributed.get_rank())
+    return torch.cuda.current_device() or rank % len(used)
 
 
 def note_own_handler(attempt_dir: Path) -> None:

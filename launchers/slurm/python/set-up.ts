@@ -91,7 +91,7 @@ async function askAfterSetup(login: LoginNode, task: string, line: string, input
     `${line} || exit`,
     "exec >/dev/null",
   ];
-  return login.ask(task, lines, { input: () => (input ? [input] : []) });
+  return login.ask(task, lines, { input: () => (input ? [input] : []), runsSetup: true });
 }
 
 async function followBuild({ name, connection, dialog }: LoginNode, build: string): Promise<void> {

@@ -2,7 +2,13 @@
 # One task of srun. It gives the worker its rank and a log, and leaves a note of how the worker ended.
 # Usage: task.sh [NAME=VALUE]... -- COMMAND...
 rank=$SLURM_PROCID here=$RECIPE_RUN_DIR/attempts/$RECIPE_ATTEMPT processes=$RECIPE_RANKS_PER_NODE
-export NODE_RANK=$SLURM_NODEID GROUP_RANK=$SLURM_NODEID TORCH_NCCL_ASYNC_ERROR_HANDLING=${TORCH_NCCL_ASYNC_ERROR_HANDLING:-1}
+# Nodes are numbered in the order of their tasks, which need not be that of Slurm's node list.
+node=$SLURM_NODEID first=${SLURM_GTIDS%%,*} last=${SLURM_GTIDS##*,} tasks=1
+[[ $RECIPE_MODE != rank ]] || tasks=$RECIPE_RANKS_PER_NODE
+[[ ! $first ]] || ((last - first + 1 != tasks)) || node=$((first / tasks))
+# The worker replaces this name with rank 0's address, unless the user has set another (see meeting.py).
+export RECIPE_FIRST_NODE=$MASTER_ADDR
+export NODE_RANK=$node GROUP_RANK=$node TORCH_NCCL_ASYNC_ERROR_HANDLING=${TORCH_NCCL_ASYNC_ERROR_HANDLING:-1}
 if [[ $RECIPE_MODE == rank ]]; then
   export RANK=$rank ROLE_RANK=$rank LOCAL_RANK=$SLURM_LOCALID
   processes=1

@@ -9,6 +9,7 @@ import { wholeNumber } from "./run-arguments.ts";
 export interface StartFlags extends WatchFlags {
   maxParallel?: number;
   dryRun?: boolean;
+  skipPreflight?: boolean;
 }
 
 export type LaunchFlags = StartFlags & Placement;
@@ -18,6 +19,7 @@ export function withStartOptions(command: Command): Command {
   return command
     .option("--max-parallel <n>", "how many points of a sweep run at once", wholeNumber(1))
     .option("--dry-run", "print what would be run, and start nothing")
+    .option("--skip-preflight", "start although the checks that come first would refuse")
     .option("--detach", "return once it has started")
     .option("--json", "print the result as JSON");
 }

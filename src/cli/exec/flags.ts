@@ -31,6 +31,7 @@ export interface ExecFlags {
   on?: string;
   override?: string[];
   detach?: boolean;
+  skipPreflight?: boolean;
   json?: boolean;
 }
 
@@ -74,6 +75,7 @@ export function withExecFlags(command: Command): Command {
     .option("--dry-run", "print what would be run, and start nothing")
     .option("--on <cluster>", "run on a cluster of recipe.yaml")
     .option("-o, --override <override>", "with --on, a launcher key, such as launcher.time=4h", collect)
+    .option("--skip-preflight", "with --on, submit although the checks that come first would refuse")
     .option("--detach", "with --on, return once the job is submitted")
     .option("--json", "with --on or --dry-run, print the result as JSON");
   return acceptTorchrunSpellings(command.passThroughOptions());

@@ -20,7 +20,7 @@ import { nextPlan } from "./next-plan.ts";
 import { resumePoint } from "./point.ts";
 import { currentRecipe, recordedRecipe } from "./recipes.ts";
 
-export interface ResumeRequest extends Pick<LaunchOptions, "maxParallel" | "detach" | "after"> {
+export interface ResumeRequest extends Pick<LaunchOptions, "maxParallel" | "detach" | "after" | "skipPreflight"> {
   /** Continue from the checkpoint of this step, in place of the newest good one. */
   fromStep?: number;
   overrides: readonly string[];
@@ -87,7 +87,7 @@ export async function planResume(
 export async function startResume(
   context: LaunchContext,
   launches: readonly ResumedLaunch[],
-  { maxParallel, detach, after, allowChanges, currentCode }: ResumeRequest,
+  { maxParallel, detach, after, skipPreflight, allowChanges, currentCode }: ResumeRequest,
   dryRun: boolean,
 ): Promise<string | undefined> {
   const { launcher, workspace } = context;
@@ -97,7 +97,7 @@ export async function startResume(
   try {
     const { code_hash, file } = snapshot ? { ...snapshot.record, file: snapshot.file } : first.code();
     const code = { hash: code_hash, archive: file, files: snapshot?.files };
-    const options = { maxParallel, detach, after, inPlace, code };
+    const options = { maxParallel, detach, after, skipPreflight, inPlace, code };
     const changed = snapshot
       ? { later_code: snapshot.record, project: workspace.dir }
       : { project: projectOf(first, workspace) };

@@ -93,7 +93,7 @@ describe("a container gets the run's folders and the links' targets", () => {
     expect(await inContainer("pyxis", "nvcr.io#nvidia/pytorch:25.01-py3")).toMatchInlineSnapshot(`
       "    srun --ntasks=1 --kill-on-bad-exit=1 --wait=0 --export=ALL \\
           --container-image='nvcr.io#nvidia/pytorch:25.01-py3' --container-mounts=/scratch/me/recipe:/scratch/me/recipe,"$HOME"/'my data':"$HOME"/'my data',/a:/b:ro,/c:/c --container-workdir="$RECIPE_PROJECT_DIR" \\
-          bash "$RECIPE_PACKAGE_DIR/launchers/slurm/shell/task.sh" -- \\
+          bash "$RECIPE_PACKAGE_DIR/launchers/slurm/shell/task.sh" "RECIPE_CACHE=\${RECIPE_CACHE:-$recipe_dir/cache}" -- \\
           python3 -u "$RECIPE_PACKAGE_DIR/worker/recipe_worker/__main__.py""
     `);
   });

@@ -45,7 +45,14 @@ describe("a submission", () => {
       "from the cluster",
     ]);
     expect(seen(run, 3).env).toMatchObject({
-      ...{ RANK: "3", LOCAL_RANK: "1", WORLD_SIZE: "4", LOCAL_WORLD_SIZE: "2", GROUP_RANK: "1", MASTER_ADDR: "node1" },
+      ...{
+        RANK: "3",
+        LOCAL_RANK: "1",
+        WORLD_SIZE: "4",
+        LOCAL_WORLD_SIZE: "2",
+        GROUP_RANK: "1",
+        MASTER_ADDR: "192.0.2.11",
+      },
       ...{ MASTER_PORT: seen(run, 0).env.MASTER_PORT, OMP_NUM_THREADS: "3", CUDA_VISIBLE_DEVICES: "0,1" },
       ...{ A: "cluster", B: "recipe" },
     });

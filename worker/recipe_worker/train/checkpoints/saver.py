@@ -31,7 +31,8 @@ class Saver:
         self._run_id = parse_json((job.run_dir / "run.json").read_bytes())["id"]
         self._background = ThreadPoolExecutor(1) if self._keys["async"] else None
         # A background save would mix its collectives with the next step's.
-        self._group: Any = dist.new_group(backend="gloo") if self._background and trainer.ranks.distributed else None
+        has_own_group = self._background and trainer.ranks.distributed
+        self._group: Any = dist.new_group(backend="gloo", timeout=trainer.ranks.timeout) if has_own_group else None
         self._writing: Future[None] | None = None
         self._pruner = Pruner(job)
         self._diverged = False

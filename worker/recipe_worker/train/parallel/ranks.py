@@ -4,6 +4,7 @@ import math
 import os
 import socket
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -30,15 +31,25 @@ class Ranks:
         self.dp = self.sizes["dp_replicate"] * self.sizes["dp_shard"]
         self.dp_rank = self.place["dp_replicate"] * self.sizes["dp_shard"] + self.place["dp_shard"]
         self.stage_size = self.world_size // self.sizes["pp"]
+        seconds = config["trainer"].get("collective_timeout")
+        self.timeout = timedelta(seconds=seconds) if seconds else None
         # Offloading is FSDP's work, which needs a process group even for one rank.
         self.distributed = self.world_size > 1 or config["parallel"]["offload_params"]
         if self.distributed:
             backend = "cpu:gloo,cuda:nccl" if self.device.type == "cuda" else "gloo"
-            dist.init_process_group(backend, store=self._loopback_store(), rank=self.rank, world_size=self.world_size)
+            store = self._loopback_store()
+            dist.init_process_group(
+                backend, store=store, rank=self.rank, world_size=self.world_size, timeout=self.timeout
+            )
 
     def mesh(self, **axes: int) -> DeviceMesh:
         """The grid (pp, dp_replicate, dp_shard, cp, tp) regrouped into these axes. All ranks must ask alike."""
-        return DeviceMesh(self.device.type, self._grid.reshape(*axes.values()), mesh_dim_names=tuple(axes))
+        mesh = DeviceMesh(self.device.type, self._grid.reshape(*axes.values()), mesh_dim_names=tuple(axes))
+        if self.timeout:
+            # A new group does not inherit the default group's.
+            for group in mesh.get_all_groups():
+                group.set_timeout(self.timeout)
+        return mesh
 
     def total(self, value: Tensor) -> Tensor:
         """The sum over all ranks."""
@@ -86,11 +97,13 @@ def _choose_device(wanted: str) -> torch.device:
     if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     needed, found = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
-    if found < needed:
+    # Slurm may have bound each rank to a GPU of its own, which is then the only one that it sees.
+    is_bound = found == 1 and int(os.environ.get("SLURM_GPUS_ON_NODE", 0)) >= needed
+    if found < needed and not is_bound:
         raise UserError(
             f"each rank needs a GPU of its own: this node runs {needed}, and PyTorch {torch.__version__} sees {found}. "
             "Lower launcher.nproc_per_node, or set trainer.device=cpu"
         )
-    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    device = torch.device("cuda", 0 if is_bound else int(os.environ.get("LOCAL_RANK", 0)))
     torch.cuda.set_device(device)
     return device

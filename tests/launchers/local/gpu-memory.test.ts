@@ -1,0 +1,61 @@
+import { chmodSync } from "node:fs";
+import { join } from "node:path";
+import { afterEach, expect, test, vi } from "vitest";
+import { checkMachine, gpusUsed } from "../../../launchers/local/preflight.ts";
+import * as library from "../../../src/index.ts";
+import { loadRecipe } from "../../../src/recipe/load/load.ts";
+import { folder, root } from "../../support/cli.ts";
+
+afterEach(() => vi.unstubAllEnvs());
+
+const recipe = await loadRecipe("small_llama", { library });
+const large = ["data.seq_length=1024", "data.global_batch_size=256", "data.micro_batch_size=128"];
+const planOf = (overrides = []) => library.compile(recipe, [...large, ...overrides]);
+const neededGib = planOf().derived.memory_gib_per_rank;
+const card = (share) => `0, GPU-aaaa, ${Math.round((1024 * neededGib) / share)}`;
+
+/** The warnings of the pre-flight, on a machine whose nvidia-smi prints these rows. */
+async function warnings(rows, { plan = planOf(), gpus = ["0"], options = {} } = {}) {
+  const bin = folder({ "nvidia-smi": `#!/bin/sh\necho '${rows}'` });
+  chmodSync(join(bin, "nvidia-smi"), 0o755);
+  vi.stubEnv("PATH", `${bin}:${process.env.PATH}`);
+  const notices = [];
+  const launch = { plan, attempt: 0, run: { dir: "/unmade", record: { project: root } } };
+  await checkMachine([launch], gpus, options, { notice: (line) => notices.push(line) });
+  return notices;
+}
+
+test("a plan that fits starts in silence", async () => {
+  expect(await warnings(card(0.98))).toEqual([]);
+});
+
+test("a plan that is a little too large gets a warning, with overrides that fit", async () => {
+  const [warning] = await warnings(card(1.2));
+  expect(warning).toContain(`needs about ${neededGib} GiB on each GPU`);
+  const overrides = /^ {2}(.*?) {2}\(/m.exec(warning)[1].split(" ");
+  expect(await warnings(card(1.2), { plan: planOf(overrides) })).toEqual([]);
+});
+
+test("past 125% it is refused, unless the pre-flight is skipped or the run is on the CPU", async () => {
+  await expect(warnings(card(1.3))).rejects.toThrow(/would fit[\s\S]*--skip-preflight/);
+  expect(await warnings(card(1.3), { options: { skipPreflight: true } })).toEqual([]);
+  expect(await warnings(card(1.3), { plan: planOf(["trainer.device=cpu"]) })).toEqual([]);
+});
+
+test("a model that no layout of one GPU can hold is told how many it needs", async () => {
+  const plan = planOf(["model.num_layers=4096", "data.seq_length=8"]);
+  const gib = plan.derived.memory_gib_per_rank / 8;
+  await expect(warnings(`0, GPU-aaaa, ${Math.round(gib * 1024)}`, { plan })).rejects.toThrow(
+    /No layout of 1 GPU fits. On \d+ GPUs, these would/,
+  );
+});
+
+test("only the GPUs that are visible count, and one of unknown size is not judged", async () => {
+  const rows = `${card(2)}\n1, GPU-bbbb, 999999\n2, GPU-cccc, [N/A]`;
+  await expect(warnings(rows, { gpus: ["GPU-aa"] })).rejects.toThrow("a GPU has");
+  for (const gpu of ["1", "2", "MIG-dddd"]) expect(await warnings(rows, { gpus: [gpu] })).toEqual([]);
+});
+
+test("a run that skips the pre-flight does not wait for GPUs that the machine lacks", () => {
+  expect(gpusUsed(planOf(["launcher.gpus_per_node=2"]), 1)).toBe(1);
+});
