@@ -1,4 +1,5 @@
 import { openRunLauncher } from "../../launchers/registry.ts";
+import { keepingLogins } from "../../launchers/remote/ssh/link.ts";
 import type { Status } from "../../schemas/run.ts";
 import { isRecipeError, UsageError } from "../base/errors.ts";
 import { eventsOf } from "../runs/events/history.ts";
@@ -35,9 +36,9 @@ export function runHandle(held: Held): Run {
     cancel: (settings = {}) => only(cancel(alone, settings)),
     events: () => eventsOf(run),
     follow: ({ signal } = {}) => streamEvents(held.session, new RunFolder(run.dir), signal),
-    resume: async (overrides = [], settings = {}) => runHandle(await resume(alone, overrides, settings)),
-    rerun: async (settings = {}) =>
-      runHandle(await launchAndHold(held.session, await asFirstLaunched(held.session, alone.found), settings)),
+    resume: async (overrides = [], settings = {}) =>
+      runHandle(await keepingLogins(() => resume(alone, overrides, settings))),
+    rerun: async (settings = {}) => runHandle(await rerun(alone, settings)),
   };
 }
 
@@ -50,9 +51,9 @@ export function sweepHandle(held: Held): Sweep {
     status: () => status(held),
     wait: () => wait(held),
     cancel: (settings = {}) => cancel(held, settings),
-    resume: async (overrides = [], settings = {}) => sweepHandle(await resume(held, overrides, settings)),
-    rerun: async (settings = {}) =>
-      sweepHandle(await launchAndHold(session, await asFirstLaunched(session, found), settings)),
+    resume: async (overrides = [], settings = {}) =>
+      sweepHandle(await keepingLogins(() => resume(held, overrides, settings))),
+    rerun: async (settings = {}) => sweepHandle(await rerun(held, settings)),
   };
 }
 
@@ -122,6 +123,10 @@ async function resume(held: Held, overrides: readonly string[], choices: ResumeC
     await open.launcher.close();
     throw error;
   }
+}
+
+function rerun({ session, found }: Held, settings: SweepSettings): Promise<Held> {
+  return keepingLogins(async () => launchAndHold(session, await asFirstLaunched(session, found), settings));
 }
 
 /** A handle may be kept for long, and a resume changes `run.json`, for example by giving the run another job. */

@@ -110,7 +110,8 @@ async function startMaster(host: HostConfig, socket: string, persist: string, di
     ...(canAsk ? [] : ["PasswordAuthentication=no", "NumberOfPasswordPrompts=1"]),
   ];
   if (lstatSync(socket, { throwIfNoEntry: false })?.isSocket()) rmSync(socket);
-  dialog.progress(undefined);
+  // ssh writes its questions straight to the terminal.
+  if (dialog.ask) dialog.progress(undefined);
   const isQuiet = !host.proxy && /^(SILENT|QUIET|FATAL|ERROR)$/.test(host.get("loglevel") ?? "");
   const output = new LoginOutput(dialog, isQuiet);
   // Without -v, a master that persists discards what its jump hosts say.

@@ -282,7 +282,8 @@ test("a person is asked to touch a security key that the server accepts", async 
   expect(notices).toContain("Touch your security key to confirm the login.");
 });
 
-test("a device code is shown while the server waits, without a terminal and without control characters", async () => {
+/** A project whose cluster shows a device code, asks `prompts`, and lets the user in once `approve` is called. */
+async function singleSignOn(prompts) {
   let approve = () => {};
   const approved = new Promise((resolve) => (approve = resolve));
   const hostKeys = [readFileSync(inCluster("etc/host_key"))];
@@ -290,19 +291,38 @@ test("a device code is shown while the server waits, without a terminal and with
     client.on("error", () => {});
     client.on("authentication", (login) => {
       if (login.method !== "keyboard-interactive") return login.reject(["keyboard-interactive"]);
-      login.prompt([], "Sign in", "Enter ABCD at the sign-in page\x1b[2J", () => approved.then(() => login.accept()));
+      login.prompt(prompts, "Sign in", "Enter ABCD at the sign-in page\x1b[2J", () =>
+        approved.then(() => login.accept()),
+      );
     });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const ssh = { host: "cluster", config: cluster.configWith({ Port: server.address().port }) };
   const project = folder({ "recipe.yaml": JSON.stringify({ clusters: { lab: cluster.settings({ ssh }) } }) });
   onTestFinished(() => recipe(project, ["login", "lab", "--close"]).then(() => void server.close()));
+  return { project, approve };
+}
+
+test("a device code is shown while the server waits, without a terminal and without control characters", async () => {
+  const { project, approve } = await singleSignOn([]);
   const login = recipe(project, ["login", "lab"]);
   login.stderr.on("data", (text) => text.includes("Enter ABCD") && approve());
   const { stdout, stderr } = await login;
   expect(stdout).toContain("Logged in to lab");
   expect(stderr).toMatch(/^Welcome.*\nSign in\nEnter ABCD.*$/);
   expect(stderr.replaceAll("\n", "")).not.toMatch(/\p{Cc}/u);
+});
+
+test("on a terminal, a device code is shown before its question has to be answered", async () => {
+  const { project, approve } = await singleSignOn(["Press Enter when done: "]);
+  const line = [process.execPath, bin, "login", "lab"].map(shellQuote).join(" ");
+  const login = execa("script", ["-qec", line, "/dev/null"], { cwd: project });
+  let screen = "";
+  login.stdout.on("data", (text) => (screen += text));
+  await until(() => screen.includes("Enter ABCD") && screen.includes("Press Enter"));
+  approve();
+  login.stdin.write("\n");
+  expect((await login).stdout).toContain("Logged in to lab");
 });
 
 test("auto logs in with a certificate", async () => {
