@@ -17,8 +17,10 @@ export const textOrNumber = z.union([z.string(), z.number()]).transform(String).
 /** A number that may have been put in quotes. */
 const quotable = (number: z.ZodNumber) =>
   z
-    .union([z.int(), z.string()])
-    .transform((value) => (typeof value === "string" && /^\d/.test(value) ? Number(value.replaceAll("_", "")) : value))
+    .union([z.int(), z.string().regex(/^\+?\d[\d_.eE]*$/, { error: "write a whole number" })], {
+      error: "write a whole number",
+    })
+    .transform((value) => Number(String(value).replaceAll("_", "")))
     .pipe(number);
 
 const time = textOrNumber

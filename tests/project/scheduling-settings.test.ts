@@ -47,7 +47,7 @@ test("setup may be one text, and vars and gpu_memory may be numbers", async () =
 test.each([
   ["mem: 64", "write 64G"],
   ["time: 0", "write a time as"],
-  ["cpus_per_task: eight", "cpus_per_task"],
+  ["cpus_per_task: eight", "write a whole number"],
   ["sbatch: { exclusive: }", "true for an option that takes no value"],
   ["vars: { version: 1.10 }", "put this value in quotes"],
   ["gpu_memory: large", "write a size in GiB"],
