@@ -1,151 +1,108 @@
-// Kills real training runs at random moments, resumes them, and compares them with unbroken ones.
-// Usage: npm run faults -- [--kills 100] [--seed 1] [--lanes 1], where lanes is how many runs go at once
-import assert from "node:assert/strict";
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+// Breaks real runs, on this machine and on the test cluster, and checks from outside that every promise still holds.
+//
+// Usage: npm run faults -- [--faults 1000] [--kinds a,b] [--each N] [--kills N] [--seed 1] [--lanes 8] [--json]
+//   --faults  how many faults in all, shared out among the kinds
+//   --kinds   only these kinds. A name that ends in * stands for all that begin so
+//   --each    this many faults of each kind, in place of --faults
+//   --kills   how many kills of the real trainer. If it is the only choice, no other kind is run
+//   --lanes   how many runs go at once at each site
+// It needs Linux. The cluster, the small disks and the containers need root, and are left out without it.
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { execa } from "execa";
-import fc from "fast-check";
 import { devPython, setUpDevPython } from "../../scripts/dev-python.mjs";
-import { root } from "../../scripts/shell.mjs";
+import { containers } from "./kinds/containers.mjs";
+import { disk } from "./kinds/disk.mjs";
+import { kills } from "./kinds/kills.mjs";
+import { links } from "./kinds/links.mjs";
+import { nan } from "./kinds/nan.mjs";
+import { races } from "./kinds/races.mjs";
+import { records } from "./kinds/records.mjs";
+import { scheduler } from "./kinds/scheduler.mjs";
+import { suspensions } from "./kinds/suspensions.mjs";
+import { inflictAll } from "./rig/lanes.mjs";
 
-const STEPS = 40;
-const TRAINING = [
-  ...["tiny_llama", "model.num_layers=1", "data.global_batch_size=4", "trainer.device=cpu"],
-  ...[`trainer.max_iter=${STEPS}`, "trainer.val_check_interval=2", "trainer.limit_val_batches=1"],
-];
-const SETUPS = [
-  { async: false, ranks: 1 },
-  { async: true, ranks: 1 },
-  { async: false, ranks: 2 },
-  { async: true, ranks: 2 },
-];
+// A kind's `site` is "local", "job" (one job among others on a cluster), "cluster" (it hits every job there at once,
+// and gets all their runs) or "trainer". Its `share` is its part of a thousand faults.
+const TRAINER = { name: "kill-trainer", site: "trainer", share: 8 };
+const KINDS = [kills, suspensions, disk, records, containers, nan, races, scheduler, links, TRAINER].flat();
 
-const blows = fc.record({
-  victim: fc.constantFrom("worker", "launcher"),
-  moment: fc.constantFrom("saving", "saving", "saving", "training", "training", "training", "starting"),
-  steps: fc.integer({ min: 0, max: 4 }),
-  thousandths: fc.integer({ min: 0, max: 999 }),
+const text = { type: "string" };
+const { values: options } = parseArgs({
+  options: { faults: text, kinds: text, each: text, kills: text, seed: text, lanes: text, json: { type: "boolean" } },
 });
 
-/** Gives the counts, or throws at the first promise that does not hold. */
-export async function campaign({ kills, killsPerRun = 5, lanes = 1, seed, setups = SETUPS, log = () => {} }) {
-  const dir = mkdtempSync(join(tmpdir(), "recipe-faults-"));
-  const env = { RECIPE_PYTHON: process.env.RECIPE_PYTHON ?? devPython, OMP_NUM_THREADS: "1" };
-  const recipe = (...args) =>
-    execa(process.execPath, [join(root, "dist/recipe.js"), ...args], { cwd: dir, env, reject: false, all: true });
-  const begin = (run, { async, ranks }) =>
-    recipe("run", ...TRAINING, `checkpoint.async=${async}`, `launcher.nproc_per_node=${ranks}`, "--run-dir", run);
-  const waiting = fc.sample(fc.noBias(blows), { seed, numRuns: kills });
-  const counts = { kills: 0, worker: 0, launcher: 0, insideSave: 0, async: 0, twoRanks: 0, runs: 0 };
-  const references = new Map();
+function refuse(message) {
+  console.error(`error: ${message}`);
+  process.exit(2);
+}
 
-  async function breakUntilFinished(run, setup) {
-    const planned = waiting.splice(0, killsPerRun);
-    for (let attempt = 0, saved = 0; ; attempt++) {
-      const launcher = attempt === 0 ? begin(run, setup) : recipe("resume", run);
-      const hit = planned[attempt] && (await strike(planned[attempt], launcher, run, attempt));
-      const { exitCode, all } = await launcher;
-      await until(async () => (await workersOf(run)).length === 0, 30, `the workers of ${run} to end`);
+function number(name, fallback, least = 1) {
+  if (options[name] === undefined) return fallback;
+  if (!/^\d+$/.test(options[name]) || Number(options[name]) < least)
+    refuse(`--${name} takes a whole number, ${least} or more.`);
+  return Number(options[name]);
+}
 
-      const events = eventsOf(run, attempt);
-      const start = events.find(({ type }) => type === "train_start");
-      assert.ok(!start || start.step >= saved, `${run} resumed from step ${start?.step}, and had saved step ${saved}`);
-      saved = Math.max(saved, ...events.flatMap(({ type, step }) => (type === "checkpoint" ? step : [])));
-      const { state } = JSON.parse((await recipe("status", run, "--json")).stdout);
-      assert.deepEqual([state, exitCode === 0], hit ? ["failed", false] : ["succeeded", true], `${run}:\n${all}`);
-      if (!hit) return void waiting.push(...planned.slice(attempt));
-      counts.kills++;
-      counts[planned[attempt].victim]++;
-      counts.insideSave += hit.insideSave;
-      counts.async += setup.async;
-      counts.twoRanks += setup.ranks === 2;
-    }
+function chooseKinds() {
+  if (!options.kinds) return options.kills && !options.faults && !options.each ? [TRAINER] : KINDS;
+  const named = options.kinds.split(",").flatMap((word) => {
+    const found = KINDS.filter(({ name }) => (word.endsWith("*") ? name.startsWith(word.slice(0, -1)) : name === word));
+    if (found.length === 0)
+      refuse(`no kind is called ${word}. The kinds are ${KINDS.map(({ name }) => name).join(", ")}.`);
+    return found;
+  });
+  return [...new Set(named)];
+}
+
+/** Each fault goes to the kind that is furthest behind its share, so every kind gets one before any gets two. */
+function shareOut(kinds) {
+  const counts = new Map(kinds.map((kind) => [kind, number("each", 0)]));
+  const progress = (kind) => counts.get(kind) / kind.share;
+  for (let left = options.each ? 0 : number("faults", 1000); left > 0; left--) {
+    const kind = kinds.reduce((a, b) => (progress(b) < progress(a) ? b : a));
+    counts.set(kind, counts.get(kind) + 1);
   }
-
-  async function unbrokenResult(ranks) {
-    const run = join(dir, `unbroken-${ranks}`);
-    assert.equal((await begin(run, { ranks, async: false })).exitCode, 0);
-    return resultOf(run);
-  }
-
-  async function lane() {
-    while (waiting.length > 0) {
-      const setup = setups[counts.runs % setups.length];
-      const run = join(dir, `broken-${counts.runs++}`);
-      if (!references.has(setup.ranks)) references.set(setup.ranks, unbrokenResult(setup.ranks));
-      await breakUntilFinished(run, setup);
-      assert.deepEqual(resultOf(run), await references.get(setup.ranks), `${run} differs from an unbroken run`);
-      log(`${counts.kills} kills: ${run} (${JSON.stringify(setup)}) equals an unbroken run`);
-    }
-  }
-
-  await Promise.all(Array.from({ length: lanes }, lane));
-  // After a failure the folders stay, as evidence.
-  rmSync(dir, { recursive: true });
+  if (options.kills) counts.set(TRAINER, number("kills", 0, 0));
   return counts;
 }
 
-/** Undefined if the run ended before the blow could fall. */
-async function strike({ victim, moment, steps, thousandths }, launcher, run, attempt) {
-  const ended = () => launcher.exitCode !== null || eventsOf(run, attempt).some(({ type }) => type === "train_end");
-  const saving = () =>
-    existsSync(join(run, "checkpoints")) &&
-    readdirSync(join(run, "checkpoints")).some((name) => name.endsWith("-unfinished"));
-  const stepsDone = () => eventsOf(run, attempt).filter(({ type }) => type === "step").length;
-
-  await until(async () => ended() || (await workersOf(run)).length > 0, 300, "a worker", 200);
-  await sleep(200);
-  const workers = await workersOf(run);
-  if (moment !== "starting") await until(() => ended() || stepsDone() > steps, 300, "a step");
-  if (moment === "saving") await until(() => ended() || saving(), 300, "a save", 1);
-  await sleep((thousandths / 1000) * { starting: 2000, training: 100, saving: 15 }[moment]);
-  if (ended()) return undefined;
-  const insideSave = moment !== "starting" && saving();
-  process.kill(victim === "launcher" ? launcher.pid : workers[thousandths % workers.length], "SIGKILL");
-  return { insideSave };
+const chosen = chooseKinds();
+const isRoot = process.getuid() === 0 && !(await execa("unshare", ["--mount", "true"], { reject: false })).failed;
+if (isRoot && !process.env.RECIPE_FAULTS_HAS_MOUNTS) {
+  // In a mount namespace of its own, the campaign's small disks vanish with it, however it ends.
+  const settings = { env: { RECIPE_FAULTS_HAS_MOUNTS: "1" }, stdio: "inherit", reject: false };
+  process.exit((await execa("unshare", ["--mount", ...process.argv], settings)).exitCode ?? 1);
 }
+const leftOut = isRoot ? [] : chosen.filter(({ needsRoot, site }) => needsRoot || site === "job" || site === "cluster");
+const reason = `these kinds need root and its namespaces: ${leftOut.map(({ name }) => name).join(", ")}`;
+if (leftOut.length === chosen.length || (leftOut.length > 0 && process.env.CI)) refuse(reason);
+if (leftOut.length > 0) console.error(`Left out, because ${reason}`);
+const counts = shareOut(chosen.filter((kind) => !leftOut.includes(kind)));
 
-/** Only this campaign's own workers have its run folders among their arguments. */
-async function workersOf(run) {
-  const { stdout } = await execa("ps", ["-Aww", "-o", "pid=,args="]);
-  return stdout
-    .split("\n")
-    .filter((line) => line.includes(`recipe_worker/__main__.py ${run}/attempts/`))
-    .map((line) => Number.parseInt(line, 10));
-}
+if (!process.env.RECIPE_PYTHON) setUpDevPython();
+process.env.RECIPE_PYTHON ??= devPython;
+// Node reads these certificates at every start, which nothing here needs.
+delete process.env.NODE_EXTRA_CA_CERTS;
+const dir = mkdtempSync(join(tmpdir(), "recipe-faults-"));
+const began = performance.now();
+const report = await inflictAll(counts, { dir, isRoot, seed: number("seed", 1, 0), lanes: number("lanes", undefined) });
+const sum = (column) => Object.values(report.kinds).reduce((total, row) => total + row[column], 0);
+const summary = {
+  faults: sum("faults"),
+  failed: report.failures.length,
+  seconds: Math.round((performance.now() - began) / 1000),
+};
 
-function eventsOf(run, attempt) {
-  const file = join(run, `attempts/${attempt}/events/rank-0.jsonl`);
-  return existsSync(file) ? readFileSync(file, "utf8").split("\n").slice(0, -1).map(JSON.parse) : [];
+if (options.json) console.log(JSON.stringify({ ...summary, ...report }));
+else {
+  console.table(report.kinds);
+  console.log(
+    `${summary.faults} faults of ${Object.keys(report.kinds).length} kinds in ${summary.seconds} s. ` +
+      `${report.finishedRuns} runs ended equal to an unbroken one, and ${summary.failed} checks failed.`,
+  );
 }
-
-/** Every step's numbers as last computed, every validation, and the checkpoints that remain. */
-function resultOf(run) {
-  const [steps, validations] = [{}, {}];
-  for (let attempt = 0; existsSync(join(run, `attempts/${attempt}`)); attempt++) {
-    for (const { type, step, loss, lr, grad_norm, metrics } of eventsOf(run, attempt)) {
-      if (type === "step") steps[step] = [loss, lr, grad_norm];
-      if (type === "validation") validations[step] = metrics.val_loss;
-    }
-  }
-  assert.equal(Object.keys(steps).length, STEPS);
-  return { steps, validations, checkpoints: readdirSync(join(run, "checkpoints")).sort() };
-}
-
-async function until(probe, seconds, what, milliseconds = 20) {
-  for (const deadline = Date.now() + seconds * 1000; !(await probe()); await sleep(milliseconds)) {
-    assert.ok(Date.now() < deadline, `gave up waiting for ${what}`);
-  }
-}
-
-if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  const number = (value) => ({ type: "string", default: value });
-  const { values } = parseArgs({ options: { kills: number("100"), seed: number("1"), lanes: number("1") } });
-  const settings = Object.fromEntries(Object.entries(values).map(([name, text]) => [name, Number(text)]));
-  if (!process.env.RECIPE_PYTHON) setUpDevPython();
-  console.log(await campaign({ ...settings, log: console.error }));
-}
+if (summary.failed === 0) rmSync(dir, { recursive: true });
+process.exit(summary.failed === 0 ? 0 : 1);

@@ -8,7 +8,7 @@ import { remoteHost } from "../../../launchers/remote/ssh/host.ts";
 import { makeRuns, project as plainProject } from "../../runs/code/support.ts";
 import { folder, until, writeFiles } from "../../support/cli.ts";
 import { clusterHome, useCluster } from "../../support/cluster.ts";
-import { flakyLink } from "../../support/flaky-link.ts";
+import { flakyLink } from "../../support/flaky-link.mjs";
 import { project, readJson, succeeds } from "../slurm/project.ts";
 
 const cluster = useCluster();

@@ -12,7 +12,7 @@ import { keepingLogins } from "../../../launchers/remote/ssh/link.ts";
 import { shellQuote } from "../../../src/base/shell.ts";
 import { bin, folder, recipe, until } from "../../support/cli.ts";
 import { clusterHome, useCluster } from "../../support/cluster.ts";
-import { flakyLink } from "../../support/flaky-link.ts";
+import { flakyLink } from "../../support/flaky-link.mjs";
 
 const cluster = useCluster();
 const inCluster = (name) => join(cluster.dir, name);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import { folder, until } from "../../support/cli.ts";
 import { useCluster } from "../../support/cluster.ts";
-import { flakyLink } from "../../support/flaky-link.ts";
+import { flakyLink } from "../../support/flaky-link.mjs";
 import { project, slowly, succeeds } from "./project.ts";
 
 vi.setConfig({ maxConcurrency: 8 });

@@ -10,7 +10,7 @@ import { clusterSchema } from "../../../schemas/cluster.ts";
 import { hashFile } from "../../../src/base/digest.ts";
 import { folder, root, until } from "../../support/cli.ts";
 import { clusterHome, clusterPackage, clusterPython, useCluster, withNode } from "../../support/cluster.ts";
-import { flakyLink } from "../../support/flaky-link.ts";
+import { flakyLink } from "../../support/flaky-link.mjs";
 import { project, readJson, slowly, succeeds } from "./project.ts";
 
 vi.setConfig({ maxConcurrency: 6 });
