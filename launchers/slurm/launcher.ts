@@ -47,6 +47,9 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
     },
     discover: async (workspace) => (await import("../remote/discover.ts")).discoverRuns(login, workspace),
     fetchCode: async (archives) => (await import("../remote/discover.ts")).fetchCode(login, archives),
+    async tryJob(request) {
+      return (await import("./trial/trial.ts")).runTrial(login, this, request);
+    },
 
     handle: (recipe, id) => ({
       ...makeHandle(name, cluster, { recipe, id }, planned.get(id)),

@@ -4,6 +4,7 @@ import type { FileEntry, Host } from "../base/host.ts";
 import type { Workspace } from "../project/settings.ts";
 import type { Installed } from "../python/installed.ts";
 import type { Archive } from "./code/archive.ts";
+import type { CallbackAccess } from "./judging/callback-code.ts";
 import type { RunFolder } from "./store/folder.ts";
 
 /** An attempt to be started. */
@@ -69,6 +70,8 @@ export interface Launcher {
   fetchCode?(archives: readonly Archive[]): Promise<void>;
   /** What `recipe doctor --on` reports. */
   examine?(): Promise<Finding[]>;
+  /** What `recipe doctor --on --job` adds to that. It leaves no run and no job behind. */
+  tryJob?(request: TrialRequest): Promise<Finding[]>;
   /** Whether a supervisor is keeping this stored status up to date, so that a listing need not work it out. */
   storedStatusIsCurrent?(run: RunFolder, status: Status): boolean;
   /** Whether a foreground run can work in the project itself, and not in a copy of its snapshot. */
@@ -86,6 +89,17 @@ export interface PullRequest {
   checkpoint?: "best" | "last";
   /** Relative to the run folder. A folder's name stands for all that is in it. */
   globs: readonly string[];
+}
+
+export interface TrialRequest {
+  workspace: Workspace;
+  access: CallbackAccess;
+  /** Of launcher keys. */
+  overrides: readonly string[];
+  /** How long the job may stay in the queue, each time. */
+  waitSeconds: number;
+  /** Ends the trial early. */
+  signal: AbortSignal;
 }
 
 export interface Finding {

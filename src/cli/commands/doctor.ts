@@ -1,41 +1,96 @@
 import { statfsSync } from "node:fs";
 import type { Command } from "commander";
 import { execa } from "execa";
-import { openLauncher } from "../../../launchers/registry.ts";
+import { openLauncher, type Session } from "../../../launchers/registry.ts";
+import { toSeconds } from "../../../schemas/duration.ts";
 import { checkWritable } from "../../base/atomic-folder.ts";
-import { messageOf } from "../../base/errors.ts";
+import { messageOf, UsageError } from "../../base/errors.ts";
+import { signalExitCode } from "../../base/signals.ts";
 import { formatBytes } from "../../base/units.ts";
 import { findProject } from "../../project/project.ts";
 import { openWorkspace } from "../../project/settings.ts";
 import { findPython } from "../../python/find.ts";
 import { visibleGpus } from "../../python/gpus.ts";
-import type { Finding } from "../../runs/launcher.ts";
+import type { Finding, Launcher } from "../../runs/launcher.ts";
 import { openSession } from "../args/run-arguments.ts";
 import { table } from "../views/table.ts";
-import { print, style } from "../views/terminal.ts";
+import { dialog, print, style } from "../views/terminal.ts";
+
+interface DoctorFlags {
+  on?: string;
+  job?: boolean;
+  wait?: string;
+  override?: string[];
+  json?: boolean;
+}
+
+const DEFAULT_WAIT = "10m";
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 export function define(command: Command): void {
   command
     .option("--on <cluster>", "run a cluster's pre-flight")
+    .option("--job", "with --on, also submit a short trial job, which checks the compute nodes")
+    .option("--wait <time>", `with --job, how long the trial may stay in the queue (${DEFAULT_WAIT} if unset)`)
+    .option(
+      "-o, --override <override>",
+      "with --job, a launcher key, such as launcher.partition=gpu",
+      (value, all: string[] = []) => [...all, value],
+    )
     .option("--json", "print the findings as JSON")
-    .action(async ({ on, json }: { on?: string; json?: boolean }) => {
-      const findings = on === undefined ? await examineMachine() : await examineCluster(on);
+    .action(async (flags: DoctorFlags) => {
+      const { on, job, wait, override, json } = flags;
+      if (job && on === undefined) throw new UsageError("--job needs --on CLUSTER.");
+      if (!job && (wait ?? override)) throw new UsageError(`--${wait ? "wait" : "override"} needs --job.`);
+      if (!(toSeconds(wait ?? DEFAULT_WAIT) > 0))
+        throw new UsageError(`--wait is ${wait}. Write a time such as 90s, 30m or 2h.`);
+      const findings = on === undefined ? await examineMachine() : await examineCluster(on, flags);
       const rows = findings.map(({ name, ok, message }) => [
         ok ? style.green("ok") : style.red("problem"),
         name,
         message,
       ]);
       print(json ? JSON.stringify(findings, null, 2) : table(rows));
-      if (findings.some(({ ok }) => !ok)) process.exitCode = 3;
+      if (findings.some(({ ok }) => !ok)) process.exitCode ||= 3;
     });
 }
 
-async function examineCluster(name: string): Promise<Finding[]> {
-  const launcher = await openLauncher(name, await openSession());
+async function examineCluster(name: string, flags: DoctorFlags): Promise<Finding[]> {
+  const session = await openSession();
+  const launcher = await openLauncher(name, session);
   try {
-    return await (launcher.examine?.() ?? examineMachine());
+    if (flags.job && !launcher.tryJob) throw new UsageError(`--job needs a cluster, and ${name} is this machine.`);
+    const findings = await (launcher.examine?.() ?? examineMachine());
+    if (!flags.job) return findings;
+    // The trial has a pre-flight of its own, in which -o may have mended the others, and it can do without PyTorch.
+    if (findings.some(({ name, ok }) => !ok && !["python", "limits"].includes(name))) {
+      const message = "The trial was not submitted. Mend what is named above first.";
+      return [...findings, { name: "not tested", ok: false, message }];
+    }
+    return [...findings, ...(await tryJob(launcher, session, flags))];
   } finally {
     await launcher.close();
+  }
+}
+
+/** A first signal ends the trial and waits until it has been removed. A second one ends this process as usual. */
+async function tryJob(launcher: Launcher, { workspace, access }: Session, flags: DoctorFlags): Promise<Finding[]> {
+  const stopping = new AbortController();
+  const release = (): void => {
+    for (const signal of STOP_SIGNALS) process.off(signal, stop);
+  };
+  const stop = (signal: NodeJS.Signals): void => {
+    release();
+    process.exitCode = signalExitCode(signal);
+    stopping.abort();
+    dialog.notice("Removing the trial.");
+  };
+  for (const signal of STOP_SIGNALS) process.on(signal, stop);
+  try {
+    const [overrides, waitSeconds] = [flags.override ?? [], toSeconds(flags.wait ?? DEFAULT_WAIT)];
+    return (await launcher.tryJob?.({ workspace, access, overrides, waitSeconds, signal: stopping.signal })) ?? [];
+  } finally {
+    release();
   }
 }
 
