@@ -40,7 +40,7 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
 
     canRunInPlace: false,
     needsConnection: true,
-    examine: () => doctorCluster(name, cluster, dialog),
+    examine: () => doctorCluster(login),
     async pull(run, request) {
       const { pull } = await import("../remote/pull.ts");
       return pull({ host, dir: inCluster(cluster, runPath(run.record)) }, run, request, dialog);
@@ -104,16 +104,13 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
 }
 
 /** The pre-flight alone. */
-export async function doctorCluster(name: string, cluster: Cluster, dialog: Dialog): Promise<Finding[]> {
-  const login = new LoginNode(name, cluster, dialog);
+async function doctorCluster(login: LoginNode): Promise<Finding[]> {
   try {
     const findings = await examine(login);
-    return [{ name: "login", ok: true, message: cluster.ssh?.host ?? "this machine" }, ...findings];
+    return [{ name: "login", ok: true, message: login.cluster.ssh?.host ?? "this machine" }, ...findings];
   } catch (error) {
     if (!isRecipeError(error)) throw error;
     return [{ name: error.exitCode === 2 ? "settings" : "login", ok: false, message: error.message }];
-  } finally {
-    await login.connection.close();
   }
 }
 

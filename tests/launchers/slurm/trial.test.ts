@@ -1,0 +1,39 @@
+import { expect, test } from "vitest";
+import { trialFindings } from "../../../launchers/slurm/trial/findings.ts";
+import { largestTrial } from "../../../launchers/slurm/trial/plan.ts";
+
+const ROWS = `cpu*|c1|1-infinite|(null)
+cpu*|c2|1-infinite|(null)
+gpu|g1|1-infinite|gpu:a100:4(S:0,1),nvme:1
+gpu|g2|1-infinite|gpu:1
+gpu|c1|1-infinite|(null)
+debug|g1|1|gpu:a100:4(S:0,1)
+debug|g2|1|gpu:1
+alone|g2|1-infinite|gpu:1`;
+
+test.for([
+  [undefined, 2, 0],
+  ["gpu", 2, 1],
+  ["debug", 1, 2],
+  ["alone", 1, 1],
+  ["unknown", 1, 0],
+])("the trial on partition %s has %i nodes with %i GPUs", ([partition, nodes, gpus]) => {
+  expect(largestTrial(ROWS, partition)).toEqual({ nodes, gpus });
+});
+
+function gpuFindings(...gpus) {
+  const common = { start: { node: "n" }, peers: { unseen: [] }, torch: { version: "2.11", cuda: "12.8" } };
+  const ranks = gpus.map((gpu, rank) => ({ ...common, rank, gpu }));
+  const findings = trialFindings({ name: "lab", wantsGpus: true }, { ranks, status: {} });
+  return findings.filter(({ name }) => name === "gpu").map(({ ok, message }) => `${ok} ${message}`);
+}
+
+test("each rank needs a working GPU of its own", () => {
+  const gpu = { uuid: "a", name: "H100", bytes: 8e10 };
+  expect(gpuFindings(gpu, gpu, { visible: "0", count: 1 }, { error: "no kernel image" })).toEqual([
+    expect.stringMatching(/^true rank 0 on n: H100, 80/),
+    expect.stringMatching(/^false rank 1 on n has the same GPU as rank 0.*`srun`/),
+    expect.stringMatching(/^false rank 2 on n has no GPU: PyTorch sees 1 GPU, and CUDA_VISIBLE_DEVICES is 0.*`sbatch`/),
+    expect.stringMatching(/^false rank 3 on n cannot use its GPU \(no kernel image\).*`python`/),
+  ]);
+});
