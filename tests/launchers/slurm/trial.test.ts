@@ -31,7 +31,7 @@ function gpuFindings(...gpus) {
 test("each rank needs a working GPU of its own", () => {
   const gpu = { uuid: "a", name: "H100", bytes: 8e10 };
   expect(gpuFindings(gpu, gpu, { visible: "0", count: 1 }, { error: "no kernel image" })).toEqual([
-    expect.stringMatching(/^true rank 0 on n: H100, 80/),
+    expect.stringMatching(/^true rank 0 on n: H100, 74.5 GiB/),
     expect.stringMatching(/^false rank 1 on n has the same GPU as rank 0.*`srun`/),
     expect.stringMatching(/^false rank 2 on n has no GPU: PyTorch sees 1 GPU, and CUDA_VISIBLE_DEVICES is 0.*`sbatch`/),
     expect.stringMatching(/^false rank 3 on n cannot use its GPU \(no kernel image\).*`python`/),
