@@ -5,7 +5,7 @@ import { until, writeFiles } from "../../support/cli.ts";
 import { clusterHome, clusterPython, useCluster } from "../../support/cluster.ts";
 import { project } from "./project.ts";
 
-const cluster = useCluster();
+const cluster = useCluster({ slurmConf: ["PartitionName=single Nodes=node2"] });
 /** The cluster's GPUs are only counted. With this grace, Slurm warns at its first look, and not at its second. */
 const QUICK = ["-o", "launcher.gpus_per_node=0", "-o", "launcher.grace=295"];
 const WITHOUT_TORCH = "/usr/bin/python3";
@@ -30,7 +30,7 @@ function trial(name, settings = {}, flags = QUICK) {
   return { command, ended, says: (words) => until(() => said.includes(words), words) };
 }
 
-const like = expect.stringMatching;
+const like = (pattern) => expect.stringMatching(pattern);
 const hideFrom = (node, path) => cluster.asRoot(`on-node ${node} mount -t tmpfs -o mode=755 tmpfs ${path}`);
 
 describe.concurrent("doctor --job", () => {
@@ -70,6 +70,11 @@ describe.concurrent("doctor --job", () => {
       requeue: like(/does not allow it.*`no-requeue`/),
       "not tested": like(/^all-reduce\./),
     });
+  });
+
+  test("a partition of one node gets a trial on one node", async () => {
+    const { fine } = await trial("single", { python: WITHOUT_TORCH, partition: "single" }).ended;
+    expect(fine).toMatchObject({ "shared folder": like(/^node2 can write/), requeue: like(/started again/) });
   });
 
   test("a wrapper that keeps the warning from Python is found", async () => {
