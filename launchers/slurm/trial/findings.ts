@@ -49,15 +49,16 @@ function whyNotBegun(trial: Trial, evidence: Evidence): Finding {
   const complaint = /^.*(task\.sh|\/logs\/rank-\d+\.log): (No such file|Permission denied|Read-only file).*$/m.exec(
     slurmLog ?? "",
   );
-  const failedNode = exit?.node ?? /^srun: error: (\S+): tasks? \S+ Exited/m.exec(slurmLog ?? "")?.[1] ?? "A node";
-  if (complaint) return unshared(`${failedNode} cannot use ${dir} (${complaint[2]})`);
+  // The other nodes' tasks are killed, which gives them other codes.
+  const complainer = /^srun: error: (\S+): tasks? \S+ Exited with exit code (1|126|127)$/m.exec(slurmLog ?? "")?.[1];
+  if (complaint) return unshared(`${complainer ?? "A node"} cannot use ${dir} (${complaint[2]})`);
 
   const failed = ranks.find(({ rank }) => rank === exit?.rank);
   if (failed && !failed.start) {
     const said = lastLine(failed.log).replace(/^.*task\.sh: line \d+: /, "") || `exit code ${exit?.code}`;
     return problem(
       "node python",
-      `Python does not start on ${failedNode}: ${said}. Set \`python\`, \`setup\` or \`container\` for ${name} in recipe.yaml so that every node has it, or run \`recipe setup --on ${name}\` and leave \`python\` out.`,
+      `Python does not start on ${exit?.node ?? "a node"}: ${said}. Set \`python\`, \`setup\` or \`container\` for ${name} in recipe.yaml so that every node has it, or run \`recipe setup --on ${name}\` and leave \`python\` out.`,
     );
   }
   const blind = ranks.find(({ peers }) => peers?.unseen.length);
@@ -175,7 +176,11 @@ function requeue({ name, signal }: Trial, { ranks, status, exit }: Evidence): Fi
   if (!ranks.every(({ warning }) => warning?.signal === signal)) return [];
   if (ranks.every(({ restart }) => restart))
     return [fine("requeue", "the job was requeued, and every rank started again")];
-  if (exit?.next === "requeue" && status.state === "pending" && !/held|requeued/i.test(status.message)) {
+  if (exit?.next === "requeue" && status.state === "pending" && !/held|hold/i.test(status.message)) {
+    // Until Slurm has been asked, only the job itself has said that it would be requeued.
+    if (!status.message.includes("was requeued")) {
+      return [problem("requeue", "Slurm had not confirmed the requeue when the wait ran out. Raise --wait.")];
+    }
     return [
       fine("requeue", `Slurm put the job back in the queue. Its second start was not waited for (${status.message})`),
     ];

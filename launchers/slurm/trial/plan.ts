@@ -4,6 +4,7 @@ import { UsageError } from "../../../src/base/errors.ts";
 import { compile } from "../../../src/compile/compile.ts";
 import { defineRecipe } from "../../../src/recipe/recipe.ts";
 import type { LoginNode } from "../../remote/login-node.ts";
+import { gpusInGres, gpusPerNode } from "../gpu-request.ts";
 import { passedThrough } from "../options.ts";
 
 /** The trial needs about a minute of this. The rest is for a file system on which importing PyTorch is slow. */
@@ -35,7 +36,7 @@ export async function trialPlan(login: LoginNode, overrides: readonly string[]):
     `unset "\${!SINFO_@}"; send_result nodes timeout 60 sinfo --noheader --all --Node --format='%P|%N|%s|%G'`,
   ]);
   const { nodes, gpus } = largestTrial(`${rows?.data}`, partition === undefined ? undefined : String(partition));
-  const namesGpus = ["gres", "gpus", "gpus-per-task", "gpus-per-node"].some((option) => sbatch[option]);
+  const namesGpus = gpusPerNode({ ...sbatch, nodes, "ntasks-per-node": 1 }) > 0;
   const untilWarning = Math.max(0, toSeconds(wished.time ?? TIME_LIMIT) - toSeconds(wished.grace ?? GRACE_SECONDS));
   return compileWith(
     { nodes, ...(gpus > 0 && !namesGpus && { gpus_per_node: gpus }) },
@@ -48,8 +49,7 @@ export function largestTrial(rows: string, partitions: string | undefined): { no
   const found = rows.split("\n").flatMap((row) => {
     const [name = "", node, size = "", gres = ""] = row.split("|");
     const isWanted = partitions ? partitions.split(",").includes(name.replace(/\*$/, "")) : name.endsWith("*");
-    const counts = [...gres.replace(/\(.*?\)/g, "").matchAll(/(?:^|,)gpu:(?:[^,]*:)?(\d+)(?=,|$)/g)];
-    const gpus = counts.reduce((sum, [, count]) => sum + Number(count), 0);
+    const gpus = gpusInGres(gres);
     return isWanted && node ? [{ node, gpus, most: Number(size.split("-").at(-1)) || MOST_NODES }] : [];
   });
   const gpusByNode = new Map(found.map(({ node, gpus }) => [node, gpus]));

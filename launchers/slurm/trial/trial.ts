@@ -8,6 +8,7 @@ import { follow } from "../../../src/runs/judging/follow.ts";
 import { launchRuns } from "../../../src/runs/launch.ts";
 import type { Finding, Launch, Launcher, TrialRequest } from "../../../src/runs/launcher.ts";
 import type { LoginNode } from "../../remote/login-node.ts";
+import { gpusPerNode } from "../gpu-request.ts";
 import { jobOf } from "../handle.ts";
 import { resourcesOf } from "../resources.ts";
 import { gatherEvidence } from "./evidence.ts";
@@ -63,8 +64,7 @@ async function watch(login: LoginNode, launcher: Launcher, launch: Launch, reque
     return [{ name: "job", ok: false, message }];
   }
   const { sbatch, signal } = resourcesOf(launch.plan.launcher, cluster);
-  const wantsGpus =
-    ["gpus-per-node", "gpus-per-task", "gpus"].some((key) => sbatch[key]) || /gpu/.test(`${sbatch.gres}`);
+  const wantsGpus = gpusPerNode(sbatch) > 0;
   return trialFindings(
     { name, dir: cluster.dir, signal: `SIG${signal}`, wantsGpus },
     await gatherEvidence(launcher, launch, status),

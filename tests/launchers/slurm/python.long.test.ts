@@ -4,6 +4,7 @@ import { execa } from "execa";
 import { beforeAll, expect, test } from "vitest";
 import { devPython, until, writeFiles } from "../../support/cli.ts";
 import { clusterHome, useCluster } from "../../support/cluster.ts";
+import { flakyLink } from "../../support/flaky-link.ts";
 import { project, readJson, succeeds } from "./project.ts";
 
 const cluster = useCluster();
@@ -130,6 +131,21 @@ test("a build outlives its command, two calls share it, and one that was killed 
   rmSync(home("hold"));
   expect(JSON.parse((await succeeds(racing[1 - starter])).stdout).packages.alpha).toBe("2.0");
   expect(installs().length).toBe(before + 2);
+});
+
+test("a set-up goes on over a link that is cut", async () => {
+  const link = await flakyLink(cluster.port());
+  const ssh = { host: "cluster", config: cluster.configWith({ Port: link.port }) };
+  const before = installs().length;
+  writeFileSync(home("hold"), "");
+  const building = bare({ "requirements.txt": "gamma\n" }, { ssh }).built();
+  await until(() => installs().length === before + 1);
+  const { connections } = link;
+  link.cut();
+  await until(() => link.connections > connections);
+  rmSync(home("hold"));
+  expect([(await building).packages, installs().length]).toEqual([{ gamma: "1.0" }, before + 1]);
+  link.close();
 });
 
 const PYPROJECT = `[project]\nname = "mine"\nversion = "0"\nrequires-python = ">=3.10"\ndependencies = ["alpha<2"]

@@ -39,11 +39,12 @@ def main(seconds: float) -> None:
 
 
 def _find_gpu() -> dict[str, Any]:
-    """Takes the device that a training script would: the one with the local rank's number."""
+    """Takes the device that a training script would: the local rank's, or the only one if Slurm has bound it."""
     import torch
 
     found = {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "count": torch.cuda.device_count()}
-    index = int(os.environ["LOCAL_RANK"])
+    is_bound = found["count"] == 1 and int(os.environ.get("SLURM_GPUS_ON_NODE", 0)) > 1
+    index = 0 if is_bound else int(os.environ["LOCAL_RANK"])
     if index >= torch.cuda.device_count():
         return found
     torch.cuda.set_device(index)
