@@ -26,7 +26,7 @@ import { listRemote, type RemoteFile, staysInside } from "./remote-files.ts";
 import { codePath } from "./upload.ts";
 
 const ID = /^\d{8}-\d{6}-[0-9a-f]+(-\d+)?$/;
-const SUBMITTED = /^(runs\/\w[\w.-]*\/([^/]+))\/attempts\/(\d{1,6})\/submission$/;
+const SUBMITTED = /^(runs\/\w[\w.-]*\/([^/]+))\/attempts\/(\d{1,6})\/submission (.*)$/;
 const ATTEMPT_FILE = /^attempts\/(0|[1-9]\d{0,5})\/(.+)$/;
 /** What polling mirrors. For a run's latest attempt that is left to polling, which knows when a record is final. */
 const MIRRORED = /^(exit\.json|stop\.json|events\/rank-\d+\.jsonl)$/;
@@ -84,12 +84,17 @@ interface Submitted {
 
 async function submittedRuns({ connection, cluster }: LoginNode): Promise<Submitted[]> {
   const dir = shellPath(cluster.dir);
-  const script = `[[ -e ${dir} ]] || exit 0; cd ${dir} && set +f && printf '%s\\0' runs/*/*/attempts/*/submission`;
-  const runs = new Map<string, Submitted>();
-  for (const marker of `${await connection.output("list the runs", script)}`.split("\0")) {
-    const [, path = "", id = "", attempt] = SUBMITTED.exec(marker) ?? [];
-    if (ID.test(id) && Number(attempt) > (runs.get(id)?.attempt ?? -1))
-      runs.set(id, { path, id, attempt: Number(attempt) });
+  const script = `[[ -e ${dir} ]] || exit 0
+    cd ${dir} && set +f && shopt -s nullglob || exit
+    for file in runs/*/*/attempts/*/submission; do name=; read -r name <"$file"; printf '%s %s\\0' "$file" "$name"; done`;
+  const markers = `${await connection.output("list the runs", script)}`.split("\0").map((marker) => {
+    const [, path = "", id = "", attempt, submission] = SUBMITTED.exec(marker) ?? [];
+    return { path, id, attempt: Number(attempt), submission };
+  });
+  const runs = new Map<string, (typeof markers)[number]>();
+  for (const marker of markers.filter(({ id }) => ID.test(id)).sort((a, b) => a.attempt - b.attempt)) {
+    // A requeue or a restart names the same submission as the attempt before it.
+    if (runs.get(marker.id)?.submission !== marker.submission) runs.set(marker.id, marker);
   }
   return [...runs.values()];
 }

@@ -225,11 +225,16 @@ describe("a second machine", () => {
       cpSync(run.remote(), copy, { recursive: true });
       writeFileSync(join(copy, "run.json"), JSON.stringify({ ...record, id, ...change }));
     }
+    // This is how a requeue leaves the folder.
+    cpSync(run.remote("attempts/0"), run.remote("attempts/1"), { recursive: true });
+    appendFileSync(run.remote("config.yaml"), "#".repeat(MB));
     const { link, ssh } = await relayed();
     const second = secondMachine({ dir, ssh });
     const { stdout, stderr } = await second.refresh();
     expect(JSON.parse(stdout).map(({ id }) => id)).toEqual([run.id]);
     expect(stderr.match(/was skipped/g)).toHaveLength(changes.length);
+    await second.refresh();
+    expect(link.received, "a known run's records are copied only once").toBeLessThan(2 * MB);
 
     const big = randomBytes(24 * MB);
     writeFileSync(run.remote("big"), big);
