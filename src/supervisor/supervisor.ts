@@ -11,7 +11,7 @@ import { AttemptJudge, failedOutcome } from "./judging.ts";
 import type { Means, Obstacle } from "./means.ts";
 import type { Action, Ending, Observation, Policy } from "./protocol.ts";
 import { initialState, isUsersStop, type State } from "./state.ts";
-import { shutOutPredecessor } from "./takeover.ts";
+import { shutOutPredecessors } from "./takeover.ts";
 
 const TICK_MILLISECONDS = 200;
 /** A longer gap between ticks means that this process was frozen, as its workers may have been. */
@@ -147,7 +147,7 @@ export class Supervisor {
   async #prepare(): Promise<Obstacle> {
     const { run, attempt } = this.#launch;
     this.#files.begin();
-    await shutOutPredecessor(run, attempt);
+    await shutOutPredecessors(run, attempt);
     const obstacle = await this.job.means.prepare(this.#launch);
     const message = obstacle ? undefined : await this.#judge.loadCallbacks();
     return message ? { cause: "exited", message } : obstacle;

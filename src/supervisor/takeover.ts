@@ -7,12 +7,16 @@ import { isBeating } from "../runs/store/heartbeat.ts";
 const PATIENCE_MILLISECONDS = 90_000;
 
 /**
- * Sees that nothing of the attempt before this one still writes to the run folder. Its supervisor kills its workers
- * as soon as it sees this attempt's folder, and a worker that has lost its supervisor ends at its next report.
+ * Sees that nothing of an earlier attempt still writes to the run folder. A supervisor kills its workers as soon as it
+ * sees a later attempt's folder, and a worker that has lost its supervisor ends at its next report.
  */
-export async function shutOutPredecessor(run: RunFolder, attempt: number): Promise<void> {
-  const previous = attempt - 1;
-  if (previous < 0 || !run.hasMarker(previous, "heartbeat")) return;
+export async function shutOutPredecessors(run: RunFolder, attempt: number): Promise<void> {
+  // The attempt just before this one may have died before it had shut out its own predecessor.
+  await Promise.all(Array.from({ length: attempt }, (_, previous) => shutOut(run, previous)));
+}
+
+async function shutOut(run: RunFolder, previous: number): Promise<void> {
+  if (!run.hasMarker(previous, "heartbeat")) return;
   const owner = run.owner(previous);
   signalGroups(owner?.workers ?? [], "SIGKILL");
   const deadline = performance.now() + PATIENCE_MILLISECONDS;
