@@ -25,7 +25,7 @@ import { suspensions } from "./kinds/suspensions.mjs";
 import { inflictAll } from "./rig/lanes.mjs";
 
 // A kind's `site` is "local", "job" (one job among others on a cluster), "cluster" (it hits every job there at once,
-// and gets all their runs) or "trainer". Its `share` is its part of a thousand faults.
+// and gets all their runs) or "trainer". Its `share` is its weight when the faults are shared out.
 const TRAINER = { name: "kill-trainer", site: "trainer", share: 8 };
 const KINDS = [kills, suspensions, disk, records, containers, nan, races, scheduler, links, TRAINER].flat();
 

@@ -1,5 +1,6 @@
 // The run is where the reader cannot see its processes, or under a host's name that is not the reader's.
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 
 const RENAMED = ["--uts", "sh", "-c", 'hostname elsewhere && exec "$@"', "sh"];
 
@@ -14,6 +15,8 @@ async function inOtherNamespace(run, dice) {
   run.strike(run.find("command"), "SIGKILL");
   await run.processesEnd();
   await run.command;
+  // The supervisor sees its command go a moment before its own end, which is sometimes enough to record that.
+  if (existsSync(run.path(`attempts/${run.attempt}/exit.json`))) return run.ends("failed", /launcher was killed/);
   // A heartbeat counts as moving until it has stood still for some seconds.
   await run.handle.wait();
   await run.isShownAs("unknown", /no sign of life/);

@@ -1,8 +1,9 @@
 // A record is zeroed, cut short or deleted. The run must still be shown, resumed and cleaned.
 import assert from "node:assert/strict";
-import { copyFileSync, existsSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import { chownSync, copyFileSync, existsSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { until } from "../rig/until.mjs";
 import { killWorker } from "./kills.mjs";
+import { warn } from "./scheduler.mjs";
 
 const DAMAGES = [
   (file) => writeFileSync(file, Buffer.alloc(statSync(file).size || 1)),
@@ -58,9 +59,24 @@ const kindOf = (name, record, moments) => async (run, dice) => {
   await dice.pick(moments)(run, record, dice);
 };
 
-export const records = Object.entries(RECORDS).map(([name, [record, ...moments]]) => ({
-  name: `damaged-${name}`,
-  site: "local",
-  share: 18,
-  inflict: kindOf(name, record, moments),
-}));
+/** The cluster's copy is damaged, and the job that is requeued has to read it. */
+async function beforeRequeue(run, dice) {
+  await run.running();
+  const [record] = RECORDS[dice.pick(["run", "plan", "heartbeat"])];
+  copyFileSync(run.path("run.backup.json"), run.path("run.json"));
+  // The job's user has to be able to replace the file.
+  chownSync(run.path("run.json"), statSync(run.path()).uid, statSync(run.path()).gid);
+  await damage(run, record, dice);
+  await run.goesOn();
+  await warn(run);
+}
+
+export const records = [
+  ...Object.entries(RECORDS).map(([name, [record, ...moments]]) => ({
+    name: `damaged-${name}`,
+    site: "local",
+    share: 18,
+    inflict: kindOf(name, record, moments),
+  })),
+  { name: "slurm-damaged-record", site: "job", share: 10, inflict: beforeRequeue },
+];

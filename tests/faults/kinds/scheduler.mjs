@@ -11,7 +11,7 @@ function assertSaved(run, attempt) {
 }
 
 /** Slurm sends the signal as it would before the limit, for which a test would have to wait a minute. */
-async function warn(run) {
+export async function warn(run) {
   await run.running();
   const { attempt } = run;
   await run.site.asRoot(`scancel --batch --signal=USR1 ${run.job}`);

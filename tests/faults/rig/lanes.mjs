@@ -1,4 +1,5 @@
 // Deals the faults out to runs that go side by side, and keeps the counts.
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { killTrainer } from "../kinds/trainer.mjs";
@@ -23,6 +24,7 @@ export async function inflictAll(counts, { dir, isRoot, seed, lanes }) {
   async function fail(what, error, runs) {
     const evidence = await all(runs.map((run) => run.abandon()));
     const failure = `${what}: ${error.stack}\n  after: ${runs[0]?.history.join(", ")}\n  see: ${evidence.join(" ")}`;
+    for (const folder of evidence) writeFileSync(join(folder, "failure.txt"), failure);
     report.failures.push(failure);
     console.error(`FAILED ${failure}`);
   }
