@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { until, writeFiles } from "../../support/cli.ts";
 import { clusterHome, clusterPython, useCluster } from "../../support/cluster.ts";
-import { project, slowly } from "./project.ts";
+import { project } from "./project.ts";
 
 const cluster = useCluster({ slurmConf: ["PartitionName=single Nodes=node2"] });
 /** The cluster's GPUs are only counted. With this grace, Slurm warns at its first look, and not at its second. */
@@ -75,14 +75,12 @@ describe.concurrent("doctor --job", () => {
   test("a partition of one node gets a trial on one node, whose second start need not come", async () => {
     const settings = { python: WITHOUT_TORCH, partition: "single" };
     const { says, ended } = trial("single", settings, [...QUICK, "--wait", "35s"]);
-    await says("waits for its second start");
-    await slowly(() =>
-      cluster.asUser("scontrol update JobId=$(squeue -h -p single -t PD -o %i) StartTime=now+1hour && echo done; true"),
-    );
+    await says("The trial ");
+    await cluster.asRoot("scontrol update PartitionName=single State=DOWN");
     const { fine } = await ended;
     expect(fine).toMatchObject({
       "shared folder": like(/^node2 can write/),
-      requeue: like(/not waited for.*BeginTime/),
+      requeue: like(/not waited for.*was requeued/),
     });
   });
 
