@@ -34,7 +34,7 @@ export type RankEvidence = z.infer<typeof notesSchema> & { rank: number; log: st
 /** All that a trial has left behind, read before it is removed. */
 export interface Evidence {
   status: Status;
-  /** How the first attempt ended. */
+  /** How the first attempt ended. Undefined while a requeued job waits. */
   exit: ExitRecord | undefined;
   /** Undefined if the job could not even open it. */
   slurmLog: string | undefined;

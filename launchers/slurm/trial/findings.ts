@@ -172,11 +172,11 @@ function warning({ name, signal }: Trial, { ranks }: Evidence): Finding[] {
   return isWarned ? [fine("warning", `Slurm's ${signal} reached every rank before the time limit`)] : [];
 }
 
-function requeue({ name, signal }: Trial, { ranks, status, exit }: Evidence): Finding[] {
+function requeue({ name, signal }: Trial, { ranks, status }: Evidence): Finding[] {
   if (!ranks.every(({ warning }) => warning?.signal === signal)) return [];
   if (ranks.every(({ restart }) => restart))
     return [fine("requeue", "the job was requeued, and every rank started again")];
-  if (exit?.next === "requeue" && status.state === "pending" && !/held|hold/i.test(status.message)) {
+  if (status.state === "pending" && !/held|hold/i.test(status.message)) {
     // Until Slurm has been asked, only the job itself has said that it would be requeued.
     if (!status.message.includes("was requeued")) {
       return [problem("requeue", "Slurm had not confirmed the requeue when the wait ran out. Raise --wait.")];

@@ -86,7 +86,7 @@ async function followWithDeadlines(
       if (state === "running") dialog.notice(attempt === 0 ? "The trial is running." : "The trial has started again.");
       if (state === "pending" && hasStarted) dialog.notice("The trial has stopped, and waits for its second start.");
     }
-    hasStarted ||= state === "running" || run.exit(0) !== undefined;
+    hasStarted ||= state === "running" || attempt > 0 || message.includes("was requeued");
     dialog.progress(`${state}: ${message}`);
   };
   // A timer, since a job that stays pending for one reason gives no new status.

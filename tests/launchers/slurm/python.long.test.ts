@@ -4,7 +4,7 @@ import { execa } from "execa";
 import { beforeAll, expect, test } from "vitest";
 import { devPython, until, writeFiles } from "../../support/cli.ts";
 import { clusterHome, useCluster } from "../../support/cluster.ts";
-import { flakyLink } from "../../support/flaky-link.ts";
+import { flakyLink } from "../../support/flaky-link.mjs";
 import { project, readJson, succeeds } from "./project.ts";
 
 const cluster = useCluster();
