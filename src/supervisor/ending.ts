@@ -34,7 +34,9 @@ function findCause(state: State, code: number): Pick<Ending, "cause" | "message"
   if (state.orphaned) return { cause: "lost", message: "the launcher was killed before the workers ended" };
   if (obstacle?.cause === "cancelled") return obstacle;
 
-  if (view?.interruption === "cancelled") return { cause: "cancelled" };
+  if (view?.interruption === "cancelled") {
+    return view.lostScript ? { cause: "lost", message: "the job's batch script was killed" } : { cause: "cancelled" };
+  }
   if (view?.interruption === "timeout") return OUT_OF_TIME;
   if (view?.interruption === "preempted") return { cause: "preempted", message: "the job was preempted" };
   if (view?.interruption === "lost") return { cause: "lost", message: `the job lost ${view.lostNode ?? "a node"}` };

@@ -23,6 +23,7 @@ export function decideNext(state: State, ending: Ending): Decision {
 
 function afterInterruption(state: State, ending: Ending): Decision {
   const { policy, view } = state;
+  if (view?.interruption === "cancelled") return {};
   // A program that did not save at its time limit would only run out of time again.
   if (ending.cause === "timeout" && ending.code !== STOPPED_EXIT_CODE) return {};
   const refuse = (reason: string): Decision => ({ refusal: `, and was not requeued: ${reason}` });

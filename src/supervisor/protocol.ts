@@ -53,6 +53,8 @@ export interface SchedulerView {
   /** Other jobs wait for this one. */
   hasDependents?: boolean;
   lostNode?: string;
+  /** What started the supervisor is dead, so the scheduler ends the job although nobody cancelled it. */
+  lostScript?: boolean;
 }
 
 /** What the supervisor needs of an event. */

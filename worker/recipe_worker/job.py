@@ -39,6 +39,7 @@ class Job:
         self.attempt_dir = run_dir / "attempts" / str(attempt)
         self.events = EventLog(self.attempt_dir / "events")
         self._next_attempt_dir = str(run_dir / "attempts" / str(attempt + 1))
+        self._exit_record = str(self.attempt_dir / "exit.json")
         self._group_rank: int | None = None
 
     @property
@@ -109,13 +110,17 @@ class Job:
         return text
 
     def exit_if_replaced(self) -> None:
-        """Ends this process at once if the run has a later attempt, so that a run never has two writers.
+        """Ends this process at once if its attempt is over, so that a run never has two writers.
 
         It skips all clean-up, because a program's `finally` block or exit handler may save a checkpoint.
         """
-        if not os.access(self._next_attempt_dir, os.F_OK):
+        if os.access(self._next_attempt_dir, os.F_OK):
+            reason = f"attempt {self.attempt + 1} of this run has started"
+        elif os.access(self._exit_record, os.F_OK):
+            reason = "its end has been recorded"
+        else:
             return
-        message = f"error: attempt {self.attempt + 1} of this run has started, so attempt {self.attempt} ends here\n"
+        message = f"error: {reason}, so attempt {self.attempt} ends here\n"
         with contextlib.suppress(OSError):
             if select.select([], [2], [], 0)[1]:  # Whoever reads the output may be frozen.
                 os.write(2, message.encode())

@@ -30,6 +30,7 @@ export function askSlurm(...words: string[]): Promise<string | undefined> {
 export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]): Scheduler {
   const id = ownJobId();
   const logSince = followOwnLog();
+  const script = process.ppid;
   const describe = (): Promise<string | undefined> => askSlurm("scontrol", "--oneliner", "show", "job", id);
   return {
     wasWarningNoticed,
@@ -45,7 +46,7 @@ export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]
         "--format=%N %t",
       );
       const view = readJobState(job, nodes ?? "", Number(process.env.SLURM_RESTART_COUNT ?? 0), logSince());
-      if (view.interruption !== "timeout") return view;
+      if (view.interruption !== "timeout") return { ...view, lostScript: process.ppid !== script };
       const waiting = await askSlurm("squeue", "--noheader", "--me", "--states=PENDING", "--format=%E");
       return { ...view, hasDependents: new RegExp(`:${id}\\b`).test(waiting ?? "") };
     },

@@ -39,7 +39,8 @@ read -r -u 9 pid
 text=''
 until read -r -t 0.2 -u 9 part || (($? <= 128)); do text+=$part; done
 code=$text$part
-code=${code:-137}
+# Without its parent, the worker may be lost to Slurm and outlive the job.
+[[ $code ]] || { kill -KILL "$pid" 2>/dev/null; code=137; }
 
 # A link and an empty file can be made even on a full disk. Only the first rank to fail can make the link.
 ((code == 0 || code == 75)) || ln -sT "$code $rank $SLURMD_NODENAME" "$here/ended/first" 2>/dev/null

@@ -148,7 +148,8 @@ describe("a submission", () => {
     const site = new LoginNode("lab", clusterSchema.parse(cluster.settings({ dir: "~/progress" })), dialog);
     const file = join(folder({ "code.tar": Buffer.alloc(2 << 20) }), "code.tar");
     await uploadCode(site, new Map([[hashFile(file), file]])).finally(() => site.connection.close());
-    expect(lines).toEqual([
+    // The login clears the progress line first.
+    expect(lines.slice(lines.findIndex(Boolean))).toEqual([
       "Sending the code to lab: 0 B of 2 MiB",
       "Sending the code to lab: 1 MiB of 2 MiB",
       undefined,
