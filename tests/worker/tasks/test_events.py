@@ -37,6 +37,17 @@ def test_a_worker_whose_run_has_a_later_attempt_exits_without_writing(run, call,
     assert not (run.project / "saved").exists()
 
 
+def test_a_worker_that_outlives_its_exit_record_ends_at_its_next_report(run):
+    source = """
+        from recipe_worker import Reporter
+        def main(config):
+            open(config["record"], "w")
+            Reporter().step(1)
+    """
+    run.function(source, {"record": "${run:dir}/attempts/0/exit.json"}).finish(code=1)
+    assert run.stderr == "error: its end has been recorded, so attempt 0 ends here\n"
+
+
 def test_a_secret_is_masked_in_every_field(run):
     source = """
         from recipe_worker import Reporter
