@@ -45,8 +45,9 @@ export function slurmLauncher(name: string, cluster: Cluster, dialog: Dialog): L
       const { pull } = await import("../remote/pull.ts");
       return pull({ host, dir: inCluster(cluster, runPath(run.record)) }, run, request, dialog);
     },
-    discover: async (workspace) => (await import("../remote/discover.ts")).discoverRuns(login, workspace),
-    fetchCode: async (archives) => (await import("../remote/discover.ts")).fetchCode(login, archives),
+    discover: async (workspace) => (await import("./discover.ts")).discoverRuns(login, workspace),
+    fetchCode: async (archives) => (await import("./discover.ts")).fetchCode(login, archives),
+    setUpPython: async (request) => (await import("./python/set-up.ts")).setUpCluster(login, request),
     async tryJob(request) {
       return (await import("./trial/trial.ts")).runTrial(login, this, request);
     },

@@ -1,5 +1,4 @@
-import { openRunLauncher } from "../../launchers/registry.ts";
-import { keepingLogins } from "../../launchers/remote/ssh/link.ts";
+import { keepingLogins, openRunLauncher } from "../../launchers/registry.ts";
 import type { Status } from "../../schemas/run.ts";
 import { isRecipeError, UsageError } from "../base/errors.ts";
 import { eventsOf } from "../runs/events/history.ts";

@@ -1,6 +1,5 @@
 import { statSync } from "node:fs";
-import { groupByLauncher, openRunLauncher } from "../../launchers/registry.ts";
-import { keepingLogins } from "../../launchers/remote/ssh/link.ts";
+import { groupByLauncher, keepingLogins, openRunLauncher } from "../../launchers/registry.ts";
 import type { State, Status } from "../../schemas/run.ts";
 import { isRecipeError } from "../base/errors.ts";
 import { isLive } from "../runs/judging/follow.ts";

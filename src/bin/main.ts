@@ -1,6 +1,6 @@
 import { Console } from "node:console";
 import { CommanderError } from "commander";
-import { keepingLogins } from "../../launchers/remote/ssh/link.ts";
+import { keepingLogins } from "../../launchers/registry.ts";
 import { codeOf, isRecipeError, messageOf } from "../base/errors.ts";
 import { buildProgram } from "../cli/program.ts";
 import { printError } from "../cli/views/terminal.ts";

@@ -68,6 +68,8 @@ export interface Launcher {
   discover?(workspace: Workspace): Promise<number>;
   /** Brings these snapshots of discovered runs to this machine. */
   fetchCode?(archives: readonly Archive[]): Promise<void>;
+  /** Builds a Python environment there, for a launcher that keeps its own. */
+  setUpPython?(request: SetUpRequest): Promise<Installed>;
   /** What `recipe doctor --on` reports. */
   examine?(): Promise<Finding[]>;
   /** What `recipe doctor --on --job` adds to that. It leaves no run and no job behind. */
@@ -106,4 +108,11 @@ export interface Finding {
   name: string;
   ok: boolean;
   message: string;
+}
+
+export interface SetUpRequest {
+  project: string;
+  /** Build the trainer's environment, although the project lists dependencies of its own. */
+  trainer?: boolean;
+  force?: boolean;
 }

@@ -3,6 +3,7 @@ import { shellQuote } from "../../../src/base/shell.ts";
 import { type Dependencies, projectDependencies, trainerDependencies } from "../../../src/python/dependencies.ts";
 import { type Installed, installedProbe } from "../../../src/python/installed.ts";
 import { SetUpProgress } from "../../../src/python/progress.ts";
+import type { SetUpRequest } from "../../../src/runs/launcher.ts";
 import { type LoginNode, setupLines } from "../../remote/login-node.ts";
 import { packFiles } from "../../remote/pack.ts";
 import { type Part, SEND_PARTS, splitParts } from "../../remote/ssh/parts.ts";
@@ -15,13 +16,6 @@ import {
   readProbe,
   TRAINER,
 } from "./environments.ts";
-
-export interface SetUpRequest {
-  project: string;
-  /** Build the trainer's environment, although the project lists dependencies of its own. */
-  trainer?: boolean;
-  force?: boolean;
-}
 
 /** The build goes on without us, so it is worth waiting for the link. */
 const PATIENCE_SECONDS = 600;

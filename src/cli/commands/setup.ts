@@ -1,11 +1,9 @@
 import type { Command } from "commander";
-import { clusterNamed } from "../../../launchers/registry.ts";
-import { LoginNode } from "../../../launchers/remote/login-node.ts";
-import { setUpCluster } from "../../../launchers/slurm/python/set-up.ts";
+import { openLauncher } from "../../../launchers/registry.ts";
 import { UsageError } from "../../base/errors.ts";
 import { counted } from "../../base/wording.ts";
-import { openWorkspace } from "../../project/settings.ts";
 import { setUpPython } from "../../python/find.ts";
+import { openSession } from "../args/run-arguments.ts";
 import { dialog, print } from "../views/terminal.ts";
 
 interface SetUpFlags {
@@ -34,18 +32,16 @@ async function setUpHere({ trainer, force, json }: SetUpFlags): Promise<void> {
 }
 
 async function setUpOn(name: string, { trainer, force, json }: SetUpFlags): Promise<void> {
-  const workspace = await openWorkspace();
-  const login = new LoginNode(name, clusterNamed(workspace, name), dialog);
+  const session = await openSession();
+  const launcher = await openLauncher(name, session);
   try {
-    const {
-      python: program,
-      version,
-      packages,
-    } = await setUpCluster(login, { project: workspace.dir, trainer, force });
+    if (!launcher.setUpPython) return await setUpHere({ trainer, force, json });
+    const installed = await launcher.setUpPython({ project: session.workspace.dir, trainer, force });
+    const { python: program, version, packages } = installed;
     const torch = packages.torch ?? null;
     const contents = `${counted(Object.keys(packages).length, "package")}, ${torch ? `PyTorch ${torch}` : "no PyTorch"}`;
     print(json ? JSON.stringify({ program, version, torch, packages }) : `${program}: Python ${version}, ${contents}`);
   } finally {
-    await login.connection.close();
+    await launcher.close();
   }
 }

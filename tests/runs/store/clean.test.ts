@@ -80,7 +80,7 @@ test("a half-cleaned run is cleaned again, but not while another process is at i
 test("a run whose state is unknown goes only when it is named, with force", async () => {
   const dir = project();
   const [run] = await endedRuns(dir);
-  writeFileSync(run.attemptPath(0, "plan.json"), "{");
+  for (const plan of [run.attemptPath(0, "plan.json"), run.path("plan.json")]) writeFileSync(plan, "{");
   expect((await clean(dir, { names: [run.id] })).notices.at(-1)).toContain(`recipe clean ${run.id} --force`);
   await expect(clean(dir, { state: ["unknown"], force: true })).rejects.toThrow("runs that you name");
   await clean(dir, { names: [run.id], force: true });

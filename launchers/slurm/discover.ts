@@ -18,12 +18,12 @@ import { listRuns } from "../../src/runs/store/find.ts";
 import { RunFolder } from "../../src/runs/store/folder.ts";
 import { BACKUP_FILE, LAUNCH_RECORDS } from "../../src/runs/store/record-names.ts";
 import { describeFault, recordText } from "../../src/runs/store/records.ts";
-import { jobOf, makeHandle } from "../slurm/handle.ts";
-import { Download } from "./download.ts";
-import type { LoginNode } from "./login-node.ts";
-import { inCluster, runPath } from "./paths.ts";
-import { listRemote, type RemoteFile, staysInside } from "./remote-files.ts";
-import { codePath } from "./upload.ts";
+import { Download } from "../remote/download.ts";
+import type { LoginNode } from "../remote/login-node.ts";
+import { inCluster, runPath } from "../remote/paths.ts";
+import { listRemote, type RemoteFile, staysInside } from "../remote/remote-files.ts";
+import { codePath } from "../remote/upload.ts";
+import { jobOf, makeHandle } from "./handle.ts";
 
 const ID = /^\d{8}-\d{6}-[0-9a-f]+(-\d+)?$/;
 const SUBMITTED = /^(runs\/\w[\w.-]*\/([^/]+))\/attempts\/(\d{1,6})\/submission (.*)$/;
