@@ -56,7 +56,7 @@ export class Download {
     const now = new Map(after.map((file) => [file.path, file]));
     for (const { path } of files.filter((file) => !this.#checked.has(file.path))) {
       const file = now.get(path);
-      if (!file) this.#discard(digest(path));
+      if (!file) this.discard(path);
       else if (!this.#isWhole(file)) await this.fetchAlone(file);
     }
     return after;
@@ -69,7 +69,7 @@ export class Download {
         input: () => [Buffer.from(`${this.draft(path)?.version.id ?? "none"} ${this.draft(path)?.size ?? 0}\n`)],
         output: (chunks) => this.#receive(path, chunks),
       });
-      if (code === GONE) return this.#discard(digest(path));
+      if (code === GONE) return this.discard(path);
       if (code !== 0) throw new EnvironmentError(`could not read ${source} on ${this.connection.name}: ${stderr}`);
       const draft = this.draft(path);
       // A log that grew while it was read still starts with the bytes that came.
@@ -77,11 +77,15 @@ export class Download {
       if (draft && draft.size === draft.version.size && (checksum === undefined || checksum === hashFile(draft.file))) {
         return void this.#checked.add(path);
       }
-      this.#discard(digest(path));
+      this.discard(path);
     }
     throw new EnvironmentError(
       `${source} on ${this.connection.name} is being rewritten all the time. Try again when the program has finished with it.`,
     );
+  }
+
+  discard(path: string): void {
+    this.#discard(digest(path));
   }
 
   /** Removes the drafts that could not be continued, given that these are the cluster's files. */

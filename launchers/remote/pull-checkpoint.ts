@@ -58,7 +58,7 @@ async function completeCheckpoints(host: RemoteHost, dir: string, run: RunFolder
 }
 
 /** A checkpoint that was saved outside the run folder is pulled into `checkpoints/`. */
-function rootOf(dir: string, path: string): Root {
+export function rootOf(dir: string, path: string): Root {
   const source = posix.isAbsolute(path) ? path : `${dir}/${path}`;
   return { source, path: staysInside(path) ? path : `checkpoints/${posix.basename(path)}` };
 }

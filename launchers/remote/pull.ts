@@ -1,22 +1,25 @@
-import { chmodSync, readdirSync, renameSync, rmdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { readdirSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import picomatch from "picomatch";
 import { ownerSchema } from "../../schemas/run.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
 import { unlessDiskFails } from "../../src/base/disk-failure.ts";
-import { EnvironmentError, UsageError } from "../../src/base/errors.ts";
-import type { FileEntry, Host } from "../../src/base/host.ts";
+import { EnvironmentError, RecipeError, UsageError } from "../../src/base/errors.ts";
+import type { Host } from "../../src/base/host.ts";
 import { makeFolder } from "../../src/base/make-folder.ts";
 import { isAlive, thisProcess } from "../../src/base/process-identity.ts";
 import { formatBytes } from "../../src/base/units.ts";
-import { some } from "../../src/base/wording.ts";
-import { foldersAbove } from "../../src/runs/code/archive.ts";
-import type { PullRequest } from "../../src/runs/launcher.ts";
+import { counted, some } from "../../src/base/wording.ts";
+import type { PulledFile, PullRequest } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
+import { folderLoss } from "../../src/runs/store/purged.ts";
 import { isRunRecord } from "../../src/runs/store/record-names.ts";
 import { readRecord, recordText } from "../../src/runs/store/records.ts";
 import { Download } from "./download.ts";
 import { chooseCheckpoint } from "./pull-checkpoint.ts";
+import { findDamage, trainerCheckpoints } from "./pull-damage.ts";
+import { deliveriesOf, REPLACED } from "./pull-losses.ts";
+import { moveIntoPlace } from "./pull-placing.ts";
 import { PulledFiles } from "./pulled-files.ts";
 import { type Listing, listRemote, type RemoteFile } from "./remote-files.ts";
 import type { RemoteHost } from "./ssh/host.ts";
@@ -27,25 +30,35 @@ const DRAFTS = ".pull";
 /** The folder of a checkpoint in NeMo's layout. */
 const NEMO_CHECKPOINT = /^checkpoints\/[^/]+(?=\/weights\/)/;
 
-/** Copies files of a run into its local folder. Returns all that were asked for, except those that have been changed here. */
+/** Copies files of a run into its local folder. Returns all that were asked for, except those that a warning names as left out. */
 export async function pull(
   { host, dir }: { host: Host | RemoteHost; dir: string },
   run: RunFolder,
   request: PullRequest,
   dialog: Dialog,
-): Promise<FileEntry[]> {
+): Promise<PulledFile[]> {
   if (!("connection" in host)) throw new UsageError(`${run.id} ran on this machine. Its files are in ${dir}.`);
   const { connection } = host;
-  const chosen = request.checkpoint && (await chooseCheckpoint(host, dir, run, request.checkpoint));
+  const requireFolder = async (): Promise<void> => {
+    const loss = await folderLoss({ host, dir }, run);
+    if (loss) throw new UsageError(`${loss} Whatever was pulled before is in ${run.dir}.`);
+  };
+  const chosen =
+    request.checkpoint &&
+    (await chooseCheckpoint(host, dir, run, request.checkpoint).catch(async (error) => {
+      if (error instanceof UsageError) await requireFolder();
+      throw error;
+    }));
   const roots = [
     ...(chosen && request.globs.length === 0 ? [] : [{ source: dir, path: "" }]),
     ...(chosen ? [chosen] : []),
   ];
   const list = async (): Promise<Listing> => {
-    const { files, folders } = await listRemote(connection, roots);
-    return { files: [...new Map(files.filter(mayBePulled).map((file) => [file.path, file])).values()], folders };
+    const { files, ...rest } = await listRemote(connection, roots);
+    return { files: [...new Map(files.filter(mayBePulled).map((file) => [file.path, file])).values()], ...rest };
   };
   const listing = await list();
+  if (listing.files.length === 0) await requireFolder();
   const matchers = request.globs.map((glob) => matcherFor(glob, listing, `${connection.name}:${dir}`));
   if (chosen) matchers.push((path) => liesIn(chosen.path, path));
   if (matchers.length === 0) matchers.push((path) => BY_DEFAULT.test(path));
@@ -57,10 +70,21 @@ export async function pull(
   if (chosen && !files.some(({ path }) => liesIn(chosen.path, path))) {
     throw new EnvironmentError(`${chosen.source} has just been removed on ${connection.name}. Pull again.`);
   }
-  const leftOut = await withDrafts(run, async (drafts) => {
+  const misnamed = listing.misnamed.filter((path) => isWanted({ path }));
+  if (misnamed.length > 0) {
+    dialog.notice(
+      `warning: These files were left on ${connection.name}, because their names are not UTF-8: ${some(misnamed, 10)}. Rename them there and pull again.`,
+    );
+  }
+  return withDrafts(run, async (drafts) => {
     const pulled = new PulledFiles(run);
     const missing = files.filter((file) => !pulled.isCurrent(file));
-    if (missing.length === 0) return [];
+    const result = (placed: ReadonlySet<string>, asked = new Set(missing)): PulledFile[] =>
+      files
+        .filter((file) => placed.has(file.path) || !asked.has(file))
+        .map(({ path, version }) => ({ path, size: version.size, brought: placed.has(path) }));
+    if (missing.length === 0) return result(new Set());
+    const checkpoints = await trainerCheckpoints({ host, dir }, run, missing);
     const progress = progressLine(run, missing, dialog);
     const download = new Download(connection, drafts, progress.add);
     download.discardOutdated(listing.files);
@@ -77,29 +101,51 @@ export async function pull(
         `${checkpointOf(changed.path)} was saved again or removed on ${connection.name} while it was being pulled. Nothing here was changed. Pull again.`,
       );
     }
-    const checkpoints = new Set(missing.map(({ path }) => checkpointOf(path)));
-    pulled.removeWhere(
-      (path) => !versions.has(path) && checkpointOf(path) !== undefined && checkpoints.has(checkpointOf(path)),
-    );
-    return moveIntoPlace(run, missing, { download, pulled, folders: listing.folders, dialog });
+    const damage = await findDamage(checkpoints, download);
+    const damaged = new Set(missing.filter(({ path }) => [...damage.keys()].some((folder) => liesIn(folder, path))));
+    for (const { path } of damaged) download.discard(path);
+    const sound = missing.filter((file) => !damaged.has(file));
+    const listed = new Map(after.map((file) => [file.source, file]));
+    const dropped = pulled.paths().filter((path) => !versions.has(path) && checkpointOf(path));
+    const placed = await moveIntoPlace(run, deliveriesOf({ run, dir }, sound, listed, checkpointOf), {
+      ...{ download, pulled, folders: listing.folders, dialog },
+      droppedFrom: (root) => dropped.filter((path) => checkpointOf(path) === root && pulled.isUntouched(path)),
+    });
+    if (damage.size > 0) throw damageError(damage, run, connection.name, placed.size);
+    return result(placed);
   });
-  const absent = new Set(leftOut);
-  return files.filter(({ path }) => !absent.has(path)).map(({ path, version }) => ({ path, size: version.size }));
+}
+
+/** Its exit code is that of a `recipe verify` that fails. */
+function damageError(
+  damage: ReadonlyMap<string, string>,
+  run: RunFolder,
+  cluster: string,
+  others: number,
+): RecipeError {
+  const lines = [...damage].map(([folder, problem]) => `\n  ${folder}: ${problem}`).join("");
+  const rest = others > 0 ? ` The pull brought ${counted(others, "other file")}.` : "";
+  return new RecipeError(
+    `These checkpoints on ${cluster} are damaged, so they were not pulled:${lines}\n` +
+      `Any copies of them on this machine are as they were.${rest} To check the run's other checkpoints: recipe verify ${run.id}`,
+    1,
+  );
 }
 
 const liesIn = (root: string, path: string): boolean => `${path}/`.startsWith(`${root}/`);
 
 /** The local records are never replaced, not even on a disk that ignores case. */
 function mayBePulled({ path }: RemoteFile): boolean {
-  return !isRunRecord(path.toLowerCase()) && !/^\.pull(\/|ed\.json$|$)/i.test(path);
+  const lower = path.toLowerCase();
+  return !isRunRecord(lower) && !liesIn(REPLACED, lower) && !/^\.pull(\/|ed\.json$|$)/i.test(path);
 }
 
-function matcherFor(glob: string, { files }: Listing, place: string): (path: string) => boolean {
+function matcherFor(glob: string, { files, misnamed }: Listing, place: string): (path: string) => boolean {
   const pattern = glob.replace(/^\.\/|\/+$/g, "");
   const matches = picomatch([pattern, `${pattern}/**`], { dot: true });
   // What a program writes beside its code is found by the path that the program used.
   const wanted = (path: string) => matches(path) || matches(path.replace(/^work\/\w+\//, ""));
-  if (files.some(({ path }) => wanted(path))) return wanted;
+  if (files.some(({ path }) => wanted(path)) || misnamed.some(wanted)) return wanted;
   throw new UsageError(`Nothing in ${place} matches ${glob}.`);
 }
 
@@ -145,46 +191,4 @@ function progressLine(
       dialog.progress(`Pulling ${run.id}: ${formatBytes(earlier + received)} of ${total}, ${speed}/s`);
     },
   };
-}
-
-interface Arrival {
-  download: Download;
-  pulled: PulledFiles;
-  folders: Listing["folders"];
-  dialog: Dialog;
-}
-
-/** It is called only when all have come, so a cut leaves no half of a checkpoint. Returns the paths that it left out. */
-function moveIntoPlace(run: RunFolder, files: readonly RemoteFile[], arrival: Arrival): string[] {
-  const { download, pulled, folders, dialog } = arrival;
-  const [kept, gone]: [string[], string[]] = [[], []];
-  try {
-    for (const { path, mode } of files) {
-      const draft = download.draft(path);
-      if (!draft) {
-        gone.push(path);
-        continue;
-      }
-      for (const folder of foldersAbove(path)) makeFolder(run.path(folder), (folders.get(folder) ?? 0o777) | 0o700);
-      utimesSync(draft.file, new Date(), new Date(draft.version.modified * 1000));
-      if (pulled.wouldLoseWork(path, draft.file)) {
-        kept.push(path);
-        rmSync(draft.file);
-      } else {
-        chmodSync(draft.file, (mode & ~process.umask()) | 0o400);
-        renameSync(draft.file, run.path(path));
-        pulled.note(path, draft.version);
-      }
-    }
-  } finally {
-    pulled.save();
-  }
-  if (gone.length > 0)
-    dialog.notice(`warning: These files were removed before they could be pulled: ${some(gone, 10)}.`);
-  if (kept.length > 0) {
-    dialog.notice(
-      `warning: These files in ${run.dir} have been changed on this machine, so they were kept: ${some(kept, 10)}. To get the cluster's versions, move them away and pull again.`,
-    );
-  }
-  return [...kept, ...gone];
 }

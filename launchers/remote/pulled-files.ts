@@ -1,4 +1,4 @@
-import { lstatSync, readFileSync, rmSync, type Stats } from "node:fs";
+import { lstatSync, readFileSync, type Stats } from "node:fs";
 import * as z from "zod";
 import { hashFile } from "../../src/base/digest.ts";
 import { unlessMissing } from "../../src/base/missing.ts";
@@ -8,8 +8,8 @@ import type { RemoteFile, Version } from "./remote-files.ts";
 
 const PULLED_FILE = ".pulled.json";
 
-/** A file's path, its stamp here, and the version that it had on the cluster. */
-const entrySchema = z.tuple([z.string(), z.string(), z.string().optional()]);
+/** A file's path, its stamp here, the version that it had on the cluster, and the step that it was of. */
+const entrySchema = z.tuple([z.string(), z.string(), z.string().optional(), z.number().nullish()]);
 
 const stampOf = ({ size, mtimeMs }: Stats): string => `${size} ${mtimeMs}`;
 
@@ -30,16 +30,20 @@ export class PulledFiles {
 
   /** Whether this very version is here already. A name and a size would not tell, since a checkpoint may be saved again. */
   isCurrent({ path, version }: RemoteFile): boolean {
-    return this.#entries.get(path)?.[2] === version.id && this.#isUntouched(path);
+    return this.#entries.get(path)?.[2] === version.id && this.isUntouched(path);
   }
 
-  /** Removes files that an earlier pull brought, unless they have been changed here. */
-  removeWhere(isUnwanted: (path: string) => boolean): void {
-    for (const path of this.#entries.keys()) {
-      if (!isUnwanted(path) || !this.#isUntouched(path)) continue;
-      rmSync(this.run.path(path));
-      this.#entries.delete(path);
-    }
+  /** The files that earlier pulls brought. */
+  paths(): string[] {
+    return [...this.#entries.keys()];
+  }
+
+  stepOf(path: string): number | undefined {
+    return this.#entries.get(path)?.[3] ?? undefined;
+  }
+
+  forget(path: string): void {
+    this.#entries.delete(path);
   }
 
   /** Whether putting the file `incoming` at this path of the run folder would destroy work that was done here. */
@@ -51,15 +55,15 @@ export class PulledFiles {
     return isChanged && (here.size !== there.size || hashFile(this.run.path(path)) !== hashFile(incoming));
   }
 
-  note(path: string, version: Version): void {
-    this.#entries.set(path, [path, stampOf(lstatSync(this.run.path(path))), version.id]);
+  note(path: string, version: Version, step: number | undefined): void {
+    this.#entries.set(path, [path, stampOf(lstatSync(this.run.path(path))), version.id, step]);
   }
 
   save(): void {
     replaceFile(this.run.path(PULLED_FILE), JSON.stringify([...this.#entries.values()]));
   }
 
-  #isUntouched(path: string): boolean {
+  isUntouched(path: string): boolean {
     const here = unlessMissing(() => lstatSync(this.run.path(path)));
     return here !== undefined && this.#entries.get(path)?.[1] === stampOf(here);
   }

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { shellPath, shellQuote } from "../../src/base/shell.ts";
 import type { Connection } from "./ssh/connection.ts";
 import { findFiles } from "./ssh/host.ts";
@@ -27,6 +28,8 @@ export interface Listing {
   files: RemoteFile[];
   /** Each folder's permissions, by its local path. */
   folders: Map<string, number>;
+  /** The files whose names are not UTF-8. They are not among `files`, and their paths serve only to name them. */
+  misnamed: string[];
 }
 
 /** Undefined unless the text is one that `VERSION_FORMAT` gives. */
@@ -53,7 +56,7 @@ export async function listRemote(
   roots: readonly Root[],
   skipped: readonly string[] = [],
 ): Promise<Listing> {
-  const listing: Listing = { files: [], folders: new Map() };
+  const listing: Listing = { files: [], folders: new Map(), misnamed: [] };
   if (roots.length === 0) return listing;
   const skip = skipped.map((name) => `-name ${shellQuote(name)} -prune -o `).join("");
   const entries = `\\( -type f -o -type d \\) -printf "$1 %y %m ${VERSION_FORMAT} %P\\\\0"`;
@@ -61,8 +64,10 @@ export async function listRemote(
     `list() (${findFiles(`-H "$2" ${skip}${entries}`)})`,
     ...roots.map(({ source }, index) => `list ${index} ${shellPath(source)} || exit`),
   ];
-  const text = `${await connection.output(`list ${roots[0]?.source}`, script.join("\n"))}`;
-  for (const entry of text.split("\0")) {
+  const output = await connection.output(`list ${roots[0]?.source}`, script.join("\n"));
+  for (const raw of output.toString("latin1").split("\0")) {
+    const bytes = Buffer.from(raw, "latin1");
+    const entry = bytes.toString();
     const [, index, type, octal = "", id = "", below = ""] = /^(\d+) ([fd]) ([0-7]+) (\S+) (.*)$/s.exec(entry) ?? [];
     const [root, version] = [roots[Number(index)], parseVersion(id)];
     if (!root || !version) continue;
@@ -70,7 +75,8 @@ export async function listRemote(
     if (!staysInside(path)) continue;
     const mode = Number.parseInt(octal, 8) & 0o777;
     if (type === "d") listing.folders.set(path, mode);
-    else listing.files.push({ source, path, mode, version });
+    else if (isUtf8(bytes)) listing.files.push({ source, path, mode, version });
+    else listing.misnamed.push(path);
   }
   return listing;
 }

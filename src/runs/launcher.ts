@@ -63,7 +63,7 @@ export interface Launcher {
   /** The Python and the packages that this plan would get now, if that can be told. */
   installed(plan: Plan): Promise<Installed | undefined>;
   /** Copies files of a run into its local folder, for a launcher that keeps them elsewhere. */
-  pull?(run: RunFolder, request: PullRequest): Promise<FileEntry[]>;
+  pull?(run: RunFolder, request: PullRequest): Promise<PulledFile[]>;
   /** Makes local folders for the runs that other machines have launched there. Returns how many are new. */
   discover?(workspace: Workspace): Promise<number>;
   /** Brings these snapshots of discovered runs to this machine. */
@@ -91,6 +91,11 @@ export interface PullRequest {
   checkpoint?: "best" | "last";
   /** Relative to the run folder. A folder's name stands for all that is in it. */
   globs: readonly string[];
+}
+
+export interface PulledFile extends FileEntry {
+  /** False if this version was here already. */
+  brought: boolean;
 }
 
 export interface TrialRequest {

@@ -5,8 +5,9 @@ import { follow, isLive } from "../../runs/judging/follow.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import { LogFollower } from "../../runs/store/log-follower.ts";
 import { processCount } from "../../runs/store/log-tail.ts";
+import { withPulledLogs } from "../../runs/store/purged.ts";
 import { type RunSession, wholeNumber, withRunArgument, withRuns } from "../args/run-arguments.ts";
-import { relay } from "../views/terminal.ts";
+import { dialog, printError, relay } from "../views/terminal.ts";
 
 interface Flags {
   follow?: boolean;
@@ -32,16 +33,29 @@ async function printLogs(session: RunSession, flags: Flags): Promise<void> {
   process.stdout.once("error", () => readerGone.abort());
   const followers = new Map(runs.map((run) => [run, followerOf(run, session, flags, readerGone.signal)]));
   if (!flags.follow) {
-    for (const [run, follower] of followers) await follower.catchUp(flags.attempt ?? run.latestAttempt(), true);
+    for (const [run, follower] of followers) {
+      await follower.catchUp(flags.attempt ?? run.latestAttempt(), true).catch(reportLoss);
+    }
     return;
   }
   await follow(runs, launcher, {
     ...access,
     signal: readerGone.signal,
     async onStatus(run, { state, attempt }) {
-      if (state !== "pending") await followers.get(run)?.catchUp(flags.attempt ?? attempt, !isLive(state));
+      if (state !== "pending")
+        await followers
+          .get(run)
+          ?.catchUp(flags.attempt ?? attempt, !isLive(state))
+          .catch(reportLoss);
     },
   });
+}
+
+/** One point of a sweep whose logs are gone does not keep the others' from being printed. */
+function reportLoss(error: unknown): void {
+  if (!(error instanceof UsageError)) throw error;
+  printError(error.message);
+  process.exitCode = error.exitCode;
 }
 
 function followerOf(run: RunFolder, { launcher, sweep }: RunSession, flags: Flags, signal: AbortSignal): LogFollower {
@@ -60,7 +74,8 @@ function followerOf(run: RunFolder, { launcher, sweep }: RunSession, flags: Flag
     return prefixLines(`[${labels.join(" ")}] `, bytes);
   };
   const write = (rank: number, bytes: Buffer): Promise<void> => relay("stdout", format(rank, bytes));
-  return new LogFollower(run, launcher, attempt, { write, raw, signal }, flags.rank);
+  const source = launcher.pull ? { home: async () => withPulledLogs(await launcher.home(run), run, dialog) } : launcher;
+  return new LogFollower(run, source, attempt, { write, raw, signal }, flags.rank);
 }
 
 function jsonLines(id: string, rank: number, bytes: Buffer): Buffer {

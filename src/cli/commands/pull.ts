@@ -1,8 +1,9 @@
 import { type Command, Option } from "commander";
-import { UsageError } from "../../base/errors.ts";
+import { EnvironmentError, isRecipeError, UsageError } from "../../base/errors.ts";
 import { formatBytes } from "../../base/units.ts";
+import { counted } from "../../base/wording.ts";
 import { fetchStatuses } from "../../runs/judging/follow.ts";
-import type { PullRequest } from "../../runs/launcher.ts";
+import type { PulledFile, PullRequest } from "../../runs/launcher.ts";
 import { withRunArgument, withRuns } from "../args/run-arguments.ts";
 import { print, printError } from "../views/terminal.ts";
 
@@ -19,18 +20,22 @@ export function define(command: Command): void {
           try {
             if (!launcher.pull) throw new UsageError(`${run.id} ran on this machine. Its files are in ${run.dir}.`);
             const files = await launcher.pull(run, { globs, checkpoint: flags.checkpoint });
-            const size = formatBytes(files.reduce((sum, file) => sum + file.size, 0));
-            const count = `${files.length} file${files.length === 1 ? "" : "s"}`;
-            print(
-              flags.json ? JSON.stringify({ id: run.id, dir: run.dir, files }) : `${count} (${size}) in ${run.dir}`,
-            );
+            print(flags.json ? JSON.stringify({ id: run.id, dir: run.dir, files }) : summary(files, run.dir));
           } catch (error) {
-            // One point of a sweep that lacks the files does not keep the others' from coming.
-            if (!(error instanceof UsageError)) throw error;
+            // One point of a sweep that lacks the files, or has damaged ones, does not keep the others' from coming.
+            if (!isRecipeError(error) || error instanceof EnvironmentError) throw error;
             printError(error.message);
             process.exitCode = error.exitCode;
           }
         }
       }),
     );
+}
+
+function summary(files: readonly PulledFile[], dir: string): string {
+  const brought = files.filter((file) => file.brought);
+  const size = formatBytes(brought.reduce((sum, file) => sum + file.size, 0));
+  const known = files.length - brought.length;
+  const rest = known > 0 ? `, which had ${counted(known, "other")} already` : "";
+  return `${counted(brought.length, "file")} (${size}) brought to ${dir}${rest}`;
 }

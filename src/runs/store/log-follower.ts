@@ -8,7 +8,7 @@ export class LogFollower {
 
   constructor(
     private readonly run: RunFolder,
-    private readonly launcher: Launcher,
+    private readonly launcher: Pick<Launcher, "home">,
     private attempt: number,
     private readonly sink: LogSink,
     private readonly rank?: number,

@@ -1,10 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { appendFileSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { execa } from "execa";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { pull } from "../../../launchers/remote/pull.ts";
 import { Connection } from "../../../launchers/remote/ssh/connection.ts";
 import { remoteHost } from "../../../launchers/remote/ssh/host.ts";
+import { TRAINER_TARGET } from "../../../schemas/task.ts";
+import { crc32 } from "../../../src/base/crc32.ts";
 import { makeRuns, project as plainProject } from "../../runs/code/support.ts";
 import { folder, until, writeFiles } from "../../support/cli.ts";
 import { clusterHome, useCluster } from "../../support/cluster.ts";
@@ -150,6 +153,127 @@ describe("pull", () => {
     expect(await get({ checkpoint: "last" })).toEqual(["work/abc/out/any name"]);
     expect(await get({ checkpoint: "best" })).toEqual(["checkpoints/checkpoint-2/model.bin"]);
     expect(readFileSync(run.path("checkpoints/checkpoint-2/model.bin"), "utf8")).toBe("12");
+  });
+});
+
+describe("pull loses nothing", () => {
+  const text = (run, path) => readFileSync(run.path(path), "utf8");
+  const report = (run, step, name, files) => {
+    const event = { time: 1, type: "checkpoint", step, name, files };
+    appendFileSync(run.path("attempts/0/events/rank-0.jsonl"), `${JSON.stringify(event)}\n`);
+  };
+  const globs = ["checkpoints"];
+
+  test("to a reported checkpoint that is cut short, altered or of an earlier step", async () => {
+    const path = "checkpoints/latest.pt";
+    const { run, remote, get, notices } = await runWith({});
+    const pullOf = async (content, step) => {
+      writeFiles(remote(), { [path]: content });
+      if (step) report(run, step, "latest.pt", { "latest.pt": content.length });
+      notices.length = 0;
+      return [(await get({ globs })).length, text(run, path), notices.join()];
+    };
+    await pullOf("long step 3", 3);
+    expect(await pullOf("step 4", 4)).toEqual([1, "step 4", ""]);
+    expect(await pullOf("")).toEqual([0, "step 4", expect.stringContaining("has 0 bytes, but 6 were reported")]);
+    expect(await pullOf("step 4")).toEqual([1, "step 4", ""]);
+    expect(await pullOf("step 2", 2)).toEqual([1, "step 2", expect.stringMatching(/replaced\/1: .*at step 4.*step 2/)]);
+    expect(await pullOf("000000")).toEqual([1, "000000", expect.stringContaining("changed since it was reported")]);
+    expect([1, 2].map((shelf) => text(run, `.replaced/${shelf}/${path}`))).toEqual(["step 4", "step 2"]);
+  });
+
+  test("of a checkpoint's folder, of a file that shrank, or of a run that went back", async () => {
+    const files = { "checkpoints/c/a": "4", "checkpoints/c/b": "same", log: "one", out: "long", score: "4" };
+    const { run, remote, get } = await runWith(files);
+    const status = vi.spyOn(run, "storedStatus").mockReturnValue({ step: 4 });
+    report(run, 4, "c", { a: 1, b: 4 });
+    await get({ globs: ["**"] });
+    writeFiles(remote(), { out: "" });
+    await get();
+    expect([text(run, "out"), text(run, ".replaced/1/out")]).toEqual(["", "long"]);
+
+    status.mockReturnValue({ step: 2 });
+    report(run, 2, "c", { a: 1, b: 4 });
+    writeFiles(remote(), { "checkpoints/c/a": "2", log: "one two", score: "2" });
+    await get({ globs: ["**"] });
+    const names = ["checkpoints/c/a", "checkpoints/c/b", "score"];
+    expect(names.map((name) => text(run, name))).toEqual(["2", "same", "2"]);
+    expect(names.map((name) => text(run, `.replaced/2/${name}`))).toEqual(["4", "same", "4"]);
+    expect(readdirSync(run.path(".replaced/2")).sort()).toEqual(["checkpoints", "score"]);
+  });
+
+  test("to a checkpoint of the trainer that does not match its checksums", async () => {
+    const weights = "checkpoints/m--val_loss=1.00-step=1-last/weights";
+    const [shard, good] = [`${weights}/a.distcp`, Buffer.from("good")];
+    const fields = { format: 1, step: 2, attempt: 0, plan_hash: "", world_size: 1, writer_threads: 1 };
+    const sums = { files: { "a.distcp": 4 }, crc32: { "a.distcp": crc32(good) }, own_crc32: "00000000" };
+    const blank = JSON.stringify({ ...fields, ...sums }, null, 2);
+    const metadata = blank.replace("00000000", crc32(Buffer.from(blank)));
+    const { run, remote, get } = await runWith({ [shard]: "\0\0\0\0", [`${weights}/metadata.json`]: metadata });
+    vi.spyOn(run, "plan").mockReturnValue({ ...run.plan(), task: { kind: "python_function", target: TRAINER_TARGET } });
+    await expect(get({ checkpoint: "last" })).rejects.toThrow("-last: a.distcp does not match its checksum");
+    expect([existsSync(run.path(weights)), existsSync(run.path(".pull"))]).toEqual([false, false]);
+    writeFiles(remote(), { [shard]: good });
+    expect(await get({ checkpoint: "last" })).toHaveLength(2);
+    for (const [content, problem] of [
+      ["evil", "does not match"],
+      ["go", "has 2 bytes of 4"],
+    ]) {
+      writeFiles(remote(), { [shard]: content, other: `${problem} ${content}` });
+      await expect(get({ globs: ["**/*.distcp", "other"] })).rejects.toThrow(`a.distcp ${problem}`);
+      expect([text(run, shard), text(run, "other")]).toEqual(["good", `${problem} ${content}`]);
+    }
+  });
+
+  test("to a name that is not UTF-8", async () => {
+    const { remote, get, notices } = await runWith({ "ü.txt": "x", "real \ufffd": "x" });
+    writeFileSync(Buffer.concat([Buffer.from(remote("caf")), Buffer.from("\xe9.txt", "latin1")]), "x");
+    expect(await get()).toEqual(["real \ufffd", "ü.txt"]);
+    expect(notices).toEqual([expect.stringContaining("not UTF-8: caf\ufffd.txt.")]);
+  });
+
+  test("to a purge, after which logs prints the pulled copy and a checkpoint can be put back", async () => {
+    const lab = project(
+      cluster,
+      {},
+      {
+        "recipes/saver.ts": `import { defineRecipe, pythonFunction } from "recipe-run";
+        export default defineRecipe({ task: pythonFunction("saver.main", { instantiate: false }), config: {} });`,
+        "saver.py": [
+          "import os, pathlib, recipe_worker",
+          "def main(config):",
+          "    reporter = recipe_worker.Reporter()",
+          "    if reporter.last_checkpoint: return print('from', open(reporter.last_checkpoint).read())",
+          "    path = pathlib.Path(os.environ['RECIPE_RUN_DIR'], 'checkpoints/latest.pt')",
+          "    path.parent.mkdir(exist_ok=True)",
+          "    path.write_text('four')",
+          "    reporter.checkpoint(4, path)",
+          "    print('saved')",
+          "    raise SystemExit(7)",
+        ].join("\n"),
+      },
+    );
+    await lab.run("saver");
+    const [run] = lab.runs();
+    await succeeds(lab.cli(["pull", run.id, "checkpoints"]));
+    const { stdout } = await succeeds(lab.cli(["pull", run.id, "checkpoints", "attempts/0/logs"]));
+    expect(stdout).toMatch(/^1 file .* had 1 other already$/);
+
+    rmSync(run.remote(), { recursive: true });
+    const stderr = expect.stringContaining(`${run.id}, is gone.`);
+    const logs = () => lab.cli(["logs", run.id]);
+    expect(await logs()).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("saved"), stderr });
+    for (const flags of [[], ["--checkpoint", "last"]]) {
+      expect(await lab.cli(["pull", run.id, ...flags])).toMatchObject({ exitCode: 2, stdout: "", stderr });
+    }
+    rmSync(join(run.dir, "attempts/0/logs"), { recursive: true });
+    expect(await logs()).toMatchObject({ exitCode: 2, stdout: "", stderr });
+
+    const [config, there] = [cluster.configWith({}), run.record().launcher.dir];
+    await execa("ssh", ["-F", config, "cluster", `mkdir -p ${there}`]);
+    await execa("scp", ["-F", config, "-r", join(run.dir, "checkpoints"), `cluster:${there}/`]);
+    await succeeds(lab.cli(["resume", run.id]));
+    expect((await logs()).stdout).toContain("from four");
   });
 });
 
