@@ -1,16 +1,20 @@
+import { realpathSync } from "node:fs";
 import { openLauncher, openRunLauncher, type Session } from "../../launchers/registry.ts";
 import { codeOf, isRecipeError, messageOf, UsageError } from "../base/errors.ts";
+import { unlessMissing } from "../base/missing.ts";
 import { shortPath } from "../base/short-path.ts";
 import { isLive } from "../runs/judging/follow.ts";
 import type { Launcher } from "../runs/launcher.ts";
 import {
   type Removal,
   removalOfCheckpoints,
+  removalOfCopy,
   removalOfRun,
   removalsOfSnapshots,
   unusedLocalSnapshots,
 } from "../runs/store/clean.ts";
-import { findRuns } from "../runs/store/find.ts";
+import { findRuns, foldersByRun } from "../runs/store/find.ts";
+import type { RunFolder } from "../runs/store/folder.ts";
 import { FreedSpace } from "../runs/store/freed-space.ts";
 import { type RunFilters, surveyRuns } from "./list.ts";
 
@@ -23,7 +27,7 @@ export interface CleanRequest extends RunFilters {
   force?: boolean;
 }
 
-export interface Removable extends Pick<Removal, "kind" | "path"> {
+export interface Removable extends Pick<Removal, "kind" | "path" | "cluster"> {
   /** What removing it would free, after those before it. */
   bytes: number;
 }
@@ -65,12 +69,22 @@ export async function cleanRuns(
       removals.push(...(await findSnapshotRemovals(session, removals, launchers, orKeep)));
     }
     const expected = new FreedSpace();
-    const removable = removals.map(({ kind, path, parts }) => ({ kind, path, bytes: freedBy(parts, expected) }));
+    const removable = removals.map(({ kind, path, cluster, parts }) => ({
+      kind,
+      path,
+      cluster,
+      bytes: freedBy(parts, expected),
+    }));
     if (await confirm(removable)) result.freed = await carryOut(removals, orKeep);
     return result;
   } finally {
     for (const launcher of launchers.values()) await launcher.close();
   }
+}
+
+/** Whether the request names runs or has a filter that chooses some. */
+export function choosesRuns({ names, state, recipe, sweep, since, olderThan }: CleanRequest): boolean {
+  return names.length > 0 || [state, recipe, sweep, since, olderThan].some((filter) => filter !== undefined);
 }
 
 /** Does one piece of work. If that fails, it says that `what` stays and why, and gives undefined. */
@@ -82,19 +96,22 @@ async function findRunRemovals(
   launchers: Map<string, Launcher>,
   orKeep: OrKeep,
 ): Promise<Removal[]> {
-  const { names, checkpoints, force, state, recipe, sweep, since, olderThan } = request;
-  const isFiltered = [state, recipe, sweep, since, olderThan].some((filter) => filter !== undefined);
-  if (checkpoints && !isFiltered && names.length === 0) {
+  const { names, checkpoints, force } = request;
+  if (checkpoints && !choosesRuns(request)) {
     throw new UsageError("Whose checkpoints? Name runs, or choose them with a filter such as --older-than 30d.");
   }
   if (force && names.length === 0) throw new UsageError("--force applies only to runs that you name.");
   const named = new Map(names.flatMap((name) => findRuns(session.workspace, name).runs).map((run) => [run.dir, run]));
-  const among = isFiltered && names.length === 0 ? undefined : [...named.values()];
+  const among = choosesRuns(request) && names.length === 0 ? undefined : [...named.values()];
   // An unknown status may not know the attempt. It is read first, so that one begun after the survey counts as newer.
   const attempts = new Map(force ? among?.map((run) => [run, run.latestAttempt()]) : []);
 
+  const surveyed = await surveyRuns(session, request, { connect: true, among });
+  const folders = foldersByRun(session.workspace);
+  const chosen = new Set(surveyed.map(({ run }) => realPath(run)));
+  const accepted = new Set<string>();
   const removals: Removal[] = [];
-  for (const { run, status } of await surveyRuns(session, request, { connect: true, among })) {
+  for (const { run, status } of surveyed) {
     const removal = await orKeep(run.id, async () => {
       if (isLive(status.state)) throw new UsageError(`it is ${status.state}`);
       // The cluster's folder may be shared with other people and other projects.
@@ -112,11 +129,31 @@ async function findRunRemovals(
       const launcher = launchers.get(place) ?? (await openRunLauncher(run, session));
       launchers.set(place, launcher);
       const attempt = status.state === "unknown" ? Math.max(status.attempt, attempts.get(run) ?? 0) : status.attempt;
-      return (checkpoints ? removalOfCheckpoints : removalOfRun)(run, attempt, launcher);
+      const own = realPath(run);
+      accepted.add(own);
+      // All copies of a run share one folder on its cluster, which goes with the last of them.
+      const copies = launcher.needsConnection ? [...(folders.get(run.id) ?? [])].filter((dir) => dir !== own) : [];
+      if (copies.every((dir) => accepted.has(dir))) {
+        return checkpoints
+          ? removalOfCheckpoints(run, attempt, launcher)
+          : removalOfRun(run, attempt, launcher, copies);
+      }
+      const staying = copies.filter((dir) => !chosen.has(dir)).map((dir) => shortPath(dir));
+      if (staying.length > 0) {
+        session.dialog.notice(
+          `Keeping the files of ${run.id} on ${place}, because that run is also in ${staying.join(", ")}. To remove them, name all of the run's folders.`,
+        );
+      }
+      return checkpoints ? undefined : removalOfCopy(run, attempt);
     });
     if (removal) removals.push(removal);
   }
   return removals;
+}
+
+/** Another process may have removed the folder by now. */
+function realPath({ dir }: RunFolder): string {
+  return unlessMissing(() => realpathSync(dir)) ?? dir;
 }
 
 /** The stored snapshots that no run will need once `runs` are removed, here and on these launchers' clusters. */
@@ -133,7 +170,8 @@ async function findSnapshotRemovals(
   ];
   for (const [place, launcher] of launchers) {
     const list = launcher.unusedSnapshots?.bind(launcher);
-    if (list) found.push(await orKeep(`the code snapshots on ${place}`, () => removalsOfSnapshots(list, list)));
+    const removals = list && (await orKeep(`the code snapshots on ${place}`, () => removalsOfSnapshots(list, list)));
+    found.push(removals?.map((removal) => ({ ...removal, cluster: { name: place, path: removal.path } })));
   }
   return found.flatMap((removals) => removals ?? []);
 }

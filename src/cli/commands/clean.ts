@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type CleanRequest, cleanRuns, type Removable } from "../../api/clean.ts";
+import { type CleanRequest, choosesRuns, cleanRuns, type Removable } from "../../api/clean.ts";
 import { UsageError } from "../../base/errors.ts";
 import { shortPath } from "../../base/short-path.ts";
 import { formatBytes } from "../../base/units.ts";
@@ -25,25 +25,38 @@ export function define(command: Command): void {
     .option("--json", "print the list as JSON")
     .action(async (names: string[], flags: Flags) => {
       const { freed, failed } = await cleanRuns(await openSession(), { ...flags, names }, (list) =>
-        confirm(list, flags),
+        confirm(list, names, flags),
       );
       if (freed !== undefined) dialog.notice(`Freed ${formatBytes(freed)}.`);
       if (failed) process.exitCode = 3;
     });
 }
 
-async function confirm(removable: readonly Removable[], { yes, dryRun, json }: Flags): Promise<boolean> {
+async function confirm(removable: readonly Removable[], names: readonly string[], flags: Flags): Promise<boolean> {
+  const { yes, dryRun, json } = flags;
   const total = formatBytes(removable.reduce((sum, { bytes }) => sum + bytes, 0));
-  const rows = removable.map(({ kind, path, bytes }) => [kind, formatBytes(bytes), shortPath(path)]);
+  const rows = removable.map((item) => [item.kind, formatBytes(item.bytes), whereIs(item)]);
   if (json) print(JSON.stringify(removable));
   else if (rows.length > 0) print(table(rows));
   const decline = (message: string): false => {
     dialog.notice(message);
     return false;
   };
-  if (removable.length === 0) return decline("Nothing to remove. Name runs, or choose them with --older-than 30d.");
+  if (removable.length === 0) return decline(nothingToRemove(names, flags));
   if (dryRun) return decline(`That would free ${total}.`);
   if (yes) return true;
   if (!dialog.ask) throw new UsageError(`Nothing was removed. Add --yes to free these ${total}.`);
   return /^y/i.test((await dialog.ask(`Remove these ${total}? [y/N] `)).trim()) || decline("Nothing was removed.");
+}
+
+function whereIs({ kind, path, cluster }: Removable): string {
+  if (!cluster) return shortPath(path);
+  const there = `${cluster.path} on ${cluster.name}`;
+  return kind === "run" ? `${shortPath(path)}, and ${there}` : there;
+}
+
+function nothingToRemove(names: readonly string[], flags: Flags): string {
+  if (flags.checkpoints) return "Nothing to remove: no checkpoints in the folders of these runs can go.";
+  if (choosesRuns({ ...flags, names })) return "Nothing to remove.";
+  return "Nothing to remove. Name runs, or choose them with --older-than 30d.";
 }

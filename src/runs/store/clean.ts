@@ -5,38 +5,59 @@ import { UsageError } from "../../base/errors.ts";
 import type { FileEntry, Host, StoredFile } from "../../base/host.ts";
 import { localHost } from "../../base/local-host.ts";
 import { unlessMissing } from "../../base/missing.ts";
+import { shortPath } from "../../base/short-path.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { storeDir } from "../code/store.ts";
 import type { Launcher } from "../launcher.ts";
 import { isDiskFull, whileMarkedAsCleaning } from "./cleaning-marker.ts";
 import { listRuns } from "./find.ts";
-import type { RunFolder } from "./folder.ts";
+import { RunFolder } from "./folder.ts";
 import { isRunRecord } from "./record-names.ts";
 
 /** Something that `recipe clean` could remove. */
 export interface Removal {
   kind: "run" | "checkpoints" | "snapshot";
   path: string;
+  /** Set where files on a cluster go: the cluster's name, and their path there. */
+  cluster?: { name: string; path: string };
   /** What it consists of, on each machine. */
   parts: { host: Host; paths: string[]; files: StoredFile[] }[];
   /** Throws a UsageError, with nothing removed, if it turns out to be in use. */
   carryOut(): Promise<void>;
 }
 
-/** `attempt` is the latest one that was seen to have ended. */
-export async function removalOfRun(run: RunFolder, attempt: number, launcher: Launcher): Promise<Removal> {
+/** `attempt` is the latest one that was seen to have ended. `copies` are other folders of the run, which go before it. */
+export async function removalOfRun(
+  run: RunFolder,
+  attempt: number,
+  launcher: Launcher,
+  copies: readonly string[] = [],
+): Promise<Removal> {
   const home = await launcher.home(run);
   const remote = launcher.needsConnection ? [await measured(home.host, [home.dir])] : [];
   return {
     kind: "run",
     path: run.dir,
+    ...onCluster(run, launcher, home.dir),
     parts: [...remote, await measured(localHost, [run.dir])],
     carryOut: () =>
       unlessResumed(run, attempt, launcher, async () => {
+        const kept = copies.find((dir) => RunFolder.isAt(dir));
+        if (kept) throw new UsageError(`${shortPath(kept)} was not removed, and needs the same folder on the cluster`);
         // The local folder goes last, since it is what finds the other.
         for (const { host, paths } of remote) await host.remove(paths);
         await removeRunFolder(run.dir);
       }),
+  };
+}
+
+/** Removes a cluster run's folder on this machine alone, because another folder here still stands for the run. */
+export async function removalOfCopy(run: RunFolder, attempt: number): Promise<Removal> {
+  return {
+    kind: "run",
+    path: run.dir,
+    parts: [await measured(localHost, [run.dir])],
+    carryOut: () => unlessResumed(run, attempt, undefined, () => removeRunFolder(run.dir)),
   };
 }
 
@@ -61,7 +82,17 @@ export async function removalOfCheckpoints(
     await host.remove(paths);
   }
   if (part.files.length === 0) return undefined;
-  return { kind: "checkpoints", path, parts: [part], carryOut: () => unlessResumed(run, attempt, launcher, remove) };
+  return {
+    kind: "checkpoints",
+    path,
+    ...onCluster(run, launcher, path),
+    parts: [part],
+    carryOut: () => unlessResumed(run, attempt, launcher, remove),
+  };
+}
+
+function onCluster(run: RunFolder, launcher: Launcher, path: string): Pick<Removal, "cluster"> {
+  return launcher.needsConnection ? { cluster: { name: run.record.launcher.place, path } } : {};
 }
 
 /** Lists the snapshots in one place that no run needs. It throws if it cannot tell. */
@@ -102,10 +133,11 @@ async function measured(host: Host, paths: string[]): Promise<Removal["parts"][n
   return { host, paths, files: await host.measure(paths) };
 }
 
+/** Without a launcher, only this machine is asked. */
 function unlessResumed(
   run: RunFolder,
   attempt: number,
-  launcher: Launcher,
+  launcher: Launcher | undefined,
   remove: () => Promise<void>,
 ): Promise<void> {
   const isNewer = (path: string): boolean => Number.parseInt(path, 10) > attempt;
@@ -113,8 +145,8 @@ function unlessResumed(
     if (unlessMissing(() => readdirSync(run.path("attempts")))?.some(isNewer)) {
       throw new UsageError("it has been resumed meanwhile");
     }
-    const { host, dir } = await launcher.home(run);
-    if (launcher.needsConnection && (await host.list(join(dir, "attempts"))).some(({ path }) => isNewer(path))) {
+    const home = launcher?.needsConnection && (await launcher.home(run));
+    if (home && (await home.host.list(join(home.dir, "attempts"))).some(({ path }) => isNewer(path))) {
       throw new UsageError(
         `${run.record.launcher.place} has a newer attempt, so another copy of this run folder has resumed it. Clean it from that copy`,
       );

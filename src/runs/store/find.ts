@@ -53,6 +53,16 @@ export function listRuns(workspace: Workspace, onDamage: (message: string) => vo
   return runs.sort((a, b) => rank(a.id) - rank(b.id) || a.record.created - b.record.created || (a.id < b.id ? -1 : 1));
 }
 
+/** The real paths of the folders that hold each run of the project, by its id. A run that was copied has several. */
+export function foldersByRun(workspace: Workspace): Map<string, Set<string>> {
+  const folders = new Map<string, Set<string>>();
+  for (const { id, dir } of [...locateHere(workspace, () => undefined), ...locateElsewhere(workspace, new Set())]) {
+    const real = RunFolder.isAt(dir) && unlessMissing(() => realpathSync(dir));
+    if (real) folders.set(id, (folders.get(id) ?? new Set<string>()).add(real));
+  }
+  return folders;
+}
+
 /** Notes that this run, or its sweep, is the project's latest, whatever the clock said when it got its id. */
 export function noteLaunch(workspace: Workspace, id: string): void {
   const present = locateRuns(workspace, () => undefined).map(({ id }) => sweepOrRunId(id));
@@ -87,25 +97,32 @@ interface Located {
 const ID = /^(\d{8}-\d{6}-[0-9a-f]+)(-\d+)?$/;
 const sweepOrRunId = (id: string): string => ID.exec(id)?.[1] ?? id;
 
-/** By their names where these are ids, so that finding one run among thousands opens no file. */
 function locateRuns(workspace: Workspace, onDamage: (message: string) => void): Located[] {
+  const here = locateHere(workspace, onDamage);
+  const elsewhere = locateElsewhere(workspace, new Set(here.map(({ id }) => id)));
+  return [...here, ...elsewhere].sort((a, b) => (a.id < b.id ? -1 : 1));
+}
+
+/** By their names where these are ids, so that finding one run among thousands opens no file. */
+function locateHere(workspace: Workspace, onDamage: (message: string) => void): Located[] {
   const byRecord = (dir: string): Located[] => {
     const run = RunFolder.isAt(dir) && readable(dir, onDamage);
     return run ? [{ id: run.id, dir }] : [];
   };
-  const here = children(workspace.runsDir).flatMap((folder) =>
+  return children(workspace.runsDir).flatMap((folder) =>
     RunFolder.isAt(folder)
       ? byRecord(folder)
       : children(folder).flatMap((dir) => (ID.test(basename(dir)) ? [{ id: basename(dir), dir }] : byRecord(dir))),
   );
-  const known = new Set(here.map(({ id }) => id));
-  const elsewhere = children(externalRunLinksDir(workspace)).flatMap((link) => {
+}
+
+function locateElsewhere(workspace: Workspace, known: ReadonlySet<string>): Located[] {
+  return children(externalRunLinksDir(workspace)).flatMap((link) => {
     const id = basename(link);
     const dir = known.has(id) ? undefined : unlessMissing(() => realpathSync(link));
     // The folder may since have been emptied, and used for another run.
     return dir && (readable(dir, () => undefined)?.id ?? id) === id ? [{ id, dir }] : [];
   });
-  return [...here, ...elsewhere].sort((a, b) => (a.id < b.id ? -1 : 1));
 }
 
 function readable(dir: string, onDamage: (message: string) => void): RunFolder | undefined {
