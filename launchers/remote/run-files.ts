@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { unlessMissing } from "../../src/base/missing.ts";
+import { isPrivateFolder } from "../../src/base/privacy.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { LAUNCH_RECORDS } from "../../src/runs/store/record-names.ts";
@@ -16,12 +17,18 @@ export function runFiles({ run, attempt }: Launch, submission: string): PackedFi
     ...LAUNCH_RECORDS.attempt.map((name) => `attempts/${attempt}/${name}`),
   ];
   const remote = runPath(run.record);
-  const isPrivate = (statSync(run.dir).mode & 0o011) === 0;
+  const isPrivate = isPrivateFolder(run.dir);
   return [
     ...(isPrivate ? [[`${remote}/`, Buffer.alloc(0), 0o700] as const] : []),
     ...paths.filter((path) => existsSync(run.path(path))).map((path) => packRecord(run, path, isPrivate)),
     [`${remote}/attempts/${attempt}/submission`, Buffer.from(submission)],
   ];
+}
+
+/** Makes a submission's folder and files private if any of its runs is, since a job script repeats the settings. */
+export function asPrivateAsRuns(launches: readonly Launch[], folder: string, files: PackedFile[]): PackedFile[] {
+  if (!launches.some(({ run }) => isPrivateFolder(run.dir))) return files;
+  return [[`${folder}/`, Buffer.alloc(0), 0o700], ...files.map(([path, content]) => [path, content, 0o600] as const)];
 }
 
 /** What earlier attempts wrote on the cluster and this machine has mirrored, relative to the run folder. */

@@ -4,7 +4,7 @@ import { secretsOf } from "../../src/plan/late-values.ts";
 import { syncRecords } from "../../src/runs/store/sync-records.ts";
 import type { LoginNode } from "../remote/login-node.ts";
 import { runPath } from "../remote/paths.ts";
-import { runFiles } from "../remote/run-files.ts";
+import { asPrivateAsRuns, runFiles } from "../remote/run-files.ts";
 import { setupBeforeSbatch } from "../remote/setup-lines.ts";
 import { LinkError } from "../remote/ssh/transport.ts";
 import { packFiles, uploadCode } from "../remote/upload.ts";
@@ -30,7 +30,11 @@ export async function submit(login: LoginNode, submission: Submission, node: str
   syncRecords(unrecorded.map(({ launch }) => launch));
   const archive = await packFiles([
     ...entries.flatMap(({ launch }) => runFiles(launch, name)),
-    ...jobFiles(submission, login.cluster, node),
+    ...asPrivateAsRuns(
+      entries.map(({ launch }) => launch),
+      `jobs/${name}`,
+      jobFiles(submission, login.cluster, node),
+    ),
   ]);
   const parts = await login
     .ask("submit", submitScript(submission, login), { input: () => [archive], runsSetup: true })

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { UsageError } from "../base/errors.ts";
+import { isPrivateFolder } from "../base/privacy.ts";
 import { firstCallbackCode } from "../runs/judging/callback-code.ts";
 import type { Found } from "../runs/store/find.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
@@ -17,7 +18,7 @@ export async function asFirstLaunched(session: Session, { runs, sweep }: Found):
   return {
     plans: runs.map((run) => run.plan(0)),
     varied: sweep === undefined ? undefined : runs.map((run) => run.record.sweep?.varied ?? []),
-    snapshot: { file, record },
+    snapshot: { file, record, hasPrivateRecipe: runs.some(({ dir }) => isPrivateFolder(dir)) },
     callbackCode: firstCallbackCode(first.dir),
     defaultPlace: first.record.launcher.place,
   };

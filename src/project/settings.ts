@@ -5,6 +5,7 @@ import * as z from "zod";
 import { type Settings, settingsSchema } from "../../schemas/settings.ts";
 import { UsageError } from "../base/errors.ts";
 import { expandHome } from "../base/home.ts";
+import { isPrivateFile } from "../base/privacy.ts";
 import { offer } from "../base/suggest.ts";
 import { type Node, nodeAt, writtenValue } from "../config/tree.ts";
 import { isRecord, withoutFloats } from "../config/values.ts";
@@ -26,8 +27,17 @@ function userSettingsFile(): string {
   return join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "recipe/recipe.yaml");
 }
 
+function settingsFiles(projectDir: string): string[] {
+  return [join(projectDir, "recipe.yaml"), userSettingsFile()].filter((file) => existsSync(file));
+}
+
+/** Whether only its owner may read one of the settings files. A run's records and its job script repeat their values. */
+export function hasPrivateSettings({ dir }: Project): boolean {
+  return settingsFiles(dir).some(isPrivateFile);
+}
+
 async function readSettings(projectDir: string): Promise<Settings> {
-  const files = [join(projectDir, "recipe.yaml"), userSettingsFile()].filter((file) => existsSync(file));
+  const files = settingsFiles(projectDir);
   if (files.length === 0) return settingsSchema.parse({});
   const layers = files.map((file) => parseYaml(readConfigText(file, file), file));
   const parsed = settingsSchema.safeParse(

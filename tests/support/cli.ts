@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -25,6 +25,8 @@ export function writeFiles(dir, files) {
 /** A fresh folder holding these files, removed after the test file. */
 export function folder(files = {}) {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "recipe-test-")));
+  // A temporary folder starts out private, and an ordinary project is not.
+  chmodSync(dir, 0o755);
   made.push(dir);
   writeFiles(dir, files);
   return dir;

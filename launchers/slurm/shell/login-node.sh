@@ -7,7 +7,7 @@ declare -a recipe_resumed
 # without the link. The others wait for it. The run folders and the scripts come on stdin, as a gzipped tar.
 submit_once() {
   local job=$recipe_dir/jobs/$recipe_submission
-  { mkdir -p "$job" && cat >"$job/upload.$$" && gzip -t <"$job/upload.$$"; } || { rm -f "$job/upload.$$"; exit 1; }
+  { mkdir -p "$job" && (umask 077 && exec cat >"$job/upload.$$") && gzip -t <"$job/upload.$$"; } || { rm -f "$job/upload.$$"; exit 1; }
   trap '' HUP PIPE
   leave_allocation
   if mkdir "$job/lock" 2>/dev/null; then

@@ -19,6 +19,8 @@ export interface ProjectFiles {
   secretsLeftOut: string[];
   /** Those of `files` that look like secrets, and are there only because git tracks them. */
   secretsTracked: string[];
+  /** Files and folders that are left out because their names are not UTF-8. */
+  misnamed: string[];
 }
 
 export async function projectFiles({ dir, settings, runsDir }: Workspace): Promise<ProjectFiles> {
@@ -38,17 +40,27 @@ export async function projectFiles({ dir, settings, runsDir }: Workspace): Promi
     .map(dirname);
   const never = new Set([storeDir(runs), join(runs, LAUNCHES_FILE), ...runFolders, ...shared]);
   const excluded = matcher(exclude);
-  const files = all.filter((file) => !excluded(file) && ![file, ...foldersAbove(file)].some((path) => never.has(path)));
+  const wanted = all.filter(
+    (file) => !excluded(file) && ![file, ...foldersAbove(file)].some((path) => never.has(path)),
+  );
+  const misnamed = new Set(wanted.filter((file) => isMisnamed(dir, file)));
+  const files = wanted.filter((file) => !misnamed.has(file));
 
   // A glob that takes a whole folder does not name the secrets in it.
   const named = picomatch(include.filter((glob) => !/(^|\/)\**$/.test(glob)).map(anchored), { dot: true });
-  const secrets = files.filter((file) => !named(file) && looksLikeSecret(join(dir, file))).sort();
+  const secrets = files.filter((file) => !named(file) && looksLikeSecret(join(dir, file), tracked.has(file))).sort();
   const leftOut = new Set(secrets.filter((file) => !tracked.has(file)));
   return {
     files: files.filter((file) => !leftOut.has(file)),
     secretsLeftOut: [...leftOut],
     secretsTracked: secrets.filter((file) => tracked.has(file)),
+    misnamed: [...misnamed].sort(),
   };
+}
+
+/** A name that is not UTF-8 is listed with replacement characters, and nothing can be found under that. */
+function isMisnamed(dir: string, path: string): boolean {
+  return path.includes("\uFFFD") && !unlessMissing(() => lstatSync(join(dir, path)));
 }
 
 /** As in .gitignore, a pattern without a slash matches at any depth. */
@@ -86,7 +98,7 @@ async function unignoredFiles(dir: string, skipped: readonly string[]): Promise<
   const files: typeof listing = [];
   for (const entry of listing) {
     const stats = unlessMissing(() => lstatSync(join(dir, entry.path)));
-    if (stats?.isFile() || stats?.isSymbolicLink()) files.push(entry);
+    if (stats?.isFile() || stats?.isSymbolicLink() || isMisnamed(dir, entry.path)) files.push(entry);
     // A submodule, or another repository within this one.
     if (stats?.isDirectory() && existsSync(join(dir, entry.path, ".git"))) {
       for (const { path, tracked } of await unignoredFiles(join(dir, entry.path), skipped)) {
@@ -99,6 +111,8 @@ async function unignoredFiles(dir: string, skipped: readonly string[]): Promise<
 
 function walk(root: string, path: string, skip: (path: string, isFolder: boolean) => boolean): string[] {
   const stats = unlessMissing(() => lstatSync(join(root, path)));
+  // It cannot be told whether such a name is a file's or a folder's.
+  if (isMisnamed(root, path)) return skip(join(root, path), true) ? [] : [path];
   if (!stats || basename(path) === ".git" || (path !== "" && skip(join(root, path), stats.isDirectory()))) return [];
   if (stats.isFile() || stats.isSymbolicLink()) return [join(path)];
   return stats.isDirectory() ? readdirSync(join(root, path)).flatMap((name) => walk(root, join(path, name), skip)) : [];

@@ -19,7 +19,7 @@ import { type ProjectFiles, projectFiles } from "./project-files.ts";
 
 const LIMIT_BYTES = 2 ** 30;
 const WARNING_BYTES = 100e6;
-const NO_FILES: ProjectFiles = { files: [], secretsLeftOut: [], secretsTracked: [] };
+const NO_FILES: ProjectFiles = { files: [], secretsLeftOut: [], secretsTracked: [], misnamed: [] };
 
 export const PARTIAL_CODE = "only the recipe and its imports were recorded, so all other files are today's";
 
@@ -64,10 +64,18 @@ export async function takeSnapshot(workspace: Workspace, options: SnapshotOption
   if (warning) options.dialog.notice(`warning: ${warning}`);
   if (problem) options.dialog.notice(`warning: The commit could not be read, so this run records none. ${problem}`);
   if (!excess) announceSecrets(found, options);
+  if (found.misnamed.length > 0) {
+    options.dialog.notice(
+      `warning: These files are not recorded with the code, because their names are not valid UTF-8: ${some(found.misnamed, 10)}. Rename them, or add them to .gitignore.`,
+    );
+  }
 
   const { recipe, plan } = options;
   const { stored, nameOf } = placeRecipe(workspace.dir, recipe);
-  const hasPrivateRecipe = [...stored.values()].some((file) => (statSync(file).mode & 0o044) === 0);
+  const allowedIn = folderPermissions(workspace.dir);
+  const hasPrivateRecipe = [...stored.values()].some(
+    (file) => (statSync(file).mode & allowedIn(dirname(file)) & 0o044) === 0,
+  );
   const script = taskScript(plan.task);
   const scripts = script && isFileIn(workspace.dir, resolve(workspace.dir, script)) ? [script] : [];
   for (const file of [...(excess ? [] : listed), ...scripts]) {
@@ -79,7 +87,7 @@ export async function takeSnapshot(workspace: Workspace, options: SnapshotOption
   const files = [...stored.keys()].sort();
   const stamps = options.inPlace ? stampFiles(workspace.dir, files) : undefined;
   const paths = new Map(files.map((name) => [name, stored.get(name) as string]));
-  writingScratch(() => pack(file, scratch.dir, paths, folderPermissions(workspace.dir)));
+  writingScratch(() => pack(file, scratch.dir, paths, allowedIn));
   // It is opened to others only when it is stored, and only as far as its files allow.
   chmodSync(file, 0o400);
   const hash = hashFile(file);
@@ -110,14 +118,15 @@ function announceSecrets({ secretsLeftOut, secretsTracked }: ProjectFiles, { rem
   }
 }
 
-/** Gives the permission bits that a folder of the project lets through. An archive lists no folders to hold them. */
+/** Gives the permission bits that the project or a folder in it lets through. An archive lists no folders to hold them. */
 function folderPermissions(project: string): (folder: string) => number {
   const known = new Map<string, number>();
   return function allowed(folder: string): number {
-    if (!folder.startsWith(project + sep)) return 0o7777;
+    if (!(folder + sep).startsWith(project + sep)) return 0o7777;
     if (!known.has(folder)) {
       const { mode } = statSync(folder);
-      known.set(folder, allowed(dirname(folder)) & (0o7700 | (mode & 0o010 ? 0o070 : 0) | (mode & 0o001 ? 0o007 : 0)));
+      const above = folder === project ? 0o7777 : allowed(dirname(folder));
+      known.set(folder, above & (0o7700 | (mode & 0o010 ? 0o070 : 0) | (mode & 0o001 ? 0o007 : 0)));
     }
     return known.get(folder) as number;
   };

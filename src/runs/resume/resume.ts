@@ -1,8 +1,10 @@
 import { existsSync } from "node:fs";
 import { RESUME_FILE, type ResumeRecord } from "../../../schemas/checkpoint.ts";
 import type { Status } from "../../../schemas/run.ts";
+import { unlessDiskFails } from "../../base/disk-failure.ts";
 import { UsageError } from "../../base/errors.ts";
-import type { Workspace } from "../../project/settings.ts";
+import { makePrivate } from "../../base/privacy.ts";
+import { hasPrivateSettings, type Workspace } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import { adviceOnFinished, checkLength, endsAt } from "../../training/resuming.ts";
@@ -109,7 +111,10 @@ export async function startResume(
     await launcher.preflight(drafts, options);
 
     const callbackCode = callbackCodeOf(launches.map((launch) => launch.plan));
+    const isPrivate = snapshot?.hasPrivateRecipe || hasPrivateSettings(workspace);
     for (const { run, attempt, plan, announced } of launches) {
+      // Only its owner can change the mode of a folder that a group shares.
+      if (isPrivate) unlessDiskFails(() => makePrivate(run.dir));
       run.addAttempt(attempt, plan, { allowChanges, files: { [RESUME_FILE]: recordText(announced) }, durable: false });
       if (snapshot) placeSnapshot(snapshot.file, run.laterCodeFile(snapshot.record.code_hash));
       run.update({ ...changed, cleaned: undefined }, { durable: false });

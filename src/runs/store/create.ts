@@ -1,6 +1,5 @@
 import { randomBytes } from "node:crypto";
 import {
-  chmodSync,
   existsSync,
   mkdirSync,
   readdirSync,
@@ -17,10 +16,11 @@ import { buildAtomically, checkWritable } from "../../base/atomic-folder.ts";
 import { codeOf, UsageError } from "../../base/errors.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { unlessMissing } from "../../base/missing.ts";
+import { makePrivate } from "../../base/privacy.ts";
 import { replaceFile } from "../../base/replace-file.ts";
 import { syncFolders, syncPath } from "../../base/sync-to-disk.ts";
 import { configYaml, planText } from "../../plan/plan-file.ts";
-import type { Workspace } from "../../project/settings.ts";
+import { hasPrivateSettings, type Workspace } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
 import { checkArchive } from "../code/archive.ts";
 import type { Snapshot } from "../code/snapshot.ts";
@@ -89,6 +89,7 @@ export function createRuns(
   }
   if (callbackCode) trustCode(callbackCode);
   let code = runDir === undefined ? storeSnapshot(workspace.runsDir, snapshot) : undefined;
+  const isPrivate = snapshot.hasPrivateRecipe || hasPrivateSettings(workspace);
 
   for (const { run, plan } of drafts) {
     // The pre-flight may have taught the launcher more about where the run will be.
@@ -97,7 +98,7 @@ export function createRuns(
     const record = recordText(run.record);
     const exists = existsSync(run.dir);
     const made = (exists ? fillEmptyFolder : buildAtomically)(run.dir, (dir) => {
-      if (snapshot.hasPrivateRecipe) chmodSync(dir, statSync(dir).mode & 0o7700);
+      if (isPrivate) makePrivate(dir);
       writeFileSync(join(dir, "plan.json"), text);
       writeFileSync(join(dir, "config.yaml"), yaml);
       if (callbackCode) writeFileSync(join(dir, CALLBACKS_FILE), callbackCode);

@@ -65,6 +65,7 @@ test.each([
   ["conf/token", 0o640, 0o440, 0o640],
   ["conf/token", 0o600, 0o400, 0o600],
   ["conf", 0o700, 0o400, 0o600],
+  [".", 0o700, 0o400, 0o600],
 ])("with %s at mode %i, neither the archive nor the copy has more readers", async (path, mode, archive, copy) => {
   const dir = project({ "conf/token": "private" });
   chmodSync(join(dir, path), mode);
@@ -81,6 +82,41 @@ test("a run of a recipe that only its owner may read gets a private folder", asy
   chmodSync(file, 0o600);
   const [run] = await makeRuns(dir, { recipe: { name: "mine.ts", file, inputs: [] } });
   expect(modeOf(run.dir)).toBe(0o700);
+});
+
+test("keys of any name, files of passwords and backups stay out, and templates and source code stay in", async () => {
+  const keys = ["id_rsa.old", "id_ed25519.bak", "deploy_key.bak", "KEY.PEM", "lab.cluster"];
+  const named = [
+    ".env~",
+    ".env-prod",
+    ".env_backup",
+    "prod.env.bak",
+    ".netrc",
+    ".git-credentials",
+    ".pypirc",
+    ".aws/credentials",
+  ];
+  const harmless = [".env-example", ".env.example", ".env_sample", ".environment", "credentials", "id_rsa.pub"];
+  const dir = project({
+    ...Object.fromEntries([
+      ...keys.map((name) => [name, KEY]),
+      ...[...named, ...harmless].map((name) => [name, "A=1"]),
+    ]),
+    "test_keys.py": `KEY = """\n${KEY}"""`,
+  });
+  expect((await snapshot(dir)).files).toEqual([...harmless, "recipe.yaml", "test_keys.py"]);
+});
+
+test.runIf(process.platform === "linux")("a name that is not UTF-8 gets a warning, with git and without", async () => {
+  const dir = project({ ".gitignore": "*.bin", "real\uFFFD.py": "" });
+  for (const name of ["caf\xe9.py", "caf\xe9.bin"]) writeFileSync(Buffer.from(join(dir, name), "latin1"), "");
+  const expected = {
+    files: [".gitignore", "real\uFFFD.py", "recipe.yaml"],
+    notices: [expect.stringContaining("not valid UTF-8: caf\uFFFD.py. ")],
+  };
+  expect(await snapshot(dir)).toMatchObject(expected);
+  await commitAll(dir);
+  expect(await snapshot(dir)).toMatchObject(expected);
 });
 
 test("a snapshot over 100 MB names its largest files, and a new project ignores exported models", async () => {
