@@ -14,9 +14,13 @@ export async function trainerCheckpoints(
   files: readonly RemoteFile[],
 ): Promise<Checkpoint[]> {
   const names = new Set(files.flatMap(({ path }) => /^checkpoints\/(.+)\/weights\//s.exec(path)?.[1] ?? []));
-  if (names.size === 0 || !trainingOf(run.plan())) return [];
+  if (names.size === 0) return [];
   const all = await checkpointsIn(host, posix.join(dir, "checkpoints"));
-  return all.filter(({ name, unfinished }) => names.has(name) && !unfinished);
+  // Another program may call the trainer. NeMo's own checkpoints have the same layout, but no checksums.
+  const isTrainer = trainingOf(run.plan()) !== undefined;
+  return all.filter(
+    ({ name, unfinished, metadata }) => names.has(name) && !unfinished && (isTrainer || metadata?.crc32),
+  );
 }
 
 /** What is wrong with each damaged one, by its folder. The drafts are read, so damage on the way is found too. */

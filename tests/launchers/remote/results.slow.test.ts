@@ -6,7 +6,6 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { pull } from "../../../launchers/remote/pull.ts";
 import { Connection } from "../../../launchers/remote/ssh/connection.ts";
 import { remoteHost } from "../../../launchers/remote/ssh/host.ts";
-import { TRAINER_TARGET } from "../../../schemas/task.ts";
 import { crc32 } from "../../../src/base/crc32.ts";
 import { makeRuns, project as plainProject } from "../../runs/code/support.ts";
 import { folder, until, writeFiles } from "../../support/cli.ts";
@@ -210,7 +209,6 @@ describe("pull loses nothing", () => {
     const blank = JSON.stringify({ ...fields, ...sums }, null, 2);
     const metadata = blank.replace("00000000", crc32(Buffer.from(blank)));
     const { run, remote, get } = await runWith({ [shard]: "\0\0\0\0", [`${weights}/metadata.json`]: metadata });
-    vi.spyOn(run, "plan").mockReturnValue({ ...run.plan(), task: { kind: "python_function", target: TRAINER_TARGET } });
     await expect(get({ checkpoint: "last" })).rejects.toThrow("-last: a.distcp does not match its checksum");
     expect([existsSync(run.path(weights)), existsSync(run.path(".pull"))]).toEqual([false, false]);
     writeFiles(remote(), { [shard]: good });
