@@ -147,6 +147,69 @@ test("a failed assertion of a program without steps does not outlive its attempt
   expect(await ended()).toMatchObject({ state: "succeeded", metrics: { result: 0.9 } });
 });
 
+const failedCheck = { type: "check", name: "mine", ok: false };
+const saved = (step) => ({ type: "checkpoint", step, name: String(step) });
+
+test.each([
+  ["after its step's save", [...steps(1, 4), saved(4), failedCheck], 4],
+  ["after a late report of an older save", [...steps(1, 4), saved(2), failedCheck], 4],
+  ["in a program that reports only its saves", [saved(4), failedCheck], 4],
+  ["and is caught", [...steps(1, 3), failedCheck, ...steps(4, 6)], 3],
+  ["before any step, and is caught", [failedCheck, ...steps(1, 6)], 1],
+  ["before any step", [failedCheck], undefined],
+])("a check that fails %s is placed among the steps", async (_, events, step) => {
+  const { write, ended } = watched();
+  await write([start(0), ...events]);
+  expect((await ended({ code: 1 })).failed_at_step).toBe(step);
+});
+
+test("another rank's failed check belongs to rank 0's last step", async () => {
+  const { write, ended } = watched();
+  await write(steps(1, 4));
+  await write([failedCheck], 1);
+  expect((await ended({ code: 1 })).failed_at_step).toBe(4);
+});
+
+test.each([
+  [2, "succeeded", undefined],
+  [4, "succeeded", undefined],
+  [5, "failed", 4],
+])("after a check failed at step 4, a run that resumes from step %i has %s", async (from, state, step) => {
+  const { monitor, write, resume, ended } = watched();
+  await write([start(0), ...steps(1, 4), failedCheck, saved(5)]);
+  expect(monitor.hasFailedAssertion).toBe(true);
+  resume();
+  await write([]);
+  expect(monitor.hasFailedAssertion).toBe(false);
+  await write([start(from), ...steps(from + 1, 6), end(6)]);
+  const status = await ended();
+  expect([status.state, status.failed_at_step]).toEqual([state, step]);
+});
+
+test("a check that fails as an attempt starts neither sends the run back nor outlives that attempt", async () => {
+  const { write, resume, ended } = watched();
+  await write([start(0), ...steps(1, 4), saved(4)]);
+  resume();
+  await write([failedCheck]);
+  expect((await ended({ code: 1 })).failed_at_step).toBeUndefined();
+  resume();
+  await write([start(4), ...steps(5, 6), end(6)]);
+  expect((await ended()).state).toBe("succeeded");
+});
+
+test.each([
+  [[], 1],
+  [[end(2)], 1],
+  [[end(3)], 0],
+  [[end(2, "stop_on_step")], 0],
+  [[end(2, "SIGTERM")], 0],
+])("only an unasked end before max_steps is warned of: %j", async (events, count) => {
+  const { write, ended } = watched();
+  await write([{ ...start(0), max_steps: 3 }, ...steps(1, 2), ...events]);
+  const warning = expect.stringMatching(/ended at step 2, before the max_steps of 3.*stepCounts\(\)/);
+  expect((await ended()).warnings).toEqual(Array(count).fill(warning));
+});
+
 test("the first real exception is blamed, and not the lost connections that follow it", async () => {
   const { write, ended } = watched();
   await write([error(0, 1, "RuntimeError: Connection closed by peer")]);

@@ -1,5 +1,6 @@
 import type { EventOf, RunEvent } from "../../../schemas/events.ts";
 import type { CheckResult } from "../../../schemas/run.ts";
+import { type Assertion, Assertions } from "./assertions.ts";
 
 const MOST_LOSSES = 48;
 
@@ -21,11 +22,12 @@ export class Tally {
   #attempt = 0;
   #trainEnd: EventOf<"train_end"> | undefined;
   #errors: EventOf<"error">[] = [];
-  readonly #checks = new Map<string, { event: EventOf<"check">; attempt: number }>();
+  readonly #assertions = new Assertions();
 
   add(event: RunEvent, attempt: number): void {
     if (attempt !== this.#attempt) [this.#attempt, this.#trainEnd, this.#errors] = [attempt, undefined, []];
     this.hasSteps ||= typeof event.step === "number";
+    this.#assertions.add(event, attempt);
     switch (event.type) {
       case "checkpoint":
         if (event.resumable) this.savedStep = event.step;
@@ -53,12 +55,6 @@ export class Tally {
         break;
       case "error":
         this.#errors.push(event);
-        break;
-      case "check": {
-        // A failure stands for the rest of its attempt; a later attempt may make the assertion anew.
-        const earlier = this.#checks.get(event.name);
-        if (earlier?.attempt !== attempt || earlier.event.ok) this.#checks.set(event.name, { event, attempt });
-      }
     }
   }
 
@@ -67,13 +63,15 @@ export class Tally {
     return attempt === this.#attempt ? { step, trainEnd: this.#trainEnd, errors: this.#errors } : { step, errors: [] };
   }
 
-  /** The assertions made inside the workers, with the failed ones of other ranks laid over rank 0's. */
-  checks(latest: number, otherRanks: readonly RunEvent[]): CheckResult[] {
+  /** The assertions made inside the workers that still count. */
+  assertions(latest: number, otherRanks: readonly RunEvent[]): Assertion[] {
     // A program that has done no step has nothing to carry over, so each of its attempts stands alone.
-    const own = [...this.#checks.values()].filter(({ attempt }) => attempt === latest || this.step > 0);
-    const others = otherRanks.filter((event) => event.type === "check").filter(({ ok }) => !ok);
-    const events = [...own.map(({ event }) => event), ...others];
-    const byName = new Map(events.map((event) => [event.name, event]));
+    return this.#assertions.list(latest, otherRanks).filter(({ attempt }) => attempt === latest || this.step > 0);
+  }
+
+  /** Their results, with the failed ones of other ranks laid over rank 0's. */
+  checks(latest: number, otherRanks: readonly RunEvent[]): CheckResult[] {
+    const byName = new Map(this.assertions(latest, otherRanks).map(({ event }) => [event.name, event]));
     return [...byName.values()].map(({ name, ok, message }) => ({ name, result: ok ? "passed" : "failed", message }));
   }
 

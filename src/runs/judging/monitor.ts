@@ -2,6 +2,7 @@ import { setImmediate as yieldToEvents } from "node:timers/promises";
 import type { EventOf, RunEvent } from "../../../schemas/events.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import type { CheckResult, ExitRecord, Outcome, State, Status } from "../../../schemas/run.ts";
+import type { Assertion } from "../events/assertions.ts";
 import { eventsOfOtherRanks, firstError } from "../events/first-error.ts";
 import { History } from "../events/history.ts";
 import { Tally } from "../events/tally.ts";
@@ -96,7 +97,7 @@ export class Monitor {
   }
 
   get hasFailedAssertion(): boolean {
-    return this.#assertions().some(({ result }) => result === "failed");
+    return this.#failedAssertions().some(({ attempt }) => this.#history.started || attempt === this.attempt);
   }
 
   /** Whether every callback's code was at hand. A judgement without some must not be stored as the run's. */
@@ -141,8 +142,8 @@ export class Monitor {
     const warnings = readers.flatMap(({ file, torn }) =>
       torn ? `${file} ends in a torn line, which was left out` : [],
     );
-    // The worker raises an error at a failed assertion, so every checkpoint came before that.
-    const failed_at_step = this.#failure?.step ?? (this.hasFailedAssertion ? step + 1 : undefined);
+    const failedSteps = [this.#failure, ...this.#failedAssertions()].flatMap((failure) => failure?.step ?? []);
+    const failed_at_step = failedSteps.length > 0 ? Math.min(...failedSteps) : undefined;
     const say = (state: State, message: string): Status =>
       this.#status({ state, message, checks, warnings, failed_at_step });
 
@@ -153,6 +154,13 @@ export class Monitor {
     if (unloaded && verdict.state === "succeeded") {
       return say("unknown", `the workers ended well, but ${unloaded.name} could not be run`);
     }
+    const { maxSteps } = this.tally;
+    if (verdict.state === "succeeded" && maxSteps !== null && step < maxSteps) {
+      warnings.push(
+        `the program ended at step ${step}, before the max_steps of ${maxSteps} that it reported. ` +
+          "To have such a run fail, add stepCounts() to the recipe's callbacks",
+      );
+    }
     return say(verdict.state, verdict.message);
   }
 
@@ -162,15 +170,16 @@ export class Monitor {
     this.#failure ??= { message: `${judge.callback.name}: ${judge.failure}`, attempt, step };
   }
 
-  #assertions(): CheckResult[] {
-    return this.tally.checks(this.attempt, eventsOfOtherRanks(this.run, this.attempt));
+  #failedAssertions(): Assertion[] {
+    const others = eventsOfOtherRanks(this.run, this.attempt);
+    return this.tally.assertions(this.attempt, others).filter(({ event }) => !event.ok);
   }
 
   #checks(progress: Progress): CheckResult[] {
     const damage = this.#history.readers[this.attempt]?.damage;
     return [
       ...this.#judges.map((judge) => judge.verdict(progress)),
-      ...(progress === "going" ? this.tally.checks(this.attempt, []) : this.#assertions()),
+      ...this.tally.checks(this.attempt, progress === "going" ? [] : eventsOfOtherRanks(this.run, this.attempt)),
       ...(damage && this.access ? [{ name: "events", result: "failed" as const, message: damage }] : []),
     ];
   }
