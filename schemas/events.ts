@@ -52,6 +52,10 @@ export const checkpointSchema = event("checkpoint", {
   path: z.string().optional().describe("Where it is: relative to the run folder if inside it, else absolute."),
   resumable: z.boolean().default(true).describe("False if it holds only weights."),
   files: z.record(z.string(), z.number()).default({}).describe("Sizes in bytes, by path within the checkpoint."),
+  modified: z
+    .number()
+    .optional()
+    .describe("For one outside the run folder: the newest modification time of its files, in Unix seconds."),
   metrics,
 });
 

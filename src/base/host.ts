@@ -27,6 +27,8 @@ export interface Host {
   measure(paths: readonly string[]): Promise<StoredFile[]>;
   /** One answer for each request, in order: undefined for a file that does not exist. */
   read(requests: readonly ReadRequest[]): Promise<(Buffer | undefined)[]>;
+  /** When each file or folder was last modified, in Unix seconds: undefined for one that does not exist. Links are followed. */
+  modifiedTimes(paths: readonly string[]): Promise<(number | undefined)[]>;
   /** The CRC-32 of each file, worked out where it lies: undefined for a file that does not exist. */
   checksums(paths: readonly string[]): Promise<(string | undefined)[]>;
   /** Removes files and folders. A path that does not exist is no error. */

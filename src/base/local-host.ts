@@ -9,6 +9,7 @@ export const localHost: Host = {
   list: async (dir) => listFiles(dir, ""),
   measure: async (paths) => paths.flatMap(storedFiles),
   read: async (requests) => requests.map(readRange),
+  modifiedTimes: async (paths) => paths.map((path) => unlessMissing(() => statSync(path).mtimeMs / 1000)),
   checksums: fileChecksums,
   async remove(paths) {
     for (const path of paths) await rm(path, { recursive: true, force: true });

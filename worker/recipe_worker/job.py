@@ -13,6 +13,7 @@ from typing import Any
 from recipe_worker import late
 from recipe_worker.errors import UserError
 from recipe_worker.events import EventLog, parse_json
+from recipe_worker.masking import written_forms
 from recipe_worker.saved import last_checkpoint
 
 PLAN_FORMAT = 1
@@ -96,8 +97,8 @@ class Job:
             names = secrets_in([self.sealed[part] for part in ("config", "task", "launcher")])
         except UserError:  # The plan cannot be read, and that error is the one being reported.
             return []
-        values = [os.environ[name] for name in names if os.environ.get(name)]
-        return sorted({*values, *(repr(value)[1:-1] for value in values)}, key=len, reverse=True)
+        forms = {form for name in names for form in written_forms(os.environ.get(name, ""))}
+        return sorted(forms, key=len, reverse=True)
 
     def stored_path(self, path: Path) -> Path:
         """Relative to the run folder where it lies inside, since that may be moved."""

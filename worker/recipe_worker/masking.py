@@ -1,9 +1,11 @@
 """Which parts of an event have secrets masked: all of them, except what recipe itself must read back."""
 
+import json
 import os
 import re
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 Redact = Callable[[str], str]
 
@@ -12,6 +14,17 @@ _OWN_WORD = re.compile(r"finished|stop_on_step|SIG[A-Z]+\d?|fp32|bf16|fp16")
 _OWN_KEYS = {"lr", "weight_decay", "parameters", "compute", "dir", "keep"}
 # A run resumes from these, and they are the names of files that are on the disk in any case.
 _CHECKPOINT_FILES = {"name", "path", "files"}
+
+
+def written_forms(secret: str) -> set[str]:
+    """The ways in which a program is likely to write a secret, with or without the white space around it."""
+    forms: set[str] = set()
+    for text in (secret, secret.strip()):
+        raw = os.fsencode(text)
+        forms |= {text, repr(text)[1:-1], repr(raw)[2:-1]}
+        forms |= {json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
+        forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    return forms - {""}
 
 
 def masked_field(kind: str, key: str, value: Any, redact: Redact) -> Any:

@@ -11,7 +11,7 @@ from recipe_worker.errors import UserError
 from recipe_worker.events import read_events
 from recipe_worker.job import Job, current_job
 from recipe_worker.live import describe
-from recipe_worker.saved import list_files
+from recipe_worker.saved import last_modified, list_files
 
 
 class _Progress:
@@ -94,7 +94,11 @@ class Reporter:
         saved = Path(path).absolute()
         if not saved.exists():
             raise UserError(f"the checkpoint {saved} does not exist: report it after it has been saved")
-        fields = {"name": saved.name, "path": self._job.stored_path(saved), "files": list_files(saved)}
+        files = list_files(saved)
+        fields: dict[str, Any] = {"name": saved.name, "path": self._job.stored_path(saved), "files": files}
+        # Another run may save to the same place, and its files would have the same sizes.
+        if not saved.resolve().is_relative_to(self._job.run_dir.resolve()):
+            fields["modified"] = last_modified(saved, files)
         self._job.report("checkpoint", step=step, **fields, metrics=metrics, resumable=resumable)
 
     def notice(self, message: str) -> None:

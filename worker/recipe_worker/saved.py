@@ -1,7 +1,7 @@
-"""Checkpoints of any format, known only by their files' names and sizes."""
+"""Checkpoints of any format, known only by their files' names, sizes and times."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ from recipe_worker.errors import UserError
 from recipe_worker.events import read_events, write_failure
 
 _BEING_WRITTEN = ("-unfinished", ".tmp", ".part", ".partial")
+# Some file systems keep times only to the second.
+_REWRITE_MARGIN_SECONDS = 1
 
 
 class Report(NamedTuple):
@@ -27,6 +29,7 @@ class Report(NamedTuple):
     files: dict[str, Any]
     resumable: bool
     superseded_by: Rewind | None
+    modified: float | None
 
 
 def list_files(checkpoint: Path) -> dict[str, int]:
@@ -35,6 +38,12 @@ def list_files(checkpoint: Path) -> dict[str, int]:
         return {checkpoint.name: checkpoint.stat().st_size}
     files = sorted(path for path in checkpoint.rglob("*") if path.is_file())
     return {path.relative_to(checkpoint).as_posix(): path.stat().st_size for path in files}
+
+
+def last_modified(checkpoint: Path, files: Iterable[str]) -> float:
+    """The newest modification time among these files of a checkpoint."""
+    paths = [checkpoint] if checkpoint.is_file() else [checkpoint / name for name in files]
+    return max((path.stat().st_mtime for path in paths), default=0)
 
 
 def latest_reports(run_dir: Path, attempt: int) -> list[Report]:
@@ -48,7 +57,9 @@ def latest_reports(run_dir: Path, attempt: int) -> list[Report]:
                 continue  # A damaged line may still be JSON.
             path = run_dir / str(event.get("path") or f"checkpoints/{name}")
             reports.pop(path, None)
-            reports[path] = Report(path, step, files, event.get("resumable", True), superseding(rewinds, earlier, step))
+            resumable, rewind = event.get("resumable", True), superseding(rewinds, earlier, step)
+            modified = event["modified"] if isinstance(event.get("modified"), int | float) else None
+            reports[path] = Report(path, step, files, resumable, rewind, modified)
     return list(reports.values())
 
 
@@ -66,10 +77,11 @@ def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) 
     remaining = [report for report in wanted if report.path.exists()]
     announced = announced_step(run_dir, attempt)
     for report in sorted(remaining, key=lambda report: report.step < announced):
-        if report.files.items() <= list_files(report.path).items():
+        defect = _defect(report)
+        if defect is None:
             require_announced_step(run_dir, attempt, report.step, advice)
             return str(report.path)
-        notice(f"skipped the checkpoint {report.path}: its files are not as they were saved")
+        notice(f"skipped the checkpoint {report.path}: {defect}")
     if remaining:
         raise UserError(
             f"no checkpoint of this run is whole: {', '.join(str(report.path) for report in remaining)}. "
@@ -78,6 +90,14 @@ def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) 
     require_announced_step(run_dir, attempt, 0, advice)
     notice("no checkpoint of an earlier attempt is left to resume from, so this one starts from the beginning")
     return None
+
+
+def _defect(report: Report) -> str | None:
+    if not report.files.items() <= list_files(report.path).items():
+        return "its files are not as they were saved"
+    if report.modified is None or last_modified(report.path, report.files) <= report.modified + _REWRITE_MARGIN_SECONDS:
+        return None
+    return "it was modified after this run reported it, so another run may have written over it"
 
 
 def set_aside_superseded(run_dir: Path, attempt: int, notice: Callable[[str], None]) -> None:

@@ -43,6 +43,14 @@ export function remoteHost(connection: Connection): RemoteHost {
       return requests.map((_, index) => found.get(index));
     },
 
+    async modifiedTimes(paths) {
+      if (paths.length === 0) return [];
+      const calls = paths.map((path) => `modified ${shellPath(path)}`);
+      const script = [`modified() { if [[ -e $1 ]]; then date -r "$1" +%s.%N || exit; else echo; fi; }`, ...calls];
+      const lines = `${await connection.output("look at files", script.join("\n"))}`.split("\n");
+      return paths.map((_, index) => (lines[index] ? Number(lines[index]) : undefined));
+    },
+
     checksums: (paths) => remoteChecksums(connection, paths),
 
     async remove(paths) {

@@ -6,7 +6,8 @@ import { isSound } from "../../api/success.ts";
 import { UsageError } from "../../base/errors.ts";
 import { localHost } from "../../base/local-host.ts";
 import { checkNemoFolder } from "../../callbacks/checkpoints/nemo.ts";
-import { fetchStatuses } from "../../runs/judging/follow.ts";
+import { fetchStatuses, isLive } from "../../runs/judging/follow.ts";
+import { checkReported } from "../../runs/resume/reported.ts";
 import { runsAt } from "../../runs/store/find.ts";
 import { checkpointsIn, listCheckpoints } from "../../training/checkpoints.ts";
 import { checkChecksums } from "../../training/checksums.ts";
@@ -49,9 +50,13 @@ function verifyRuns(name: string, flags: Flags): Promise<void> {
     const statuses = await fetchStatuses(session.runs, session.launcher, { ...session.access, replay: true });
     for (const [index, run] of session.runs.entries()) {
       const status = statuses[index] as Status;
-      if (!trainingOf(run.plan())) continue;
+      const isTrainer = trainingOf(run.plan()) !== undefined;
+      // A program that is still running may be rewriting or removing a checkpoint just now.
+      if (!isTrainer && isLive(status.state)) continue;
       const { host, dir } = await session.launcher.home(run);
-      const verdict = await checkChecksums(host, join(dir, "checkpoints"), await listCheckpoints(host, dir));
+      const verdict = isTrainer
+        ? await checkChecksums(host, join(dir, "checkpoints"), await listCheckpoints(host, dir))
+        : await checkReported(host, dir, run);
       if (verdict) statuses[index] = { ...status, checks: [...status.checks, verdict] };
     }
     print(flags.json ? statusJson(session, statuses) : statusText(session, statuses));

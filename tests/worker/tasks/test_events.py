@@ -64,6 +64,35 @@ def test_a_secret_is_masked_in_every_field(run):
     assert len(run.events()) == 4 and "hunter2" not in run.written()
 
 
+def test_a_secret_is_masked_when_it_is_stripped_escaped_or_quoted(run):
+    source = """
+        import json
+        from urllib.parse import quote, quote_plus
+        from recipe_worker import Reporter
+        def main(config):
+            for token in (config["token"], config["token"].strip()):
+                for form in (token, json.dumps(token), quote(token), quote_plus(token), token.encode()):
+                    Reporter().notice(form)
+    """
+    run.function(source, {"token": "${secret:TOKEN}"}).finish(TOKEN='hunter2 /"é\n')
+    assert [event["message"] for event in run.events("notice")] == ["***", '"***"', "***", "***", "b'***'"] * 2
+
+
+def test_only_a_checkpoint_outside_the_run_folder_is_reported_with_its_time(run, tmp_path_factory):
+    source = """
+        import os, pathlib
+        from recipe_worker import Reporter
+        def main(config):
+            for folder in config["folders"]:
+                path = pathlib.Path(folder, "last.pt")
+                path.write_text("weights")
+                os.utime(path, (1000, 1000))
+                Reporter().checkpoint(1, path)
+    """
+    run.function(source, {"folders": ["${run:dir}", str(tmp_path_factory.mktemp("out"))]}).finish()
+    assert [event.get("modified") for event in run.events("checkpoint")] == [None, 1000]
+
+
 @pytest.mark.parametrize("secret", ["f", "r", "1"])
 def test_a_short_secret_does_not_spoil_what_recipe_reads_back(run, secret):
     source = """

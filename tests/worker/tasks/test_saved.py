@@ -1,6 +1,7 @@
 """A program's own checkpoints, as the attempts after a `recipe resume` see them."""
 
 import json
+import os
 
 import pytest
 
@@ -64,3 +65,16 @@ def test_damaged_and_missing_records_are_passed_over(tmp_path):
     write(tmp_path / "attempts/0/events/rank-0.jsonl", '{"type":"checkpoint","nXme":"2.pt"}\n{"type":"checkpoint",\0\n')
     write(tmp_path / "attempts/1/resume.json", '{"ste')
     assert last_checkpoint(tmp_path, 2, print).endswith("1.pt")
+
+
+def test_a_checkpoint_that_another_run_wrote_over_is_not_loaded(tmp_path):
+    shared, notices = tmp_path / "out/last.pt", []
+    write(shared, "A")
+    os.utime(shared, (1000.5, 1000.5))
+    event = {"type": "checkpoint", "step": 5, "name": "last.pt", "path": str(shared), "files": {"last.pt": 1}}
+    write(tmp_path / "run/attempts/0/events/rank-0.jsonl", json.dumps({**event, "modified": 1000}) + "\n")
+    assert last_checkpoint(tmp_path / "run", 1, notices.append) == str(shared)
+    shared.write_text("B")
+    with pytest.raises(UserError, match="no checkpoint of this run is whole"):
+        last_checkpoint(tmp_path / "run", 1, notices.append)
+    assert "another run may have written over it" in notices[0]
