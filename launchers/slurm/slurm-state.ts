@@ -80,7 +80,8 @@ export function jobState({ id, row, exit, cancelled, blocker, log }: Evidence): 
   if (row && !hasEnded(row)) {
     if (RUNNING.has(row.state) && (!exit || exit.next === "restart")) return { phase: "running", detail: `job ${id}` };
     if (isRevoked(row)) return { phase: "pending", detail: `job ${id} is with another cluster of the federation` };
-    const reason = row.state === "PENDING" ? row.note.replace(/^None$/, "queued") : row.state.toLowerCase();
+    const state = row.state.toLowerCase().replace("running", "starting");
+    const reason = row.state === "PENDING" ? row.note.replace(/^None$/, "queued") : state;
     return {
       phase: "pending",
       detail: `job ${id}${exit && exit.next !== "restart" ? " was requeued" : ""}: ${reason}`,

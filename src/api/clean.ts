@@ -17,6 +17,7 @@ import { findRuns, foldersByRun } from "../runs/store/find.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import { FreedSpace } from "../runs/store/freed-space.ts";
 import { type RunFilters, surveyRuns } from "./list.ts";
+import { liveChildren } from "./parents.ts";
 
 export interface CleanRequest extends RunFilters {
   /** Runs or sweeps. With none and no filter, only unused code snapshots are removed. */
@@ -111,9 +112,13 @@ async function findRunRemovals(
   const chosen = new Set(surveyed.map(({ run }) => realPath(run)));
   const accepted = new Set<string>();
   const removals: Removal[] = [];
+  const children = await liveChildren(session, new Set(surveyed.map(({ run }) => run.id)));
   for (const { run, status } of surveyed) {
     const removal = await orKeep(run.id, async () => {
       if (isLive(status.state)) throw new UsageError(`it is ${status.state}`);
+      // A job reads its parents' exit records whenever it starts, also after a requeue.
+      const child = checkpoints ? undefined : children.get(run.id);
+      if (child) throw new UsageError(`${child} runs after it, and has not ended`);
       // The cluster's folder may be shared with other people and other projects.
       if (run.record.discovered && names.length === 0) {
         throw new UsageError(

@@ -1,6 +1,8 @@
 import type { Plan } from "../../schemas/plan.ts";
+import { states } from "../../schemas/run.ts";
 import { silentDialog } from "../base/dialog.ts";
 import { UsageError } from "../base/errors.ts";
+import { offer } from "../base/suggest.ts";
 import { callbacksOf, compileSweep, recipeOf } from "../compile/compile.ts";
 import { acceptPlan } from "../compile/plan-sources.ts";
 import { findProject } from "../project/project.ts";
@@ -62,6 +64,8 @@ export async function listRuns(
   { cwd, trust, refresh = false, ...filters }: ListSettings,
   library: Library,
 ): Promise<ListedRun[]> {
+  const wrong = filters.state?.find((state) => !states.includes(state));
+  if (wrong !== undefined) throw new UsageError(`There is no state ${wrong}. ${offer(wrong, states)}`);
   const listed = await listAndRefresh(await openSession(cwd, { library, trust }), filters, refresh);
   return listed.toReversed().map(({ run: { dir, record }, status, asOf }) => {
     const { recipe, created, sweep, launcher } = record;

@@ -3,8 +3,9 @@ import { groupByLauncher } from "../../launchers/registry.ts";
 import type { Status } from "../../schemas/run.ts";
 import { isRecipeError, UsageError } from "../base/errors.ts";
 import { isLive } from "../runs/judging/follow.ts";
-import { findRuns } from "../runs/store/find.ts";
+import { findRuns, listRuns } from "../runs/store/find.ts";
 import { RunFolder } from "../runs/store/folder.ts";
+import { surveyRuns } from "./list.ts";
 import { askStatuses, type RunSession, type Session } from "./session.ts";
 import { hasSucceeded } from "./success.ts";
 
@@ -61,6 +62,14 @@ export async function parentsOfResume(
     );
   }
   return live;
+}
+
+/** For each of these runs that has a child which is still pending or running, the id of that child. */
+export async function liveChildren(session: Session, ids: ReadonlySet<string>): Promise<Map<string, string>> {
+  const parentsOf = (run: RunFolder): string[] => (run.record.after ?? []).map(({ id }) => id);
+  const among = listRuns(session.workspace, () => {}).filter((run) => parentsOf(run).some((id) => ids.has(id)));
+  const live = await surveyRuns(session, { state: ["pending", "running"] }, { connect: true, among });
+  return new Map(live.flatMap(({ run }) => parentsOf(run).map((id) => [id, run.id])));
 }
 
 /** A dry run connects to nothing, so it takes a parent for live unless its folder says that it has succeeded. */

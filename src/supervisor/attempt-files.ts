@@ -17,6 +17,8 @@ import type { RunFolder } from "../runs/store/folder.ts";
 import { recordText } from "../runs/store/records.ts";
 
 const RESERVE_BYTES = 8192;
+/** A worker that dies of a full disk often frees a little space as it goes. */
+const PROBE_BYTES = 1 << 20;
 const OFFSET_DIGITS = 20;
 
 /** The supervisor's own files in one attempt's folder. All that follows `begin` also works on a full disk. */
@@ -67,7 +69,7 @@ export class AttemptFiles {
   isDiskFull(): boolean {
     const probe = this.#path(".probe");
     try {
-      writeFileSync(probe, " ".repeat(RESERVE_BYTES), { flush: true });
+      writeFileSync(probe, Buffer.alloc(PROBE_BYTES, " "), { flush: true });
       return false;
     } catch (error) {
       return isDiskFull(error);

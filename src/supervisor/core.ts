@@ -73,11 +73,11 @@ function onAnswer(turn: Turn, answer: Observation): void {
   else if (answer.type === "asked" && phase === "requeueing") onRequeueAnswer(turn, answer.view);
 }
 
-function onFound(turn: Turn, { begun, exit, earlier, stop }: Extract<Observation, { type: "found" }>): void {
+function onFound(turn: Turn, { begun, exit, earlier, stop, killedBy }: Extract<Observation, { type: "found" }>): void {
   Object.assign(turn.state, { earlier, stop, inherited: begun, ending: exit });
   if (exit) goOn(turn);
   else if (!begun) prepare(turn);
-  else gather(turn, { cause: "lost", message: "the job was killed, or its node failed" });
+  else gather(turn, killedBy ?? { cause: "lost", message: "the job was killed, or its node failed" });
 }
 
 function onTime(turn: Turn, { seconds, reading }: Extract<Observation, { type: "time" }>): void {

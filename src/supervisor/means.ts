@@ -2,6 +2,7 @@ import type { Launch } from "../runs/launcher.ts";
 import type { Observation, SchedulerView, WorkerSignal } from "./protocol.ts";
 
 export type Obstacle = Extract<Observation, { type: "prepared" }>["obstacle"];
+export type Kill = Extract<Observation, { type: "found" }>["killedBy"];
 export type WorkerNews = Extract<Observation, { type: "worker-exited" | "workers-gone" }>;
 
 /** What a launcher gives the supervisor to act with. It makes no decisions. */
@@ -22,6 +23,8 @@ export interface Scheduler {
   /** Undefined if the scheduler does not answer. */
   ask(): Promise<SchedulerView | undefined>;
   requeue(options: { revive: boolean; exclude: string[] }): Promise<void>;
+  /** Why an earlier allocation was killed before it could record this attempt's end, if that is known. */
+  explainKill(launch: Launch): Kill;
   /** Takes a job that has been requeued out of the queue. */
   withdraw(): Promise<void>;
   /** Whether a program that exits 0 after the time limit's warning must have noticed that warning. */

@@ -71,7 +71,14 @@ export interface WorkerExit {
 /** All that the supervisor can learn. Each answer to an action is named after that action. */
 export type Observation =
   /** Always the first. A job that the scheduler has started again finds an attempt that has `begun` already. */
-  | { type: "found"; begun: boolean; exit?: Ending; earlier: readonly Ending[]; stop?: StopRequest }
+  | {
+      type: "found";
+      begun: boolean;
+      exit?: Ending;
+      earlier: readonly Ending[];
+      stop?: StopRequest;
+      killedBy?: { cause: Ending["cause"]; message: string };
+    }
   /** Time during which the supervisor itself was frozen is left out. While it is `reading` events, there is news. */
   | { type: "time"; seconds: number; reading?: boolean }
   | { type: "event"; event: Heard; attempt: "this" | "earlier" }

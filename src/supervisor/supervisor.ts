@@ -53,7 +53,9 @@ export class Supervisor {
     const { run, attempt } = job.launch;
     const earlier = this.#ownAttempts().flatMap((each) => (each < attempt ? (run.exit(each) ?? []) : []));
     const [begun, exit] = [run.hasMarker(attempt, "begun"), run.exit(attempt)];
-    this.observe({ type: "found", begun: begun || exit !== undefined, exit, earlier, stop: this.#requests().at(-1) });
+    const killedBy = begun && !exit ? job.means.scheduler?.explainKill(job.launch) : undefined;
+    const stop = this.#requests().at(-1);
+    this.observe({ type: "found", begun: begun || exit !== undefined, exit, earlier, stop, killedBy });
   }
 
   observe(observation: Observation): void {

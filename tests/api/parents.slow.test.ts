@@ -13,6 +13,7 @@ test("every parent is recorded, and honoured by run and by resume", async () => 
   await run(dir, "child", "--after", "slow", "--after", "good", "--after", "good", "--detach");
   const { after } = JSON.parse(readFileSync(join(dir, "child/run.json"), "utf8"));
   expect(after.map((parent) => parent.dir)).toEqual([join(dir, "slow"), join(dir, "good")]);
+  expect((await recipe(dir, ["clean", "good", "--yes"])).stderr).toContain("runs after it, and has not ended");
 
   await recipe(dir, ["cancel", "slow"]);
   expect((await recipe(dir, ["status", "child", "--follow"])).exitCode).toBe(1);

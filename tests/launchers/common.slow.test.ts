@@ -104,6 +104,14 @@ function launcherTests({ on, settings, isSupervised = true }) {
     await succeeds(cli(["resume", run.id, "launcher.time=2h"]));
     expect(await run.status()).toMatchObject({ state: "succeeded", attempt: 1 });
     expect(readFileSync(run.file("attempts/1/logs/rank-0.log"), "utf8")).toBe("line 3\n");
+    expect((await cli(["resume", run.id, "launcher.time=3h"])).stderr).toContain("nothing to resume");
+  });
+
+  test("a failed check is not restarted", async () => {
+    const { run, last } = open();
+    const line = "line=\"python3 -c 'import recipe_worker; recipe_worker.Reporter().check(str(1), False)'\"";
+    await run("shell", [line, "launcher.max_restarts=2"]);
+    expect(await last().status()).toMatchObject({ state: "failed", attempt: 0, checks: [{ result: "failed" }] });
   });
 
   test("a run that reports nothing at all is ended by launcher.start_timeout", async () => {

@@ -1,11 +1,13 @@
 import { execFile } from "node:child_process";
 import { statSync } from "node:fs";
+import { markers } from "../../../schemas/run.ts";
 import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import { readRange } from "../../../src/base/local-host.ts";
-import type { Scheduler } from "../../../src/supervisor/means.ts";
+import type { Kill, Scheduler } from "../../../src/supervisor/means.ts";
 import type { SchedulerView } from "../../../src/supervisor/protocol.ts";
 
 const COMMAND_MILLISECONDS = 30_000;
+const LOG_END_BYTES = 1 << 16;
 
 /** The id that addresses this job alone. The last task of an array has the array's own id, which addresses all. */
 export function ownJobId({ SLURM_ARRAY_JOB_ID, SLURM_ARRAY_TASK_ID, SLURM_JOB_ID } = process.env): string {
@@ -34,6 +36,14 @@ export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]
   const describe = (): Promise<string | undefined> => askSlurm("scontrol", "--oneliner", "show", "job", id);
   return {
     wasWarningNoticed,
+
+    explainKill({ run, attempt }) {
+      return unlessDiskFails(() => {
+        const path = run.path("slurm.log");
+        const log = readRange({ path, offset: Math.max(0, statSync(path).size - LOG_END_BYTES) });
+        return readKill(`${log}`, statSync(run.attemptPath(attempt, markers.exitReserve)).mtimeMs);
+      });
+    },
 
     async ask() {
       const job = await describe();
@@ -81,6 +91,13 @@ export function readJobState(job: string, nodes: string, restarts: number, log =
   return { interruption: interruption(), running, requeued, canRequeue: field(job, "Requeue") !== "0", lostNode };
 }
 
+/** What the job's log says of a preemption that came after an attempt began. Slurm writes the local time, in whole seconds. */
+export function readKill(log: string, beganAt: number): Kill {
+  const times = [...log.matchAll(/CANCELLED AT (\S+) DUE TO PREEMPTION/g)].map(([, time = ""]) => Date.parse(time));
+  if (!times.some((time) => time + 1000 > beganAt)) return undefined;
+  return { cause: "preempted", message: "the job was preempted, and killed before it had saved" };
+}
+
 /** A job that excludes too many nodes would wait for ever, so then it keeps them all. */
 async function excludeNodes(id: string, job: string, nodes: readonly string[]): Promise<void> {
   const before = field(job, "ExcNodeList").replace("(null)", "");
@@ -105,7 +122,8 @@ function followOwnLog(): () => string {
   const sizeOfLog = (): number => unlessDiskFails(() => statSync(path).size) ?? 0;
   const start = sizeOfLog();
   return () => {
-    const [size, most] = [sizeOfLog(), 1 << 16];
-    return size > start ? `${unlessDiskFails(() => readRange({ path, offset: Math.max(start, size - most) }))}` : "";
+    const size = sizeOfLog();
+    const offset = Math.max(start, size - LOG_END_BYTES);
+    return size > start ? `${unlessDiskFails(() => readRange({ path, offset }))}` : "";
   };
 }

@@ -40,7 +40,9 @@ make_link() {
 use_attempt "$(latest "$RECIPE_RUN_DIR")"
 [[ $(<"$here/submission") == "$submission" ]] || exit 1
 if [[ -d $here/logs ]]; then # Slurm has started this job before.
-  [[ -e $here/exit.json ]] || record 137 lost "the job was killed, or its node failed" '"next":"requeue"'
+  ending=(lost "the job was killed, or its node failed")
+  ! tail -n 5 "$RECIPE_RUN_DIR/slurm.log" | grep -q 'DUE TO PREEMPTION' || ending=(preempted "the job was preempted, and killed before it had saved")
+  [[ -e $here/exit.json ]] || record 137 "${ending[@]}" '"next":"requeue"'
   grep -q '"next"' "$here/exit.json" || { grep -q '"succeeded":true' "$here/exit.json"; exit; }
   [[ ! -e $here/stop.json ]] || exit 1
   next_attempt
@@ -76,6 +78,7 @@ for ((restarts = 0; ; restarts++)); do
   elif [[ $signalled && ($code == 75 || ! $RECIPE_IGNORED_SIGNAL || -e $here/handles-warning) ]]; then cause=timeout message="the job ran out of time"
   fi
   if grep -qsv '"reason": *"stalled"' <(grep -s '"reason"' "$here/stop.json"); then cause=${cause/preempted/exited}
+  elif grep -qs '^{"type":"check".*"ok":false' "$here"/events/*; then :
   elif [[ $cause == preempted || $cause$code == timeout75 ]] && ((${SLURM_RESTART_COUNT:-0} < max_requeues)); then more='"next":"requeue"'
   elif [[ $cause == exited && $code != 0 && $code != 75 && ! $obstacle ]] && ((restarts < max_restarts)); then more='"next":"restart"'
   elif [[ $cause$code == exited0 ]] && ! grep -qs '"reason":"stop_on_step"' "$here/events/rank-0.jsonl"; then more='"succeeded":true'

@@ -58,7 +58,7 @@ export async function planResume(
       if (run.code().partial && !request.currentCode) dialog.notice(`warning: ${PARTIAL_CODE}`);
     }
     const finished = status.state === "succeeded" && request.fromStep === undefined;
-    if (finished && request.overrides.length === 0 && !request.currentCode) {
+    if (finished && request.overrides.every(isAboutLaunching) && !request.currentCode) {
       done.push(run);
       continue;
     }
@@ -130,6 +130,11 @@ export async function startResume(
   } finally {
     snapshot?.discard?.();
   }
+}
+
+/** More time or other nodes give a finished run nothing more to do. Its environment might. */
+function isAboutLaunching(override: string): boolean {
+  return /^[+~]*launcher\.(?!env\b)/.test(override);
 }
 
 /** Where a run finds what its snapshot lacks: in the project that launched it, unless that has been moved. */

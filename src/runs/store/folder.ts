@@ -210,7 +210,8 @@ export class RunFolder {
     const copy = this.#readOwnRecord(BACKUP_FILE);
     const recipe = copy ? copy.recipe : unlessDiskFails(() => this.plan(0).recipe);
     if (recipe === undefined) throw new UsageError(fault);
-    this.damage.set(file, `${fault}. ${copy ? "Its copy is used" : "The other files are used"} in its place.`);
+    const remedy = `. ${copy ? "Its copy is used" : "The other files are used"} in its place.`;
+    this.damage.set(file, fault.endsWith(remedy) ? fault : fault + remedy);
     return copy ?? rebuildRecord(this.dir, recipe);
   }
 
