@@ -30,6 +30,8 @@ export const resumeRecordSchema = z.looseObject({
   step: z.int().describe("The worker refuses to start from an earlier step."),
   checkpoint: z.string().nullable().describe("The name of the checkpoint that holds that step."),
   rewinds: z.array(rewindSchema).describe("Every time that the run has gone back on purpose, this one included."),
+  changed: z.boolean().optional().describe("The checkpoint is not as it was reported, and the user has accepted that."),
+  failure: z.string().optional().describe("Why the attempt before this one failed, if it did."),
 });
 
 export type ResumeRecord = z.infer<typeof resumeRecordSchema>;

@@ -10,7 +10,7 @@ import type { RunSession, Session } from "./session.ts";
 export interface ResumeChoices extends Partial<Omit<ResumeRequest, "after" | "library" | "overrides">> {
   /** Take only the runs that have failed. */
   failed?: boolean;
-  /** Go on although a run's state is unknown, or one of its parents has not succeeded. */
+  /** Go on although a run's state is unknown, a parent has not succeeded, or `fromStep`'s checkpoint has changed. */
   force?: boolean;
   dryRun?: boolean;
 }
@@ -67,7 +67,16 @@ export async function resumeRuns(
     );
   }
 
-  const request = { overrides, allowChanges, currentCode, fromStep, maxParallel, detach, library: access.library };
+  const request = {
+    overrides,
+    allowChanges,
+    currentCode,
+    fromStep,
+    force,
+    maxParallel,
+    detach,
+    library: access.library,
+  };
   // The notices say where each run resumes from, which is untrue if a parent then makes us refuse.
   const notices: string[] = [];
   const holding = { ...session, dialog: { ...dialog, notice: (notice: string) => void notices.push(notice) } };

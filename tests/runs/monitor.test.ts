@@ -210,6 +210,17 @@ test.each([
   expect((await ended()).warnings).toEqual(Array(count).fill(warning));
 });
 
+test("an attempt that no supervisor judged keeps the failure that its resume saw", async () => {
+  const { run, write, resume, ended } = watched();
+  await write([...steps(1, 2), end(2)]);
+  appendFileSync(run.attemptPath(0, "exit.json"), JSON.stringify({ code: 0, time: 0 }));
+  resume();
+  const record = { step: 0, checkpoint: null, rewinds: [], failure: "probe: spike" };
+  appendFileSync(run.attemptPath(1, "resume.json"), JSON.stringify(record));
+  await write([start(0), ...steps(1, 2), end(2)]);
+  expect((await ended()).earlier_attempts).toEqual([{ attempt: 0, message: "probe: spike" }]);
+});
+
 test("the first real exception is blamed, and not the lost connections that follow it", async () => {
   const { write, ended } = watched();
   await write([error(0, 1, "RuntimeError: Connection closed by peer")]);

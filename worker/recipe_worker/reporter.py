@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from recipe_worker import stopping
-from recipe_worker.announced import require_announced_step
+from recipe_worker.announced import refuse_later_start, require_announced_step
 from recipe_worker.errors import UserError
 from recipe_worker.events import read_events
 from recipe_worker.job import Job, current_job
@@ -51,6 +51,8 @@ class Reporter:
         if not self._job:
             return
         if "step" in fields:
+            if not _Progress.began:
+                refuse_later_start(self._job.run_dir, self._job.attempt, fields["step"])
             _check_first_step(self._job, fields["step"])
         fields = {"step": 0, "resumed_from": None, **describe(model, optimizer, scheduler), **fields}
         _Progress.training, _Progress.step, _Progress.max_steps = True, fields["step"], fields.get("max_steps")

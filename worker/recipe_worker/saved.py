@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from recipe_worker.announced import (
     Rewind,
+    accepted_checkpoint,
     announced_step,
     latest_announcement,
     require_announced_step,
@@ -75,6 +76,9 @@ def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) 
     advice = "Its checkpoint is gone or has changed. Restore it, or run `recipe resume` again to take an older one"
     wanted = [report for report in reversed(reports) if report.resumable and not report.superseded_by]
     remaining = [report for report in wanted if report.path.exists()]
+    name = accepted_checkpoint(run_dir, attempt)
+    if accepted := next((report for report in remaining if report.path.name == name), None):
+        return str(accepted.path)
     announced = announced_step(run_dir, attempt)
     for report in sorted(remaining, key=lambda report: report.step < announced):
         defect = _defect(report)
@@ -85,7 +89,9 @@ def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) 
     if remaining:
         raise UserError(
             f"no checkpoint of this run is whole: {', '.join(str(report.path) for report in remaining)}. "
-            "Restore one, or move them away to start from the beginning"
+            "Restore one, or move them away to start from the beginning. If the program wrote a whole checkpoint over "
+            f"one and was killed before it reported that, run `recipe resume --from-step {remaining[0].step} --force`, "
+            "and from now on save each checkpoint under a new name"
         )
     require_announced_step(run_dir, attempt, 0, advice)
     notice("no checkpoint of an earlier attempt is left to resume from, so this one starts from the beginning")

@@ -15,7 +15,10 @@ export function define(command: Command): void {
     .option("--current-code", "take today's recipe and code in place of the recorded ones")
     .option("--from-step <n>", "continue from the checkpoint of this step, not the newest", wholeNumber(0))
     .option("--failed", "of a sweep, only the points that failed")
-    .option("--force", "resume although the state is unknown, or a run given to --after has not succeeded")
+    .option(
+      "--force",
+      "resume despite an unknown state, an --after run that has not succeeded, or a changed checkpoint at --from-step",
+    )
     .option("--trust", "run the code of a run that was found on a cluster")
     .action(async (name: string) => {
       const opened = await openSession(command.opts());

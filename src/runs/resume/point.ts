@@ -27,6 +27,8 @@ interface Wish {
   /** The number of the attempt that is to start. */
   attempt: number;
   fromStep?: number | undefined;
+  /** With `fromStep`, take a checkpoint of the user's own program although it has changed since it was reported. */
+  force?: boolean | undefined;
   failedAtStep?: number | undefined;
 }
 
@@ -52,10 +54,15 @@ export async function resumePoint(run: RunFolder, launcher: Launcher, wish: Wish
   ).filter(({ attempt: saver = attempt, step }) => !superseding(earlier, { attempt: saver, step }));
 
   const isWanted = ({ step }: { step: number }) => (fromStep === undefined ? step < failedAtStep : step === fromStep);
-  const { chosen, skipped } = await firstIntact(candidates.filter(isWanted));
+  const wanted = candidates.filter(isWanted);
+  const { intact, skipped } = await firstIntact(wanted);
+  const changed = intact || isTrainer ? undefined : wanted.find((_, index) => skipped[index]?.lost);
+  const accepted = wish.force && fromStep ? changed : undefined;
+  const chosen = intact ?? accepted;
+  const advice = changed ? adviceOnChanged(changed) : "";
   const step = chosen?.step ?? 0;
   const failed = wish.failedAtStep !== undefined;
-  if (!chosen && fromStep) throw await noSuchStep(run, fromStep, candidates, skipped);
+  if (!chosen && fromStep) throw await noSuchStep(run, fromStep, candidates, skipped, advice);
   if (!chosen && fromStep === undefined) {
     if (!isTrainer && everReported.length === 0 && (await host.list(join(dir, "checkpoints"))).length > 0) {
       return unreportedPoint(latest, earlier, failed);
@@ -67,13 +74,15 @@ export async function resumePoint(run: RunFolder, launcher: Launcher, wish: Wish
     if (problems.some(({ lost }) => lost) || (isTrainer && newest)) {
       const tooLate = candidates.filter((candidate) => !isWanted(candidate));
       const reason = `it was not saved before the check that failed at step ${failedAtStep}`;
-      throw noneUsable(run, folder, [...tooLate.map(({ name }) => ({ name, reason })), ...problems]);
+      throw noneUsable(run, folder, [...tooLate.map(({ name }) => ({ name, reason })), ...problems], advice);
     }
   }
 
   const goesBack = failed || fromStep !== undefined;
   const later = goesBack ? await stepsThatExist(candidates.filter((candidate) => candidate.step > step)) : [];
-  const notes = skipped.slice(0, 5).map(({ name, reason }) => `skipped the checkpoint ${name}: ${reason}`);
+  const notes = accepted
+    ? [`warning: ${accepted.name} has changed since it was reported, so it may hold another step, or be damaged`]
+    : skipped.slice(0, 5).map(({ name, reason }) => `skipped the checkpoint ${name}: ${reason}`);
   if (later.length > 0) {
     notes.push(`the checkpoints of later steps (${some(later.map(String), 8)}) are kept, but are superseded`);
   }
@@ -86,19 +95,24 @@ export async function resumePoint(run: RunFolder, launcher: Launcher, wish: Wish
     origin += ", since it has no checkpoint";
   }
   return {
-    record: { step, checkpoint: chosen?.name ?? null, rewinds: goesBack ? [...earlier, { attempt, step }] : earlier },
+    record: {
+      step,
+      checkpoint: chosen?.name ?? null,
+      rewinds: goesBack ? [...earlier, { attempt, step }] : earlier,
+      ...(accepted && { changed: true }),
+    },
     plan: chosen ? run.plan(chosen.attempt) : latest,
     origin,
     notes,
   };
 }
 
-async function firstIntact(candidates: readonly Candidate[]): Promise<{ chosen?: Candidate; skipped: Skipped[] }> {
+async function firstIntact(candidates: readonly Candidate[]): Promise<{ intact?: Candidate; skipped: Skipped[] }> {
   const skipped: Skipped[] = [];
   for (const candidate of candidates) {
     const defect = await candidate.defect();
     const reason = defect?.reason ?? (await candidate.damage?.());
-    if (reason === undefined) return { chosen: candidate, skipped };
+    if (reason === undefined) return { intact: candidate, skipped };
     skipped.push({ name: candidate.name, reason, lost: defect?.lost ?? true });
   }
   return { skipped };
@@ -138,11 +152,23 @@ function listed(skipped: readonly Omit<Skipped, "lost">[]): string {
   return (lines.length > 20 ? [...lines.slice(0, 10), "\n  ...", ...lines.slice(-10)] : lines).join("");
 }
 
-function noneUsable(run: RunFolder, folder: string, skipped: readonly Omit<Skipped, "lost">[]): UsageError {
+function adviceOnChanged({ name, step }: Candidate): string {
+  return (
+    `\nIf the program wrote a whole checkpoint over ${name} and was killed before it reported that, ` +
+    `--from-step ${step} --force takes it as it is. Save each checkpoint under a new name to avoid this.`
+  );
+}
+
+function noneUsable(
+  run: RunFolder,
+  folder: string,
+  skipped: readonly Omit<Skipped, "lost">[],
+  advice: string,
+): UsageError {
   const gone = run.record.cleaned ? " `recipe clean` removed them." : ` ${folder} holds none of them.`;
   return new UsageError(
     `${run.id} has saved checkpoints, but none is usable.${listed(skipped) || gone}\n` +
-      `Nothing was changed. Restore one, or start again with --from-step 0, or as a new run: recipe rerun ${run.id}`,
+      `Nothing was changed. Restore one, or start again with --from-step 0, or as a new run: recipe rerun ${run.id}${advice}`,
   );
 }
 
@@ -151,11 +177,12 @@ async function noSuchStep(
   step: number,
   candidates: readonly Candidate[],
   skipped: readonly Skipped[],
+  advice: string,
 ): Promise<UsageError> {
   const steps = await stepsThatExist(candidates.filter((candidate) => candidate.step !== step));
   const others = steps.length > 0 ? `It has checkpoints of these steps: ${steps.join(", ")}.` : "It has no other.";
   return new UsageError(
     `${run.id} has no usable checkpoint of step ${step}.${listed(skipped)}\n` +
-      `${others} --from-step 0 starts again from the beginning.`,
+      `${others} --from-step 0 starts again from the beginning.${advice}`,
   );
 }

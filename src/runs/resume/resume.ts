@@ -25,6 +25,8 @@ import { currentRecipe, recordedRecipe } from "./recipes.ts";
 export interface ResumeRequest extends Pick<LaunchOptions, "maxParallel" | "detach" | "after" | "skipPreflight"> {
   /** Continue from the checkpoint of this step, in place of the newest good one. */
   fromStep?: number;
+  /** Take that checkpoint although it has changed since the program reported it. */
+  force?: boolean;
   overrides: readonly string[];
   allowChanges: boolean;
   currentCode: boolean;
@@ -63,7 +65,7 @@ export async function planResume(
       continue;
     }
     const attempt = status.attempt + 1;
-    const wish = { attempt, fromStep: request.fromStep, failedAtStep: status.failed_at_step };
+    const wish = { attempt, fromStep: request.fromStep, force: request.force, failedAtStep: status.failed_at_step };
     const point = await resumePoint(run, launcher, wish);
     const { step } = point.record;
     const plan = nextPlan(
@@ -79,7 +81,8 @@ export async function planResume(
     }
     checkLength(run.id, plan, step);
     dialog.notice([`${run.id} resumes from ${point.origin}`, ...point.notes, ...changes].join("\n  "));
-    launches.push({ run, attempt, plan, announced: point.record });
+    const failure = status.state === "failed" ? status.message : undefined;
+    launches.push({ run, attempt, plan, announced: { ...point.record, ...(failure && { failure }) } });
   }
   if (done.length > 0) dialog.notice(nothingLeft(done));
   return launches;

@@ -47,3 +47,25 @@ test("a resume after a NaN starts from the last checkpoint before it, says so, a
   expect(events(join(dir, "r"), 1, "train_start")).toMatchObject([{ step: 2 }]);
   expect(await status(dir, "r")).toMatchObject({ state: "succeeded", step: 5 });
 });
+
+test("a checkpoint that was written over is refused with the way out, and --from-step with --force takes it", async () => {
+  const dir = loopProject();
+  await recipe(dir, ["run", "loop", "steps=12", "crash_at=2", "bad_attempts=1", "--run-dir", "r"]);
+  writeFiles(dir, { "r/saved-1": "10" });
+  const refused = await recipe(dir, ["resume", "r", "--force"]);
+  expect([refused.exitCode, refused.stderr]).toEqual([2, expect.stringContaining("--from-step 1 --force takes it")]);
+  const { stderr } = await recipe(dir, ["resume", "r", "--from-step", "1", "--force"]);
+  expect(stderr).toContain("warning: saved-1 has changed since it was reported");
+  expect(events(join(dir, "r"), 1, "train_start")).toMatchObject([{ step: 10 }]);
+  expect(await status(dir, "r")).toMatchObject({ state: "succeeded", step: 12 });
+  expect(JSON.parse(readFileSync(join(dir, "r/attempts/1/resume.json"), "utf8")).failure).toContain("the loop broke");
+});
+
+test("an attempt that was to go back past a failed check fails if it starts later", async () => {
+  const dir = loopProject();
+  await recipe(dir, ["run", "loop", "insane_at=3", "--run-dir", "r"]);
+  writeFiles(dir, { "r/saved-1": "2" });
+  const { stderr } = await recipe(dir, ["resume", "r"]);
+  expect(stderr).toContain("resumes from step 1, the last checkpoint before the check that failed at step 2");
+  expect((await status(dir, "r")).message).toContain("was to go back to step 1, but this attempt starts at step 2");
+});

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from recipe_worker import UserError
+from recipe_worker.announced import refuse_later_start
 from recipe_worker.saved import last_checkpoint, set_aside_superseded
 
 
@@ -78,3 +79,27 @@ def test_a_checkpoint_that_another_run_wrote_over_is_not_loaded(tmp_path):
     with pytest.raises(UserError, match="no checkpoint of this run is whole"):
         last_checkpoint(tmp_path / "run", 1, notices.append)
     assert "another run may have written over it" in notices[0]
+
+
+def start(run_dir, attempt, step):
+    event = {"type": "train_start", "step": step}
+    write(run_dir / f"attempts/{attempt}/events/rank-0.jsonl", json.dumps(event) + "\n")
+
+
+def test_a_later_start_is_refused_until_an_attempt_has_gone_back(tmp_path):
+    announce(tmp_path, 1, 4)
+    refuse_later_start(tmp_path, 1, 6)
+    announce(tmp_path, 2, 4, rewind=True)
+    for attempt in (2, 3):
+        with pytest.raises(UserError, match="was to go back to step 4, but this attempt starts at step 6"):
+            refuse_later_start(tmp_path, attempt, 6)
+    start(tmp_path, 3, 4)
+    refuse_later_start(tmp_path, 4, 6)
+
+
+def test_a_program_that_began_at_a_later_step_may_begin_there_again(tmp_path):
+    start(tmp_path, 0, 1000)
+    announce(tmp_path, 1, 0, rewind=True)
+    refuse_later_start(tmp_path, 1, 1000)
+    with pytest.raises(UserError, match="was to go back to step 0"):
+        refuse_later_start(tmp_path, 1, 1001)
