@@ -1,14 +1,17 @@
 import * as z from "zod";
 import { schedulingShape, textOrNumber } from "./launcher.ts";
 
-const sshSchema = z.strictObject({
-  host: z.string().min(1).describe("A host name, `user@host`, or an alias in the SSH config."),
-  config: z.string().optional().describe("An SSH config file in place of `~/.ssh/config`."),
-  transport: z
-    .enum(["auto", "ssh2", "openssh"])
-    .default("auto")
-    .describe("`auto` runs the system's `ssh` wherever there is one, and otherwise the built-in `ssh2`."),
-});
+const sshSchema = z.strictObject(
+  {
+    host: z.string().min(1).describe("A host name, `user@host`, or an alias in the SSH config."),
+    config: z.string().optional().describe("An SSH config file in place of `~/.ssh/config`."),
+    transport: z
+      .enum(["auto", "ssh2", "openssh"])
+      .default("auto")
+      .describe("`auto` runs the system's `ssh` wherever there is one, and otherwise the built-in `ssh2`."),
+  },
+  { error: ({ code }) => (code === "invalid_type" ? "write it as ssh: { host: NAME }" : undefined) },
+);
 export type SshSettings = z.infer<typeof sshSchema>;
 
 const clusterPath = z.string().regex(/^~?\//, "must start with / or ~/ (variables are not expanded)");

@@ -12,7 +12,12 @@ function timeAdvice(text: string): string {
 }
 
 /** Text that YAML and TypeScript take for a number when it is all digits. */
-export const textOrNumber = z.union([z.string(), z.number()]).transform(String).pipe(z.string());
+export const textOrNumber = z
+  .union([z.string(), z.number()], {
+    error: 'write one text or number. Slurm takes several names as one text, such as "gpu,debug"',
+  })
+  .transform(String)
+  .pipe(z.string());
 
 /** A number that may have been put in quotes. */
 const quotable = (number: z.ZodNumber) =>
@@ -66,7 +71,12 @@ export const schedulingShape = {
   srun: resources(options.optional(), "Any other srun option, by its long name."),
   python: resources(z.string().optional(), "The Python interpreter that runs the workers."),
   env: resources(
-    z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.union([z.string(), z.number(), z.boolean()])).optional(),
+    z
+      .record(
+        z.string().regex(/^[A-Za-z_]\w*$/),
+        z.union([z.string(), z.number(), z.boolean()], { error: 'write text, a number, or "" for an empty value' }),
+      )
+      .optional(),
     "Environment variables for the workers.",
   ),
   signal: resources(

@@ -1,7 +1,7 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
-import { shellPath } from "../../src/base/shell.ts";
-import { PLAIN_SHELL, quietly, setupIfSlurmNeedsIt } from "./setup-lines.ts";
+import { shellPath, shellQuote } from "../../src/base/shell.ts";
+import { PLAIN_SHELL, PLAIN_WORDS, quietly, setupIfSlurmNeedsIt } from "./setup-lines.ts";
 import { Connection } from "./ssh/connection.ts";
 import { type Part, SEND_PARTS, splitParts } from "./ssh/parts.ts";
 import type { ScriptOptions } from "./ssh/script.ts";
@@ -29,7 +29,7 @@ export class LoginNode {
     const script = [
       // The job's setup lines may need what the profile defines and does not export, such as conda's function.
       ssh ? quietly([setup.length > 0 ? "set -a" : "", LOAD_PROFILE, "set +a"]) : "",
-      `recipe_dir=${shellPath(dir)}`,
+      `recipe_dir=${shellPath(dir.replace(/(?<=[^~])\/+$/, ""))}`,
       options?.runsSetup ? "" : setupIfSlurmNeedsIt(this.cluster),
       PLAIN_SHELL,
       SEND_PARTS,
@@ -49,5 +49,23 @@ export function setupLines({ setup }: Cluster, onFailure: string): string[] {
   if (setup.length === 0) return [];
   // In bash 4, `((` and `[[` would overwrite $BASH_COMMAND.
   const trap = `trap '[ \${#BASH_SOURCE[@]} -gt $recipe_depth ] || ${onFailure}' ERR`;
-  return [`recipe_depth=\${#BASH_SOURCE[@]}`, trap, ...setup, "trap - ERR"];
+  return [`recipe_depth=\${#BASH_SOURCE[@]}`, trap, ...setup, "trap - ERR", PLAIN_WORDS];
+}
+
+/** The same, but a failure calls the bash function `report` with what has failed, in the user's own words. */
+export function checkedSetupLines(cluster: Cluster, report: string): string[] {
+  const [first, ...rest] = setupLines(cluster, 'recipe_name_failure "$BASH_COMMAND" $LINENO');
+  if (!first) return [];
+  const written = cluster.setup.join("\n").split("\n");
+  return [
+    `recipe_written=(${written.map(shellQuote).join(" ")})`,
+    // After a function such as `module`, $BASH_COMMAND is the last command inside it.
+    "recipe_name_failure() {",
+    "  local line=${recipe_written[$2 - recipe_start]-}",
+    `  if [[ ! $line || $line == *"$1"* ]]; then ${report} "$1"; else ${report} "$line"; fi`,
+    "}",
+    // The trap takes the line between this one and the first of the user's.
+    `${first}; recipe_start=$((LINENO + 2))`,
+    ...rest,
+  ];
 }

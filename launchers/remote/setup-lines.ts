@@ -3,8 +3,11 @@ import type { Cluster } from "../../schemas/cluster.ts";
 /** Exists in the cluster's `dir` once a submission has seen that `setup` decides which Slurm its commands talk to. */
 const NEEDS_SETUP = '"$recipe_dir/slurm-needs-setup"';
 
+/** Makes bash split words and match file names as it does by default. */
+export const PLAIN_WORDS = "set +f; IFS=$' \\t\\n'";
+
 /** Undoes the preferences that would change what our lines mean. */
-export const PLAIN_SHELL = "set +aefuxC; shopt -u failglob; unset -f cd cp grep ls mv rm sacct squeue; cd";
+export const PLAIN_SHELL = `set +aeuxC; ${PLAIN_WORDS}; shopt -u failglob; unset -f cd cp grep ls mv rm sacct squeue; cd`;
 
 export const quietly = (lines: readonly string[]): string => `{ :\n${lines.join("\n")}\n} </dev/null &>/dev/null`;
 

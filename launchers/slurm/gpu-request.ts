@@ -35,3 +35,16 @@ export function gpusSharedByRanks(sbatch: Options): string | undefined {
 
 /** What sbatch leaves in a job's environment to make srun bind GPUs to tasks. */
 export const PER_TASK_VARIABLES = ["SLURM_GPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_TRES_BIND"];
+
+/**
+ * srun fails if `gres` and `gpus-per-node` disagree. So the plan's count replaces that of a cluster's `gres`, which keeps
+ * its type of GPU and its other resources.
+ */
+export function withPlannedGpus(cluster: Options, count: number | undefined): Options {
+  const entries = String(cluster.gres).split(",");
+  const [gpu, ...others] = entries.filter((entry) => gpusInGres(entry) > 0);
+  if (!count || !gpu || others.length > 0 || gpusInGres(gpu) === count || cluster["gpus-per-node"]) return cluster;
+  const type = /gpu:(?!\d+$)([^:]+)/.exec(gpu)?.[1];
+  const gres = entries.filter((entry) => entry !== gpu).join();
+  return { ...cluster, gres: gres || undefined, "gpus-per-node": type ? `${type}:${count}` : count };
+}

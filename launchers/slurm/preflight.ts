@@ -15,7 +15,7 @@ import { jobScript } from "./job-script.ts";
 import { arraySize, jobCountProblem } from "./limits.ts";
 import { checkForLaunches, checkForProject } from "./python/uses.ts";
 import { checkGpus, requestProblems, requestsOf, secretWarnings, stepsOf, warningsOf } from "./request-checks.ts";
-import { type Resources, resourcesOf } from "./resources.ts";
+import { type Resources, resourcesOf, settingWarnings } from "./resources.ts";
 import { DEFAULT_ARRAY_SIZE, planSubmission } from "./submission.ts";
 import { type Answers, foldersNamedBy, type Questions, survey } from "./survey.ts";
 
@@ -110,6 +110,7 @@ export async function examine(login: LoginNode): Promise<Finding[]> {
   return [
     ...findingsOf(login, resources, found, python.findings),
     ...(tooMany ? [{ name: "jobs", ok: false, message: tooMany }] : []),
+    ...settingWarnings(login.cluster).map((message) => ({ name: "dir", ok: true, message })),
     ...warningsOf(resources, found).map((message) => ({ name: "limits", ok: true, message })),
   ];
 }

@@ -4,7 +4,7 @@ import { secretsOf } from "../../src/plan/late-values.ts";
 import { SKIP_ADVICE } from "../../src/runs/skip-preflight.ts";
 import { gpuMisfit } from "../../src/training/gpu-fit.ts";
 import type { LoginNode } from "../remote/login-node.ts";
-import { gpusPerNode } from "./gpu-request.ts";
+import { gpusInGres, gpusPerNode } from "./gpu-request.ts";
 import { gpuJobWarnings } from "./gpu-warnings.ts";
 import { judgeRequest } from "./limits.ts";
 import type { Options } from "./options.ts";
@@ -16,11 +16,23 @@ import type { Answer, Answers } from "./survey.ts";
 export function checkGpus({ cluster, dialog }: LoginNode, jobs: readonly Job[]): void {
   const refuse = (problem: string) => new UsageError(`${problem}\n${SKIP_ADVICE}`);
   const onGpus: Plan[] = [];
+  const warnings = new Set<string>();
   for (const {
-    resources: { sbatch, nodes },
+    resources: { sbatch, nodes, ranksPerNode },
     launches,
   } of jobs) {
-    const gpus = nodes * gpusPerNode(sbatch);
+    const [onNode, inGres] = [gpusPerNode(sbatch), gpusInGres(String(sbatch.gres))];
+    if (inGres > 0 && inGres < gpusPerNode({ ...sbatch, gres: undefined }) && sbatch["gpus-per-node"]) {
+      throw refuse(
+        `The sbatch option gres=${sbatch.gres} asks for fewer GPUs than gpus_per_node=${sbatch["gpus-per-node"]}, and srun would fail. Remove one of the two.`,
+      );
+    }
+    if (onNode > 0 && onNode < ranksPerNode && !sbatch.exclusive) {
+      warnings.add(
+        `warning: each node has more ranks (${ranksPerNode}) than GPUs (${onNode}), so LOCAL_RANK names no GPU for some of them. Lower launcher.nproc_per_node, or ask for more GPUs.`,
+      );
+    }
+    const gpus = nodes * onNode;
     const needed = Math.max(...launches.map(({ plan }) => plan.launcher.requires.min_gpus));
     // A whole node comes with all its GPUs.
     if (gpus < needed && !sbatch.exclusive) {
@@ -30,6 +42,7 @@ export function checkGpus({ cluster, dialog }: LoginNode, jobs: readonly Job[]):
     }
     if (gpus > 0 || sbatch.exclusive) onGpus.push(...launches.map(({ plan }) => plan));
   }
+  for (const warning of warnings) dialog.notice(warning);
   const misfit = cluster.gpu_memory === undefined ? undefined : gpuMisfit(onGpus, cluster.gpu_memory);
   if (misfit?.isRefused) throw refuse(misfit.message);
   if (misfit) dialog.notice(`warning: ${misfit.message}`);

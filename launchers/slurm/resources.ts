@@ -9,7 +9,7 @@ import {
 import { UsageError } from "../../src/base/errors.ts";
 import { fillLate } from "../../src/plan/late-values.ts";
 import { throughLinks } from "../remote/needs.ts";
-import { gpusSharedByRanks } from "./gpu-request.ts";
+import { gpusSharedByRanks, withPlannedGpus } from "./gpu-request.ts";
 import { type Options, passedThrough, slurmSeconds, slurmTime } from "./options.ts";
 
 const MAX_SIGNAL_SECONDS = 65_535;
@@ -38,7 +38,7 @@ export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resour
   const own = fillStrings(scheduling, "launcher", cluster) as typeof scheduling;
   const { nodes, mode } = own;
   const chosen = <Key extends keyof Cluster & keyof typeof own>(key: Key) => own[key] ?? cluster[key];
-  const requested = { ...sbatchOptions(cluster), ...sbatchOptions(own) };
+  const requested = { ...withPlannedGpus(sbatchOptions(cluster), own.gpus_per_node), ...sbatchOptions(own) };
   if (requested.requeue === false) requested["no-requeue"] = true;
 
   const limit = slurmSeconds(String(requested.time)) || Number.POSITIVE_INFINITY;
@@ -80,8 +80,17 @@ export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resour
     maxRequeues: chosen("max_requeues") ?? DEFAULT_MAX_REQUEUES,
     maxRestarts: own.max_restarts,
     graceSeconds: toSeconds(chosen("grace") ?? DEFAULT_GRACE_SECONDS),
-    warnings: grace === wantedGrace ? [] : [graceWarning],
+    warnings: [...settingWarnings(cluster), ...(grace === wantedGrace ? [] : [graceWarning])],
   };
+}
+
+/** About settings that work, but probably not as they were meant. */
+export function settingWarnings({ dir }: Cluster): string[] {
+  const variable = /\$(\w+|\{.*?\})/.exec(dir)?.[0];
+  if (!variable) return [];
+  return [
+    `warning: variables are not expanded in the cluster's dir, so ${dir} has ${variable} itself in its name. Write the path out in recipe.yaml.`,
+  ];
 }
 
 /** The pre-flight has no working folder to look in, so a relative path is taken through the links. */

@@ -1,7 +1,7 @@
 import { dirname } from "node:path/posix";
 import { EnvironmentError } from "../../src/base/errors.ts";
 import { shellPath, shellQuote } from "../../src/base/shell.ts";
-import { type LoginNode, setupLines } from "../remote/login-node.ts";
+import { checkedSetupLines, type LoginNode } from "../remote/login-node.ts";
 import { type NodeFacts, nodeQuestions, readNodeFacts } from "../remote/node.ts";
 import type { Part } from "../remote/ssh/parts.ts";
 import { type Options, optionWords } from "./options.ts";
@@ -64,7 +64,7 @@ export async function survey(
     [
       `recipe_log=$(mktemp) || exit; exec 8>&1 >"$recipe_log" 2>&1 </dev/null`,
       `recipe_failed() { send_text setup "$1"$'\\n'"$(tail -n 5 "$recipe_log")" >&8; rm "$recipe_log"; exit 0; }`,
-      ...setupLines(login.cluster, ignoresSetupFailure ? ":" : 'recipe_failed "$BASH_COMMAND"'),
+      ...checkedSetupLines(login.cluster, ignoresSetupFailure ? ":" : "recipe_failed"),
       `set +eu; exec >&8; rm "$recipe_log"; cd`,
       // The cluster's `env` is for the workers, so the real sbatch does not see it either.
       ...siteQuestions(requests, jobs),

@@ -39,17 +39,16 @@ export function hasPrivateSettings({ dir }: Project): boolean {
 async function readSettings(projectDir: string): Promise<Settings> {
   const files = settingsFiles(projectDir);
   if (files.length === 0) return settingsSchema.parse({});
-  const layers = files.map((file) => parseYaml(readConfigText(file, file), file));
-  const parsed = settingsSchema.safeParse(
-    layers.map((layer) => withoutEmpty(withoutFloats(writtenValue(layer)))).reduce(merge),
-  );
+  const read = files.map(readLayer);
+  const layers = read.map(({ layer }) => layer);
+  const parsed = settingsSchema.safeParse(read.map(({ values }) => values).reduce(merge));
   if (parsed.success) return parsed.data;
 
   const problems = parsed.error.issues.flatMap((issue) =>
     issue.code === "unrecognized_keys"
       ? issue.keys.map((key) => ({
           path: [...issue.path, key],
-          text: `no such key. ${offer(key, keysAt(issue.path))}`,
+          text: `no such key. ${adviceOnKey(key, issue.path)}`,
         }))
       : [{ path: issue.path, text: issue.message }],
   );
@@ -57,6 +56,47 @@ async function readSettings(projectDir: string): Promise<Settings> {
     ({ path, text }) => `${originOf(layers, path.map(String))}: ${path.join(".") || "the file"}: ${text}`,
   );
   throw new UsageError(lines.join("\n"));
+}
+
+function readLayer(file: string): { layer: Node; values: unknown } {
+  const text = readConfigText(file, file);
+  const layer = parseYaml(text, file);
+  let typed: Node | undefined;
+  const typedAt = (path: readonly string[]): string => {
+    typed ??= parseYaml(text, file, { asTyped: true });
+    return String(writtenValue(nodeAt(typed, path) as Node));
+  };
+  return { layer, values: withoutEmpty(withNamesAsTyped(withoutFloats(writtenValue(layer)), typedAt)) };
+}
+
+const NAME = /^clusters\0[^\0]*\0(sbatch\0)?(account|partition|qos|constraint|reservation|comment|wckey)$/;
+const VARIABLE = /^clusters\0[^\0]*\0env\0[^\0]*$/;
+
+/** YAML would turn the account 2024.10 into 2024.1, and the version 3.10 in a variable into 3.1. */
+function withNamesAsTyped(
+  value: unknown,
+  typedAt: (path: readonly string[]) => string,
+  path: readonly string[] = [],
+): unknown {
+  if (isRecord(value)) {
+    const entries = Object.entries(value).map(([key, item]) => [key, withNamesAsTyped(item, typedAt, [...path, key])]);
+    return Object.fromEntries(entries);
+  }
+  if (typeof value !== "number") return value;
+  const place = path.join("\0");
+  if (NAME.test(place)) return typedAt(path);
+  // A variable such as 1e6 or 4_096 is a quantity, which a program may not be able to read as it was typed.
+  return VARIABLE.test(place) && /^\d+\.\d+$/.test(typedAt(path)) ? typedAt(path) : value;
+}
+
+const SBATCH_OPTION =
+  /^(gres|gpus|gpus.per.task|exclusive|exclude|nodelist|reservation|mail.(type|user)|mem.per.[cg]pu)$/;
+
+function adviceOnKey(key: string, section: readonly PropertyKey[]): string {
+  const isInCluster = section.length === 2 && section[0] === "clusters";
+  return isInCluster && SBATCH_OPTION.test(key)
+    ? `It is an option of sbatch, so write sbatch: { ${key}: VALUE }.`
+    : offer(key, keysAt(section));
 }
 
 /** Sections whose keys are names that the user chose. One of those without a value is a mistake, and is reported. */

@@ -28,6 +28,20 @@ export function projectDependencies(dir: string): Dependencies | undefined {
   return reader.isFile("requirements.txt") ? reader.fromRequirements() : undefined;
 }
 
+/** For people: the project's other lists of packages, which an environment with these dependencies does not get. */
+export function unreadLists(dir: string, dependencies: Dependencies | undefined): string[] {
+  const reader = new Reader(dir);
+  const pyproject = reader.isFile("pyproject.toml") ? readFileSync(join(dir, "pyproject.toml"), "utf8") : "";
+  const files = ["requirements.txt", "environment.yml", "environment.yaml"];
+  const hasExtras = /^\[project\.optional-dependencies\]/m.test(pyproject);
+  const takesExtras = dependencies?.install.some((word) => word.startsWith("--extra="));
+  return [
+    ...files.filter((file) => reader.isFile(file) && !dependencies?.files.has(file)),
+    ...(hasExtras && !takesExtras ? ["the extras in pyproject.toml"] : []),
+    ...(/^\[tool\.poetry\.(.+\.)?dependencies\]/m.test(pyproject) ? ["Poetry's tables in pyproject.toml"] : []),
+  ];
+}
+
 /** What the built-in trainer depends on. */
 export function trainerDependencies(): Dependencies {
   return new Reader(join(packageDir(), "worker")).fromRequirements();

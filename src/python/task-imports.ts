@@ -17,6 +17,8 @@ export interface OutsideImport {
   by: string;
   /** False if the code changes where Python looks, so that only running it would tell. */
   isCertain: boolean;
+  /** The project holds it after all, but in `src`, where Python does not look unless it is told to. */
+  isInSrc?: boolean;
 }
 
 /** The modules that a plan's task names, which is all of the plan that `outsideImports` reads besides the task. */
@@ -86,6 +88,8 @@ class ImportWalk {
     }
     // A module in any other folder may be one that merely shares the name of an installed package.
     const home = [this.firstOnPath, ".", "src"].find((folder) => homes.has(folder));
+    if (home === "src" && home !== this.firstOnPath && this.isCertain && !this.found.has(name))
+      this.found.set(name, { name, by, isCertain: true, isInSrc: true });
     if (home) this.#visitPackages(home, parts, entry);
     // Such a module may exist only to extend the path.
     else if ([...homes].some((folder) => this.#changesPath(join(folder, `${name}.py`)))) this.isCertain = false;

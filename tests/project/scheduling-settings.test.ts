@@ -50,7 +50,22 @@ test.each([
   ["cpus_per_task: eight", "write a whole number"],
   ["sbatch: { exclusive: }", "true for an option that takes no value"],
   ["vars: { version: 1.10 }", "put this value in quotes"],
+  ["partition: [gpu, debug]", 'such as "gpu,debug"'],
+  ["env: { D: }", '"" for an empty value'],
+  ["ssh: cluster", "ssh: { host: NAME }"],
+  ["gres: gpu:1", "write sbatch: { gres: VALUE }"],
   ["gpu_memory: large", "write a size in GiB"],
 ])("%s is refused", async (line, message) => {
   await expect(lab(line)).rejects.toThrow(message);
+});
+
+test("names and versions that look like numbers stay as they were typed", async () => {
+  expect(
+    await lab("account: 2024.10", "qos: 1e5", "env: { FOO: 3.10, SIZE: 4_096 }", "sbatch: { reservation: 2024_10 }"),
+  ).toMatchObject({
+    account: "2024.10",
+    qos: "1e5",
+    env: { FOO: "3.10", SIZE: 4096 },
+    sbatch: { reservation: "2024_10" },
+  });
 });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { projectDependencies } from "../../src/python/dependencies.ts";
+import { projectDependencies, unreadLists } from "../../src/python/dependencies.ts";
 import { folder } from "../support/cli.ts";
 
 const read = (files) => projectDependencies(folder(files));
@@ -46,4 +46,16 @@ test("a file that cannot be sent is named", () => {
   expect(() => read({ "requirements.txt": "-r gone.txt" })).toThrow("requirements.txt needs gone.txt");
   expect(() => read({ "requirements.txt": "-r ../shared.txt" })).toThrow("outside the project");
   expect(() => read({ "pyproject.toml": `${PYPROJECT}[tool.uv.sources]\na = { path = "lib" }` })).toThrow("uv lock");
+});
+
+test("the lists of packages that are passed over are named", () => {
+  const unread = (files) => unreadLists(folder(files), read(files));
+  const extras = `${PYPROJECT}[project.optional-dependencies]\nx = ["b"]\n`;
+  expect(unread({ "pyproject.toml": extras, "requirements.txt": "", "environment.yml": "" })).toEqual([
+    "requirements.txt",
+    "environment.yml",
+    "the extras in pyproject.toml",
+  ]);
+  expect(unread({ "pyproject.toml": "[tool.poetry.dependencies]" })).toEqual(["Poetry's tables in pyproject.toml"]);
+  expect(unread({ "requirements.txt": "a" })).toEqual([]);
 });

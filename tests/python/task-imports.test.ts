@@ -6,7 +6,9 @@ import { outsideImports } from "../../src/python/task-imports.ts";
 function importsOf(files, task = { kind: "python_script", script: "train.py" }, more = {}) {
   const sources = { paths: new Set(Object.keys(files)), read: (path) => files[path] };
   const found = outsideImports({ task, launcher: {}, config: {}, ...more }, sources);
-  return found.map(({ name, isCertain }) => (isCertain ? name : `${name}?`)).join(" ");
+  return found
+    .map(({ name, isCertain, isInSrc }) => `${isInSrc ? "src/" : ""}${name}${isCertain ? "" : "?"}`)
+    .join(" ");
 }
 
 test.for([
@@ -44,7 +46,7 @@ test("the project's own modules are followed, and those that nothing imports are
     linked: "",
     "fast.cpython-311-x86_64-linux-gnu.so": "",
   };
-  expect(importsOf(files)).toBe("a b c d first e f");
+  expect(importsOf(files)).toBe("a b c d first e src/mine f");
 });
 
 test("a script finds its neighbours, and one of them may extend the path", () => {

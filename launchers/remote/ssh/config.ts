@@ -101,7 +101,8 @@ export async function resolveHost(ssh: SshSettings): Promise<HostConfig> {
   if (ssh.config && !existsSync(expandHome(ssh.config))) throw new UsageError(`no SSH config file at ${ssh.config}`);
   const options = new Map<string, string[]>();
   try {
-    const { stdout } = await promisify(execFile)("ssh", ["-G", "-T", ...argumentsFor(ssh)]);
+    // Without -N, ssh refuses a config with ForkAfterAuthentication, since it is given no command.
+    const { stdout } = await promisify(execFile)("ssh", ["-G", "-T", "-N", ...argumentsFor(ssh)]);
     for (const [, option = "", value = ""] of stdout.matchAll(/^(\S+) (.*)$/gm)) {
       options.set(option, [...(options.get(option) ?? []), value]);
     }

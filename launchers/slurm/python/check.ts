@@ -2,7 +2,7 @@ import { basename, dirname } from "node:path/posix";
 import type { Plan } from "../../../schemas/plan.ts";
 import { isRecipeError } from "../../../src/base/errors.ts";
 import { shellPath, shellQuote } from "../../../src/base/shell.ts";
-import { projectDependencies, trainerDependencies } from "../../../src/python/dependencies.ts";
+import { type Dependencies, projectDependencies, trainerDependencies } from "../../../src/python/dependencies.ts";
 import { type Installed, installedProbe } from "../../../src/python/installed.ts";
 import type { OutsideImport } from "../../../src/python/task-imports.ts";
 import type { Finding } from "../../../src/runs/launcher.ts";
@@ -44,6 +44,7 @@ export class PythonCheck {
   readonly #uses: PythonUse[];
   /** Undefined if the project lists no dependencies, and empty if its list cannot be read. */
   #projectHash: string | undefined;
+  #dependencies: Partial<Dependencies> | undefined;
 
   constructor(
     private readonly login: LoginNode,
@@ -103,7 +104,8 @@ export class PythonCheck {
     const python = this.#namedPython(use);
     const named = `send_result ${shellQuote(`python ${labelOf(python)}`)} ${shellPath(python)} ${words}`;
     if (!this.#takesEnvironment(use)) return [named];
-    this.#projectHash ??= hashOfProject(this.project);
+    this.#dependencies ??= dependenciesOf(this.project);
+    this.#projectHash = this.#dependencies?.hash;
     const [hash, wantsTrainers] = [this.#projectHash, this.#projectHash === undefined || use.isTrainer];
     return [
       named,
@@ -147,8 +149,11 @@ export class PythonCheck {
       : "";
     const advice = use.resumes
       ? `A resumed run keeps its environment. ${elsewhere}`
-      : `List what is missing in the project's pyproject.toml or requirements.txt and run ${this.#setUp}${forTrainer}.`;
-    this.#judgePython(use, pythonIn(environment), readProbe(parts, label), advice, verdict);
+      : `${whereToList(this.#dependencies?.source)} and run ${this.#setUp}${forTrainer}.`;
+    // What a resumed run's environment was built from is not known here.
+    const addsSrc = use.resumes || (label !== TRAINER && this.#dependencies?.ownFolders?.includes("."));
+    const imports = use.imports.filter(({ isInSrc }) => !(isInSrc && addsSrc));
+    this.#judgePython({ ...use, imports }, pythonIn(environment), readProbe(parts, label), advice, verdict);
     return environment;
   }
 
@@ -181,7 +186,13 @@ export class PythonCheck {
       refuse(`${python} on ${name} is Python ${major}.${minor}, and 3.10 is needed.`);
       return;
     }
-    const missing = use.imports.filter(({ name }) => probe.missing.includes(name));
+    const unfound = use.imports.filter(({ name }) => probe.missing.includes(name));
+    for (const { name: module, by } of unfound.filter(({ isInSrc, isCertain }) => isInSrc && isCertain)) {
+      verdict.notices.push(
+        `warning: ${by} imports ${module}, which is in src/, where ${python} on ${name} does not look. Add launcher: { env: { PYTHONPATH: "\${project:dir}/src" } } to the recipe.`,
+      );
+    }
+    const missing = unfound.filter(({ isInSrc }) => !isInSrc);
     const lacks = (imports: OutsideImport[]): string => {
       const each = imports.map(
         ({ name, by }) => `no ${name === "torch" ? "PyTorch" : `module ${name}`}, which ${by} imports`,
@@ -209,12 +220,20 @@ export class PythonCheck {
 const labelOf = (python: string): string => encodeURIComponent(python);
 const hashOf = (python: string): string => basename(dirname(dirname(python)));
 
+/** Names the one place that `recipe setup` reads. */
+function whereToList(source: Dependencies["source"] | undefined): string {
+  const table = "List what is missing in `dependencies` under [project] in pyproject.toml";
+  if (source === "uv.lock") return `${table} (extras are not read), run \`uv lock\`,`;
+  if (source === "pyproject.toml") return `${table} (extras and requirements.txt are not read)`;
+  return "List what is missing in the project's requirements.txt";
+}
+
 /** A launch must not fail for a list of dependencies that only `recipe setup` needs to understand. */
-function hashOfProject(project: string): string | undefined {
+function dependenciesOf(project: string): Partial<Dependencies> | undefined {
   try {
-    return projectDependencies(project)?.hash;
+    return projectDependencies(project);
   } catch (error) {
     if (!isRecipeError(error) && !(error as NodeJS.ErrnoException).syscall) throw error;
-    return "";
+    return { hash: "" };
   }
 }

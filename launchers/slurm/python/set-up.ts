@@ -1,12 +1,18 @@
 import { EnvironmentError } from "../../../src/base/errors.ts";
 import { shellQuote } from "../../../src/base/shell.ts";
-import { type Dependencies, projectDependencies, trainerDependencies } from "../../../src/python/dependencies.ts";
+import {
+  type Dependencies,
+  projectDependencies,
+  trainerDependencies,
+  unreadLists,
+} from "../../../src/python/dependencies.ts";
 import { type Installed, installedProbe } from "../../../src/python/installed.ts";
 import { SetUpProgress } from "../../../src/python/progress.ts";
 import type { SetUpRequest } from "../../../src/runs/launcher.ts";
-import { type LoginNode, setupLines } from "../../remote/login-node.ts";
+import { checkedSetupLines, type LoginNode } from "../../remote/login-node.ts";
 import { packFiles } from "../../remote/pack.ts";
 import { type Part, SEND_PARTS, splitParts } from "../../remote/ssh/parts.ts";
+import { settingWarnings } from "../resources.ts";
 import {
   environmentFunctions,
   environmentQuestion,
@@ -27,6 +33,9 @@ export async function setUpCluster(login: LoginNode, { project, trainer, force }
   const own = trainer ? undefined : projectDependencies(project);
   const dependencies = own ?? trainerDependencies();
   const source = own ? own.source : "the built-in trainer's requirements";
+  const unread = trainer ? [] : unreadLists(project, own);
+  if (unread.length > 0) dialog.notice(`The packages come from ${source}. These are not read: ${unread.join(", ")}.`);
+  for (const warning of settingWarnings(cluster)) dialog.notice(warning);
   const overriding = (["container", "python"] as const).find((key) => cluster[key]);
   if (overriding) {
     dialog.notice(
@@ -78,7 +87,7 @@ async function askAfterSetup(login: LoginNode, task: string, line: string, input
   const lines = [
     `recipe_log=$(mktemp) || exit; exec 6<&0 7>&2 8>&1 >"$recipe_log" 2>&1 </dev/null`,
     `recipe_failed() { { echo "the setup line \\\`$1\\\` failed"; tail -n 5 "$recipe_log"; } >&7; rm "$recipe_log"; exit 1; }`,
-    ...setupLines(login.cluster, 'recipe_failed "$BASH_COMMAND"'),
+    ...checkedSetupLines(login.cluster, "recipe_failed"),
     `set +eu; exec <&6 2>&7 >&8 6<&- 7>&- 8>&-; rm "$recipe_log"; cd`,
     ...Object.entries(login.cluster.env ?? {}).map(([name, value]) => `export ${shellQuote(`${name}=${value}`)}`),
     environmentFunctions(),

@@ -71,7 +71,7 @@ function whyNotBegun(trial: Trial, evidence: Evidence): Finding {
 function endedEarly({ name }: Trial, { status }: Evidence): Finding {
   return problem(
     "job",
-    `The trial did not run to its end: ${status.message}\nLook at \`setup\`, \`srun\`, \`mem\` and \`container\` for ${name} in recipe.yaml. If it was only slow, add -o launcher.time=15m -o launcher.grace=14m.`,
+    `The trial did not run to its end: ${status.message}\nLook at \`setup\`, \`srun\`, \`mem\` and \`container\` for ${name} in recipe.yaml. If it was only slow, add -o launcher.time=15m.`,
   );
 }
 

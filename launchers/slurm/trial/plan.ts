@@ -1,16 +1,16 @@
-import { toSeconds } from "../../../schemas/duration.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import { UsageError } from "../../../src/base/errors.ts";
 import { compile } from "../../../src/compile/compile.ts";
 import { defineRecipe } from "../../../src/recipe/recipe.ts";
 import type { LoginNode } from "../../remote/login-node.ts";
 import { gpusInGres, gpusPerNode } from "../gpu-request.ts";
-import { passedThrough } from "../options.ts";
+import { passedThrough, slurmSeconds, slurmTime } from "../options.ts";
+import { resourcesOf } from "../resources.ts";
 
 /** The trial needs about a minute of this. The rest is for a file system on which importing PyTorch is slow. */
-const TIME_LIMIT = "5m";
-/** So long a grace makes Slurm send its own warning within the job's first minute. */
-const GRACE_SECONDS = 250;
+const LIMIT_SECONDS = 300;
+/** The grace is the rest of the time limit, so that Slurm sends its own warning within the job's first minute. */
+const UNTIL_WARNING_SECONDS = 50;
 /** Slurm looks at its jobs' limits every 30 s. */
 const WARNING_MARGIN_SECONDS = 40;
 const MOST_NODES = 2;
@@ -20,7 +20,11 @@ const MOST_GPUS = 2;
 export async function trialPlan(login: LoginNode, overrides: readonly string[]): Promise<Plan> {
   const compileWith = (launcher: object, config = {}): Plan => {
     const task = { kind: "python_function", target: "recipe_worker.trial.main", instantiate: false } as const;
-    const recipe = defineRecipe({ task, config, launcher: { time: TIME_LIMIT, grace: GRACE_SECONDS, ...launcher } });
+    const recipe = defineRecipe({
+      task,
+      config,
+      launcher: { time: slurmTime(LIMIT_SECONDS), grace: UNTIL_WARNING_SECONDS, ...launcher },
+    });
     return compile(recipe, overrides, { name: "doctor" });
   };
   const { config, launcher: wished } = compileWith({});
@@ -33,24 +37,45 @@ export async function trialPlan(login: LoginNode, overrides: readonly string[]):
   const sbatch = { ...passedThrough("sbatch", cluster.sbatch), ...passedThrough("sbatch", wished.sbatch) };
   const partition = sbatch.partition ?? wished.partition ?? cluster.partition;
   const [rows] = await login.ask("look at the partitions", [
-    `unset "\${!SINFO_@}"; send_result nodes timeout 60 sinfo --noheader --all --Node --format='%P|%N|%s|%G'`,
+    `unset "\${!SINFO_@}"; send_result nodes timeout 60 sinfo --noheader --all --Node --format='%P|%N|%s|%G|%l'`,
   ]);
-  const { nodes, gpus } = largestTrial(`${rows?.data}`, partition === undefined ? undefined : String(partition));
+  const partitions = partition === undefined ? undefined : String(partition);
+  const { nodes, gpus } = largestTrial(`${rows?.data}`, partitions);
   const namesGpus = gpusPerNode({ ...sbatch, nodes, "ntasks-per-node": 1 }) > 0;
-  const untilWarning = Math.max(0, toSeconds(wished.time ?? TIME_LIMIT) - toSeconds(wished.grace ?? GRACE_SECONDS));
+  // The overrides beat both of these, so the times are read back from what Slurm would be asked for.
+  const timesWith = (launcher: object): { limit: number; lead: number } => {
+    const { time, signal } = resourcesOf(compileWith(launcher).launcher, cluster).sbatch;
+    return { limit: slurmSeconds(String(time)) || LIMIT_SECONDS, lead: Number(String(signal).split("@")[1]) };
+  };
+  const time = slurmTime(longestTrial(`${rows?.data}`, partitions));
+  const { limit } = timesWith({ time });
+  const grace = Math.max(limit - UNTIL_WARNING_SECONDS, limit / 2);
+  const untilWarning = Math.max(0, limit - timesWith({ time, grace }).lead);
   return compileWith(
-    { nodes, ...(gpus > 0 && !namesGpus && { gpus_per_node: gpus }) },
+    { nodes, time, grace, ...(gpus > 0 && !namesGpus && { gpus_per_node: gpus }) },
     { peer_seconds: 45, collective_seconds: 150, warning_seconds: untilWarning + WARNING_MARGIN_SECONDS },
   );
 }
 
-/** Reads sinfo's rows of `PARTITION|NODE|JOB_SIZE|GRES`. A star marks the default partition. */
+/** Reads sinfo's rows of `PARTITION|NODE|JOB_SIZE|GRES|TIME_LIMIT`. A star marks the default partition. */
+function rowsOf(text: string, partitions: string | undefined): string[][] {
+  const isWanted = ([name = ""]: string[]): boolean =>
+    partitions ? partitions.split(",").includes(name.replace(/\*$/, "")) : name.endsWith("*");
+  return text
+    .split("\n")
+    .map((row) => row.split("|"))
+    .filter(isWanted);
+}
+
+function longestTrial(rows: string, partitions: string | undefined): number {
+  const limits = rowsOf(rows, partitions).map(([, , , , limit = ""]) => slurmSeconds(limit) || LIMIT_SECONDS);
+  return Math.min(LIMIT_SECONDS, ...limits);
+}
+
 export function largestTrial(rows: string, partitions: string | undefined): { nodes: number; gpus: number } {
-  const found = rows.split("\n").flatMap((row) => {
-    const [name = "", node, size = "", gres = ""] = row.split("|");
-    const isWanted = partitions ? partitions.split(",").includes(name.replace(/\*$/, "")) : name.endsWith("*");
+  const found = rowsOf(rows, partitions).flatMap(([, node, size = "", gres = ""]) => {
     const gpus = gpusInGres(gres);
-    return isWanted && node ? [{ node, gpus, most: Number(size.split("-").at(-1)) || MOST_NODES }] : [];
+    return node ? [{ node, gpus, most: Number(size.split("-").at(-1)) || MOST_NODES }] : [];
   });
   const gpusByNode = new Map(found.map(({ node, gpus }) => [node, gpus]));
   const nodes = Math.max(1, Math.min(MOST_NODES, gpusByNode.size, Math.max(...found.map(({ most }) => most))));

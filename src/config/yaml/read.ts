@@ -24,8 +24,8 @@ export function readConfigText(file: string, name: string): string {
   }
 }
 
-/** YAML text as a tree whose nodes know their lines. */
-export function parseYaml(text: string, name: string): Node {
+/** YAML text as a tree whose nodes know their lines. With `asTyped`, every value stays the text that was typed. */
+export function parseYaml(text: string, name: string, { asTyped = false } = {}): Node {
   // Not an import, which would make every command load it; not import(), since compiling is synchronous.
   const yaml: typeof Yaml = require("yaml");
   if (text.length > 2 * MAX_VALUES && hasTooManyValues(yaml, text))
@@ -63,7 +63,7 @@ export function parseYaml(text: string, name: string): Node {
     if (yaml.isMap(item)) node = readMapping(item, from, depth);
     else if (yaml.isSeq(item)) {
       node = { kind: "list", items: item.items.map((child) => read(child, lineOf(child) ?? from, depth + 1)), from };
-    } else node = { kind: "leaf", value: readScalar(item as Yaml.Scalar, tag, from), from };
+    } else node = { kind: "leaf", value: readScalar(item as Yaml.Scalar, asTyped ? "!!str" : tag, from), from };
     if (item.anchor) anchors.set(item.anchor, { node, size: values - before });
     return node;
   }

@@ -264,7 +264,13 @@ test("auto logs in with a certificate that only the agent holds, and ssh2's fail
 });
 
 test("auto copes with a config that is meant for interactive use or for tunnels", async () => {
-  const options = { RequestTTY: "force", RemoteCommand: "tmux", SessionType: "none", StdinNull: "yes" };
+  const options = {
+    RequestTTY: "force",
+    RemoteCommand: "tmux",
+    SessionType: "none",
+    StdinNull: "yes",
+    ForkAfterAuthentication: "yes",
+  };
   const config = cluster.configWith({ ...options, IgnoreUnknown: "UseKeychain", UseKeychain: "yes" });
   expect(await open("auto", { config }).whoami()).toBe("tester");
 });

@@ -140,6 +140,12 @@ describe("a GPU job", () => {
     },
   );
 
+  test.concurrent("runs with the plan's number of GPUs where the cluster's gres has another", async () => {
+    const lab = project(cluster, { sbatch: { gres: "gpu:1" } });
+    await succeeds(lab.run("job", ["launcher.gpus_per_node=2"]));
+    expect(seen(lab.runs()[0], 1).CUDA_VISIBLE_DEVICES).toBe("0,1");
+  });
+
   test.concurrent("is warned if its own options bind each rank to a GPU", async () => {
     const said = await outcome({ srun: { "gpu-bind": "single:1" } }, ["launcher.gpus_per_node=2"]);
     expect(said).toMatch(/^0 [\s\S]*gpu-bind lets each rank see only its own GPU/);
