@@ -124,7 +124,7 @@ test("a run folder with a torn event can be moved out of its project and resumed
   await recipe(dir, ["run", "loop", "crash_at=3", "bad_attempts=1", "--run-dir", "out"]);
   renameSync(join(dir, "out"), join(elsewhere, "moved"));
   appendFileSync(join(elsewhere, "moved/attempts/0/events/rank-0.jsonl"), '{"type":"step","ti');
-  expect((await status(elsewhere, "moved")).warnings).toEqual([expect.stringContaining("ends in a torn line")]);
+  expect((await recipe(elsewhere, ["verify", "moved"], { all: true })).all).toContain("ends in a torn line");
   expect((await recipe(elsewhere, ["resume", "moved"])).exitCode).toBe(0);
   expect(events(join(elsewhere, "moved"), 1, "step").map(({ step }) => step)).toEqual([3]);
 });
