@@ -1,5 +1,14 @@
 import { randomBytes } from "node:crypto";
-import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
@@ -140,6 +149,15 @@ describe("a submission", () => {
     await succeeds(lab.cli(["clean", "--on", "lab", "--yes"]));
     expect(snapshots()).toEqual(named);
     expect(await kept.status()).toMatchObject({ state: "succeeded" });
+  });
+
+  test.concurrent("keeps private settings from the cluster's other users", async () => {
+    const lab = project(cluster, { env: { API_KEY: "private" } });
+    chmodSync(join(lab.dir, "recipe.yaml"), 0o600);
+    await succeeds(lab.run("job"));
+    const [run] = lab.runs();
+    const paths = [".", `../../../jobs/${run.id}.0`, `../../../jobs/${run.id}.0/0.sbatch`];
+    expect(paths.map((path) => statSync(run.remote(path)).mode & 0o777)).toEqual([0o700, 0o700, 0o600]);
   });
 
   test.concurrent("shows the progress of its upload", async () => {
