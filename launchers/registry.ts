@@ -8,8 +8,6 @@ import type { CallbackAccess } from "../src/runs/judging/callback-code.ts";
 import type { Launcher } from "../src/runs/launcher.ts";
 import type { RunFolder } from "../src/runs/store/folder.ts";
 
-export { keepingLogins } from "./remote/ssh/link.ts";
-
 export interface Session {
   workspace: Workspace;
   dialog: Dialog;

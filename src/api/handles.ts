@@ -1,6 +1,7 @@
-import { keepingLogins, openRunLauncher } from "../../launchers/registry.ts";
+import { openRunLauncher } from "../../launchers/registry.ts";
 import type { Status } from "../../schemas/run.ts";
 import { isRecipeError, UsageError } from "../base/errors.ts";
+import { keepingLogins } from "../base/logins.ts";
 import { eventsOf } from "../runs/events/history.ts";
 import { fetchStatuses, isLive } from "../runs/judging/follow.ts";
 import type { Found } from "../runs/store/find.ts";

@@ -1,7 +1,8 @@
 import { statSync } from "node:fs";
-import { groupByLauncher, keepingLogins, openRunLauncher } from "../../launchers/registry.ts";
+import { groupByLauncher, openRunLauncher } from "../../launchers/registry.ts";
 import type { State, Status } from "../../schemas/run.ts";
 import { isRecipeError } from "../base/errors.ts";
+import { keepingLogins } from "../base/logins.ts";
 import { isLive } from "../runs/judging/follow.ts";
 import { listRuns } from "../runs/store/find.ts";
 import type { RunFolder } from "../runs/store/folder.ts";

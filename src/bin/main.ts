@@ -1,7 +1,7 @@
 import { Console } from "node:console";
 import { CommanderError } from "commander";
-import { keepingLogins } from "../../launchers/registry.ts";
 import { codeOf, isRecipeError, messageOf } from "../base/errors.ts";
+import { keepingLogins } from "../base/logins.ts";
 import { buildProgram } from "../cli/program.ts";
 import { printError } from "../cli/views/terminal.ts";
 

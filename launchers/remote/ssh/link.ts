@@ -1,18 +1,7 @@
+import { closeUnlessKept } from "../../../src/base/logins.ts";
 import type { Transport } from "./transport.ts";
 
 const links = new Map<string, Link>();
-let keepers = 0;
-
-/** Keeps every login open until `work` ends, so that launchers which follow one another need only one. */
-export async function keepingLogins<T>(work: () => Promise<T>): Promise<T> {
-  keepers++;
-  try {
-    return await work();
-  } finally {
-    keepers--;
-    await Promise.all([...links.values()].map((link) => link.closeIfUnused()));
-  }
-}
 
 /** The login to one host, which all of this process's connections to that host share. */
 export class Link {
@@ -49,12 +38,12 @@ export class Link {
 
   release(): Promise<void> {
     this.#users--;
-    return this.closeIfUnused();
+    return closeUnlessKept(this.#closeIfUnused);
   }
 
-  async closeIfUnused(): Promise<void> {
-    if (this.#users > 0 || keepers > 0) return;
+  readonly #closeIfUnused = async (): Promise<void> => {
+    if (this.#users > 0) return;
     links.delete(this.key);
     await this.drop();
-  }
+  };
 }

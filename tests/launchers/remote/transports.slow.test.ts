@@ -8,7 +8,7 @@ import ssh2 from "ssh2";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Connection } from "../../../launchers/remote/ssh/connection.ts";
 import { remoteHost } from "../../../launchers/remote/ssh/host.ts";
-import { keepingLogins } from "../../../launchers/remote/ssh/link.ts";
+import { keepingLogins } from "../../../src/base/logins.ts";
 import { shellQuote } from "../../../src/base/shell.ts";
 import { bin, folder, recipe, until } from "../../support/cli.ts";
 import { clusterHome, useCluster } from "../../support/cluster.ts";
