@@ -17,6 +17,8 @@ export async function reservePort(): Promise<{ port: number; release(): void }> 
     const probe = lock && (await listen(port));
     if (lock && probe) {
       await new Promise((resolve) => probe.close(resolve));
+      // It must not keep the process alive, or a callback whose promise never settles would go unnoticed.
+      lock.unref();
       return { port, release: () => lock.close() };
     }
     lock?.close();

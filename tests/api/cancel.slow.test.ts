@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { cancelRuns } from "../../src/api/cancel.ts";
 import { RunFolder } from "../../src/runs/store/folder.ts";
 import { recipe } from "../support/cli.ts";
@@ -33,10 +33,18 @@ test("a restart that slips in is stopped too, and each new reason for the wait i
     run.addAttempt(1, run.plan(), { allowChanges: false });
     return { phase: "running" };
   };
+  // Nothing is said in the first seconds.
+  const later = () => {
+    vi.advanceTimersByTime(5000);
+    return running("asleep")();
+  };
+  vi.useFakeTimers({ toFake: ["performance"] });
+  onTestFinished(() => vi.useRealTimers());
   const { session, stops, notices } = await scripted([
     running(),
     restarted,
-    running("asleep"),
+    running("saving"),
+    later,
     running("asleep"),
     ended,
   ]);
