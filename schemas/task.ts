@@ -6,14 +6,25 @@ const program = {
   args: z.array(z.string()).default([]),
 };
 
+const attach = z
+  .boolean()
+  .optional()
+  .describe("Adds our callback to each Lightning or Transformers `Trainer`, and resumes it from the run's checkpoint.");
+
 const cwd = z.string().optional().describe("The working folder, relative to the project. The project's own if unset.");
 
 export const taskSchema = z.lazy(() =>
   z.discriminatedUnion("kind", [
-    z.object({ kind: z.literal("python_function"), target: z.string(), instantiate: z.boolean().default(true) }),
+    z.object({
+      kind: z.literal("python_function"),
+      target: z.string(),
+      instantiate: z.boolean().default(true),
+      attach,
+    }),
     z.object({
       kind: z.literal("python_script"),
       ...program,
+      attach,
       cwd,
       config: z.enum(["file", "flags", "overrides", "none"]).default("file").describe("How the config is passed."),
       config_flag: z.string().optional().describe("The flag that precedes the config file's path."),
@@ -26,6 +37,7 @@ export const taskSchema = z.lazy(() =>
     z.object({
       kind: z.literal("hydra"),
       ...program,
+      attach,
       config_name: z.string().describe("The primary config's name, without its extension."),
       choices: z.record(z.string(), z.unknown()).default({}).describe("Becomes `hydra.runtime.choices`."),
       chdir: z.boolean().optional().describe("The tree's `hydra.job.chdir`."),

@@ -45,7 +45,7 @@ export function hydraTask(resolution: Resolution): Task | undefined {
   const typed = hydra.overrides.findLast(({ key }) => key === "hydra.job.chdir")?.value;
   const inTree = nodeAt(hydra.hydra, ["job", "chdir"]);
   const chdir = typed?.kind === "scalar" ? typed.value : inTree && writtenValue(inTree);
-  const { script, module, args = [], config } = definition.hydra;
+  const { script, module, args = [], config, attach } = definition.hydra;
   return {
     kind: "hydra",
     ...(script === undefined ? { module } : { script }),
@@ -54,6 +54,7 @@ export function hydraTask(resolution: Resolution): Task | undefined {
     choices: hydra.choices,
     ...(hydra.stored.length > 0 && { config_store: hydra.stored }),
     ...(chdir !== undefined && chdir !== null && { chdir: chdir as boolean }),
+    ...(attach && { attach }),
     resume,
   };
 }

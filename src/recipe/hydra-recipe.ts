@@ -17,13 +17,19 @@ export interface HydraOptions {
   resolvers?: readonly string[] | Record<string, (...args: AnyConfig[string][]) => unknown>;
   /** The entries of defaults lists that the program registers in Hydra's ConfigStore, such as `db/base_mysql`. */
   config_store?: readonly string[];
+  /** Adds our callback to each Lightning or Transformers `Trainer`, and resumes it from the run's checkpoint. */
+  attach?: boolean;
+  /** Honours the tree's `hydra` node, which is otherwise set aside. */
+  hydra_settings?: boolean;
 }
 
 /** Makes an existing Hydra tree, and the program that reads it, a recipe. */
 export function hydraRecipe(recipe: HydraOptions & RecipeOptions): Recipe {
   const site = captureSite();
-  const { config, script, module, args, resume, resolvers, config_store, ...given } = { ...recipe };
-  const hydra = { config, script, module, args, resume, resolvers, config_store };
+  const { config, script, module, args, resume, resolvers, config_store, attach, hydra_settings, ...given } = {
+    ...recipe,
+  };
+  const hydra = { config, script, module, args, resume, resolvers, config_store, attach, hydra_settings };
   checkOptions("hydraRecipe", recipe, Object.keys(hydra), site);
   const refuse = (reason: string): UsageError => new UsageError(`${originOf(site, [])}: hydraRecipe ${reason}`);
   if (typeof config !== "string") throw refuse('needs the primary YAML file, as in config: "conf/config.yaml"');

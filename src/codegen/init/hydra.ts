@@ -6,6 +6,7 @@ import { resolverNames } from "../../config/reference/resolvers.ts";
 import { hydraRecipe } from "../../recipe/hydra-recipe.ts";
 import { definitionOf, recipeFrom } from "../../recipe/recipe.ts";
 import { bracketed, docComment, scalarText } from "../source-text.ts";
+import { launcherOptionsFor } from "./launcher-options.ts";
 
 /** An existing Hydra application. Paths start at the current folder, or else at the project. */
 export interface HydraApp {
@@ -32,10 +33,11 @@ export function hydraRecipeFile(project: string, app: HydraApp): { files: Record
   const stored = program ? storedIn(program) : [];
   const recipe = recipeFrom({ ...definitionOf(hydraRecipe({ config, config_store: stored })), source });
   const plan = compile(recipe, [], { allowMissing: true });
-  const { trainer } = plan.config as { trainer?: { num_nodes?: unknown } };
   // A program resolves for itself whatever is left. Without one, each resolver must be named.
   const texts = runs ? [] : yamlTextsIn(dirname(join(project, config)));
   const resolvers = resolversUsedIn(texts);
+  const launcher = launcherOptionsFor(plan.config);
+  const launcherLines = Object.entries(launcher).map(([key, value]) => `${key}: ${scalarText(value)}`);
   const options = [
     ...Object.entries({ config, script, module }).flatMap(([key, value]) =>
       value ? `${key}: ${scalarText(value)}` : [],
@@ -43,7 +45,7 @@ export function hydraRecipeFile(project: string, app: HydraApp): { files: Record
     ...Object.entries({ resolvers, config_store: stored }).flatMap(([key, names]) =>
       names.length > 0 ? `${key}: ${bracketed("[", names.map(scalarText), "]", 100)}` : [],
     ),
-    ...(Number.isInteger(trainer?.num_nodes) ? ['launcher: { nodes: "${trainer.num_nodes}" }'] : []),
+    ...(Object.keys(launcher).length > 0 ? [`launcher: ${bracketed("{", launcherLines, "}", 100)}`] : []),
   ];
   const doc = runs ? `Runs ${runs} on the Hydra tree of ${config}.` : `The Hydra tree of ${config}, to plan and diff.`;
   const call = bracketed("hydraRecipe({", options, "})", 0);
