@@ -19,6 +19,7 @@ export const taskSchema = z.lazy(() =>
       kind: z.literal("python_function"),
       target: z.string(),
       instantiate: z.boolean().default(true),
+      kwargs: z.boolean().optional().describe("Passes each top-level key of the config as a keyword argument."),
       attach,
     }),
     z.object({

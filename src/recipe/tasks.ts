@@ -1,7 +1,10 @@
 import type { Task } from "../../schemas/task.ts";
 
-/** Calls a Python function with the config: instantiated, or with `instantiate: false` as plain data. */
-export function pythonFunction(target: string, options: { instantiate?: boolean } = {}): Task {
+/**
+ * Calls a Python function with the config: instantiated, or with `instantiate: false` as plain data.
+ * With `kwargs: true`, each of its top-level keys is a keyword argument.
+ */
+export function pythonFunction(target: string, options: { instantiate?: boolean; kwargs?: boolean } = {}): Task {
   return { kind: "python_function", target, ...options, instantiate: options.instantiate ?? true };
 }
 

@@ -60,6 +60,18 @@ def test_a_function_that_does_not_take_the_config_is_told_so(run):
     assert run.error.startswith("task: work.main must take one argument, the config")
 
 
+def test_with_kwargs_each_top_level_key_is_a_keyword_argument(run):
+    run.write("work.py", "def main(*, share, steps, seed=7): print(repr((share, steps, seed)))")
+    task = {"kind": "python_function", "target": "work.main", "kwargs": True}
+    share = {"_target_": "fractions.Fraction", "numerator": 1, "denominator": 4}
+    run.plan(task, {"steps": 3, "share": share}).finish()
+    assert run.stdout == "(Fraction(1, 4), 3, 7)\n"
+    run.plan(task, {"step": 3, "share": 1}).finish(code=1)
+    assert "as keyword arguments: TypeError: main() got an unexpected keyword argument 'step'" in run.error
+    run.plan(task, share).finish(code=1)
+    assert "cannot have a _target_ at its top level" in run.error
+
+
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_a_generator_is_no_success(run, kind):
     run.function(f"{kind} main(config): yield 1").finish(code=1)

@@ -69,6 +69,42 @@ def test_flags_are_what_argparse_expects(run):
     assert json.loads(run.stdout) == [-1e-8, [0.9, 0.95], "-a $b", "unset", "false", True, False]
 
 
+def test_values_that_look_like_flags_survive_argparse(run):
+    source = """
+        import argparse
+        parser = argparse.ArgumentParser(fromfile_prefix_chars="@")
+        train = parser.add_subparsers().add_parser("train")
+        train.add_argument("--bounds", type=float, nargs="+")
+        train.add_argument("--shifts", type=int, nargs=2)
+        train.add_argument("--words", nargs="*")
+        train.add_argument("--suffix", choices=["-v2"], nargs=1)
+        train.add_argument("--any", nargs="*", default=["unset"])
+        train.add_argument("--some", nargs="+", default=["unset"])
+        for name in ("--empty", "--separator", "--line"):
+            train.add_argument(name)
+        known, others = parser.parse_known_args()
+        print(repr(vars(known)), others, {type(word) for word in known.words})
+    """
+    config = {
+        "bounds": [-1e-8, -1.5e20, -0.5, 1e-8],
+        "shifts": [-1, -20],
+        "words": ["-O3", "--shifts", "--", "-", "", "-h", "@me", "-a b", "--line=x"],
+        "suffix": ["-v2"],
+        "any": [],
+        "some": [],
+        "empty": "",
+        "separator": "--",
+        "line": "--a=b c",
+    }
+    run.script(source, {**config, "other": ["-x"]}, passing="flags", args=["train"]).finish()
+    assert run.stdout == f"{config!r} ['--other', '-x'] {{<class 'str'>}}\n"
+
+
+def test_negative_numbers_in_a_list_are_spelt_so_that_any_process_can_parse_them(run):
+    run.script(ARGV, {"a": [-1e-8, -2e16, 1e-8]}, passing="flags").finish()
+    assert json.loads(run.stdout) == ["--a", "-0.00000001", "-20000000000000000.0", "1e-08"]
+
+
 def test_overrides_are_plain_where_they_can_be(run):
     run.script(ARGV, {"a": {"b": 1.0, "c": "/x/y.txt"}, "d": "007", "e": [1, 2]}, passing="overrides").finish()
     assert json.loads(run.stdout) == ["a.b=1.0", "a.c=/x/y.txt", "d='007'", "e=[1,2]"]

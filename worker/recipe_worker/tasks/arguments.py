@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from recipe_worker import late
 from recipe_worker.errors import UserError
 from recipe_worker.job import Job, secrets_in
+from recipe_worker.tasks.argparse_values import EmptyListFlag, Verbatim, teach_argparse
 from recipe_worker.template import as_argument, as_template
 
 _YAML_WORDS = ("yes", "no", "on", "off")
@@ -31,14 +33,18 @@ def refuse_secrets(node: Any, path: str = "") -> None:
 
 def as_flags(config: dict[str, Any], switches: list[str]) -> list[str]:
     """`--key=value` for each leaf. A null is left out, and a list of scalars is spread as argparse's `nargs` wants."""
-    flags = []
+    flags: list[str] = []
     for key, value in _leaves(config):
         if key in switches:
             flags += [f"--{key}"] if value else []
         elif isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
-            flags += [f"--{key}", *map(as_word, value)]
+            flags += [f"--{key}", *map(_as_item, value)] if value else [EmptyListFlag(f"--{key}")]
+        elif value == "--":  # Before Python 3.13, argparse drops it even from `--key=--`.
+            flags += [f"--{key}", Verbatim(value)]
         elif value is not None:
             flags.append(f"--{key}={as_word(value)}")
+    if any(isinstance(word, Verbatim | EmptyListFlag) for word in flags):
+        teach_argparse()
     return flags
 
 
@@ -51,6 +57,15 @@ def as_word(value: Any) -> str:
     if value is None:
         return ""
     return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | list | dict) else str(value)
+
+
+def _as_item(value: Any) -> str:
+    """argparse takes a word that starts with a dash for a flag, unless it is a negative number without an exponent."""
+    word = as_word(value)
+    if isinstance(value, float) and word.startswith("-") and "e" in word:
+        word = format(Decimal(word), "f") + (".0" if value.is_integer() else "")
+    # A parser may take a word that starts with @ for a file of more arguments.
+    return Verbatim(word) if word.startswith(("-", "@")) and not re.fullmatch(r"-[0-9]+(\.[0-9]+)?", word) else word
 
 
 def _as_override(value: Any) -> str:

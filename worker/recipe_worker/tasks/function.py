@@ -8,6 +8,8 @@ from recipe_worker.errors import UserError
 from recipe_worker.instantiation import instantiate, locate
 from recipe_worker.job import Job
 
+_ONE_ARGUMENT = "one argument, the config, unless pythonFunction is given { kwargs: true }"
+
 
 def run_function(job: Job, task: dict[str, Any]) -> None:
     """Calls the function with the config, and records what it returns."""
@@ -17,14 +19,17 @@ def run_function(job: Job, task: dict[str, Any]) -> None:
     else:
         search_path.put_first(os.getcwd())
     function = locate(task["target"], "task")
+    if task.get("kwargs") and "_target_" in config:
+        raise UserError("task: with kwargs, the config holds arguments, so it cannot have a _target_ at its top level")
     if task.get("instantiate", True):
         config = instantiate(config)
     try:
-        result = function(config)
+        result = function(**config) if task.get("kwargs") else function(config)
     except TypeError as error:
         if error.__traceback__ and error.__traceback__.tb_next:
             raise
-        raise UserError(f"task: {task['target']} must take one argument, the config: TypeError: {error}") from None
+        wanted = "the config's top-level keys as keyword arguments" if task.get("kwargs") else _ONE_ARGUMENT
+        raise UserError(f"task: {task['target']} must take {wanted}: TypeError: {error}") from None
     if isinstance(result, GeneratorType | AsyncGeneratorType):
         raise UserError(f"task: {task['target']} gave a generator, which nothing runs. Loop over it in a function.")
     if isinstance(result, CoroutineType):
