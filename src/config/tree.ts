@@ -1,6 +1,7 @@
 import type * as z from "zod";
 import { listIndex, type Path } from "./paths.ts";
-import { type Scalar, setKey, showValue } from "./values.ts";
+import { type PythonKey, rememberKeys } from "./python-keys.ts";
+import { type Scalar, setKey, showValue, toInteger } from "./values.ts";
 
 /** A config before its references resolve. Nodes never change, so the points of a sweep share most of theirs. */
 export type Node = Leaf | List | Mapping;
@@ -58,6 +59,16 @@ export function nodeAt(root: Node, path: Path): Node | undefined {
 export function childrenOf(node: Node): Iterable<[string, Node]> {
   if (node.kind === "list") return node.items.map((item, index) => [String(index), item]);
   return node.kind === "mapping" ? node.entries : [];
+}
+
+/** A mapping's keys as Python holds them. */
+export function keysOf({ entries, integerKeys }: Mapping): PythonKey[] {
+  return [...entries.keys()].map((key) => (integerKeys?.has(key) ? toInteger(key) : key));
+}
+
+/** Remembers the keys of a mapping's value, if the object has lost their order or their type. */
+export function rememberOrder(value: object, mapping: Mapping): void {
+  if (mapping.integerKeys || /^\d/.test(Object.keys(value)[0] ?? "")) rememberKeys(value, keysOf(mapping));
 }
 
 /** A copy with one key set, or removed. */

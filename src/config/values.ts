@@ -1,3 +1,5 @@
+import { pythonKeys } from "./python-keys.ts";
+
 /** A float whose value is whole, such as `1.0`. Every other float is a plain number. */
 export class Float {
   constructor(readonly value: number) {}
@@ -123,7 +125,7 @@ export function pythonText(value: unknown, nested = false): string {
   if (isNumeric(value)) return numberText(value);
   if (Array.isArray(value)) return `[${value.map((item) => pythonText(item, true)).join(", ")}]`;
   if (!isRecord(value)) return value === null ? "None" : value ? "True" : "False";
-  const entries = Object.entries(value).map(([key, item]) => `${pythonQuoted(key)}: ${pythonText(item, true)}`);
+  const entries = pythonKeys(value).map((key) => `${pythonText(key, true)}: ${pythonText(value[String(key)], true)}`);
   return `{${entries.join(", ")}}`;
 }
 

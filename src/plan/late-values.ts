@@ -5,6 +5,7 @@ import { offer } from "../base/suggest.ts";
 import { keyMetaOf } from "../compile/key-meta.ts";
 import { pathText } from "../config/paths.ts";
 import { ConfigError, type Problem } from "../config/problems.ts";
+import { create } from "../config/reference/create.ts";
 import { concatenate, evaluateText, FOREIGN, type Scope } from "../config/reference/evaluate.ts";
 import { findLate, Late } from "../config/reference/late.ts";
 import { decode, lateCall } from "../config/reference/resolvers.ts";
@@ -91,6 +92,7 @@ function scopeOf(context: LateContext, secrets: LateContext["env"]): Scope {
     const key = pythonText(first);
     if (findLate(first)) return undefined;
     if (name === "oc.decode") return decode(first, scope);
+    if (name === "oc.create") return create(first);
     if (name === "now" && now !== undefined)
       return formatTime(key, typeof now === "number" ? new Date(now * 1000) : now);
     if (name === "secret" && secrets) return own(secrets, key) ?? refuse(`needs the secret ${key}. Export it first.`);

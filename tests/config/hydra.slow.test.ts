@@ -1,4 +1,4 @@
-import { cpSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import fc from "fast-check";
@@ -176,6 +176,15 @@ test("packages, nested defaults and interpolated choices compose as in Hydra", a
   ];
   const questions = cases.map(([name, ...overrides]) => ({ dir, name, overrides }));
   expect(await expectAgreement(questions)).toBeGreaterThan(0);
+});
+
+test("YAML as people write it, and the built-in resolvers, give OmegaConf's values and types", async () => {
+  const texts = readFileSync(join(conformance, "omegaconf.txt"), "utf8").split("----\n");
+  const theirs = await askHydra(texts.map((yaml) => ({ yaml })));
+  expect(theirs).not.toContain("refused");
+  for (const [index, text] of texts.entries()) {
+    expect.soft(resolved(compile(await loadYaml(text))), text).toEqual(theirs[index]);
+  }
 });
 
 test("config.yaml reads back in OmegaConf with the same values and types", async () => {

@@ -45,10 +45,22 @@ test.each([
   ["a: 1\n---\nb: 2", "a.yaml:2: a second document"],
   ["a: !!python/object/apply:os.getcwd []", "a.yaml:1: the tag !!python/object/apply:os.getcwd is not supported"],
   ["a: 1\nb: [1,\nc: 2", "a.yaml:3: "],
+  ["a: 1\nb: [1, 2\nc: 2\nd: 3", "Is the [ on line 2 closed?"],
+  ['a: "x\nb: 1\nc: "y"', 'Is the " on line 1 closed?'],
   [`a: ${"[".repeat(101)}${"]".repeat(101)}`, "nesting is over the limit of 100"],
   [`a: ${"[".repeat(20_000)}${"]".repeat(20_000)}`, "nesting is over the limit of 100"],
 ])("bad YAML is refused with its file, line and cause: %#", (text, message) => {
   expect(refusal(() => read(text))).toContain(message);
+});
+
+test("a mapping under defaults that names a group is a list without its dashes", async () => {
+  const recipe = await loadYaml({ "config.yaml": "defaults:\n  model: a", "model/a.yaml": "dim: 1" });
+  expect(refusal(() => compile(recipe))).toContain("config.yaml:2: defaults must be a list");
+});
+
+test("integer keys that a resolver makes stay integers, and a key's value may be missing", async () => {
+  const plan = compile(await loadYaml("a: ${oc.create:{1:x}}\nb: {c: '???'}\nd: ${oc.dict.keys:b}"), [], { allowMissing: true });
+  expect([plan.meta.integer_keys, plan.config.d]).toEqual([[["a", "1"]], ["c"]]);
 });
 
 test("the extension may be in capitals", async () => {

@@ -29,10 +29,12 @@ export function acceptTorchrunSpellings(command: Command): Command {
   return command;
 }
 
-/** Rewrites the flags, and leaves the script and all after it alone. */
+/** Rewrites the flags, and leaves the script and its arguments alone. */
 function respell(words: readonly string[], command: Command): string[] {
   const [word, ...rest] = words;
-  if (word === undefined || word === "--" || !word.startsWith("-")) return [...words];
+  if (word === undefined || word === "--") return [...words];
+  // torchrun drops one `--`, which may come directly after the script as well as before it.
+  if (!word.startsWith("-")) return rest[0] === "--" ? [word, ...rest.slice(1)] : [...words];
   const [, typed = word, attached] = /^([^=]+)=(.*)$/s.exec(word) ?? [];
   const isLong = typed.startsWith("--");
   const flag = isLong ? fullName(typed, command) : typed;

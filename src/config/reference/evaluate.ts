@@ -1,7 +1,8 @@
 import { UsageError } from "../../base/errors.ts";
 import { MAX_FILE_BYTES } from "../limits.ts";
 import type { Path } from "../paths.ts";
-import { pythonText, readScalar, setKey } from "../values.ts";
+import { type PythonKey, rememberKeys } from "../python-keys.ts";
+import { isInteger, pythonText, readScalar, setKey } from "../values.ts";
 import { findLate, Late } from "./late.ts";
 import { type Argument, type Interpolation, parseTemplate, type Template } from "./parse.ts";
 
@@ -81,9 +82,13 @@ export function evaluateArgument(argument: Argument, scope: Scope): unknown {
   if (argument.kind === "list") return argument.items.map((item) => evaluateArgument(item, scope));
   if (argument.kind === "dict") {
     const record: Record<string, unknown> = {};
-    for (const [key, item] of argument.entries) {
-      setKey(record, pythonText(evaluateArgument(key, scope)), evaluateArgument(item, scope));
+    const keys = new Set<PythonKey>();
+    for (const [written, item] of argument.entries) {
+      const key = evaluateArgument(written, scope);
+      keys.add(isInteger(key) ? key : pythonText(key));
+      setKey(record, pythonText(key), evaluateArgument(item, scope));
     }
+    rememberKeys(record, [...keys]);
     return record;
   }
   const [first] = argument.parts;

@@ -1,14 +1,18 @@
 import { UsageError } from "../../base/errors.ts";
 import { offer } from "../../base/suggest.ts";
 import { type Path, splitPath } from "../paths.ts";
+import { type PythonKey, pythonKeys } from "../python-keys.ts";
 import { isRecord, showValue } from "../values.ts";
-import { evaluateArgument, type Scope } from "./evaluate.ts";
+import { create } from "./create.ts";
+import { evaluateArgument, FOREIGN, type Scope } from "./evaluate.ts";
 import { argumentText, findLate, Late } from "./late.ts";
 import { parseArgument } from "./parse.ts";
 
 /** A scope in which a key may also be asked for without being there. */
 export interface ConfigScope extends Scope {
   find(dots: number, keys: Path): unknown;
+  /** The keys of the mapping that is written at a path, if one is. Its values are not resolved. */
+  keysAt(dots: number, keys: Path): readonly PythonKey[] | undefined;
 }
 
 /** The resolvers whose values depend on where the job runs, with the arguments that each accepts if they are few. */
@@ -29,10 +33,10 @@ const EARLY: Record<string, (args: unknown[], scope: ConfigScope) => unknown> = 
     return found === undefined ? fallback : found;
   },
   "oc.decode": ([text], scope) => decode(text, scope),
-  "oc.create": ([value], scope) => (typeof value === "string" ? decode(value, scope) : value),
+  "oc.create": ([value]) => create(value),
   "oc.deprecated": ([key], scope) => scope.lookUp(...keyOf(key)),
-  "oc.dict.keys": ([key], scope) => Object.keys(mappingAt(key, scope)),
-  "oc.dict.values": ([key], scope) => Object.values(mappingAt(key, scope)),
+  "oc.dict.keys": ([key], scope) => scope.keysAt(...keyOf(key)) ?? mapEntries(key, scope, (name) => name),
+  "oc.dict.values": ([key], scope) => mapEntries(key, scope, (_name, value) => value),
 };
 
 export const resolverNames = [...Object.keys(LATE), ...Object.keys(EARLY)];
@@ -48,7 +52,8 @@ export function callBuiltIn(name: string, args: unknown[], source: string, scope
     );
   }
   const early = EARLY[name];
-  if (early && !(name === "oc.decode" && findLate(args))) return early(args, scope);
+  const readsLateText = name === "oc.decode" ? findLate(args) : name === "oc.create" && args[0] instanceof Late;
+  if (early && !readsLateText) return early(args, scope);
   const legal = LATE[name];
   if (legal && !legal.includes(args[0] as string)) {
     if (name === "hydra") return undefined;
@@ -63,7 +68,7 @@ export function callBuiltIn(name: string, args: unknown[], source: string, scope
 /** A call kept for later, with the references in its arguments replaced, so that it means the same anywhere. */
 export function lateCall(name: string, args: unknown[], source: string): Late {
   const call = source.includes("${", 2) ? `\${${name}:${args.map(argumentText).join(",")}}` : source;
-  const isText = name !== "oc.decode" && source !== "${run:last_checkpoint}" && args[1] !== null;
+  const isText = name !== "oc.decode" && name !== "oc.create" && source !== "${run:last_checkpoint}" && args[1] !== null;
   return new Late([{ source: call }], isText ? "text" : "any");
 }
 
@@ -79,8 +84,9 @@ function keyOf(key: unknown): [dots: number, keys: Path] {
   return [key.search(/[^.]|$/), splitPath(key)];
 }
 
-function mappingAt(key: unknown, scope: Scope): Record<string, unknown> {
+function mapEntries(key: unknown, scope: Scope, pick: (name: PythonKey, value: unknown) => unknown): unknown {
   const value = scope.lookUp(...keyOf(key));
-  if (isRecord(value)) return value;
+  if (isRecord(value)) return pythonKeys(value).map((name) => pick(name, value[String(name)]));
+  if (value instanceof Late && value.kind !== "text") return FOREIGN;
   throw new UsageError(`needs ${key} to be a mapping, and it is ${showValue(value)}.`);
 }

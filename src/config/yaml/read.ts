@@ -2,11 +2,15 @@ import { readFileSync, statSync } from "node:fs";
 import type * as Yaml from "yaml";
 import { codeOf, messageOf, UsageError } from "../../base/errors.ts";
 import { MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from "../limits.ts";
-import { emptyMapping, INTEGER_KEY, type Mapping, type Node, withIntegerKeys } from "../tree.ts";
+import { emptyMapping, INTEGER_KEY, keysOf, type Mapping, type Node, withIntegerKeys } from "../tree.ts";
 import { isInteger, readNumber, type Scalar, toFloat } from "../values.ts";
 import { readPlainScalar } from "./scalars.ts";
+import { lenientLexer, parseSyntax } from "./syntax.ts";
 
 export const YAML_EXTENSION = /\.ya?ml$/i;
+
+const SCALAR_TAG = /^!(!(str|int|float|bool|null))?$/;
+const COLLECTION_TAG = /^!(!(map|seq|omap|pairs))?$/;
 
 /** `name` is how messages call the file. */
 export function readConfigText(file: string, name: string): string {
@@ -30,12 +34,7 @@ export function parseYaml(text: string, name: string, { asTyped = false } = {}):
   const yaml: typeof Yaml = require("yaml");
   if (text.length > 2 * MAX_VALUES && hasTooManyValues(yaml, text))
     throw new UsageError(`${name}: ${TOO_MANY_VALUES}.`);
-  const lineCounter = new yaml.LineCounter();
-  const placeOf = (offset = 0): string => `${name}:${Math.max(1, lineCounter.linePos(offset).line)}`;
-  const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false, lineCounter } as const;
-  const document = yaml.parseDocument(text.replace(/\r\n?/g, "\n"), options);
-  const [error] = document.errors;
-  if (error) throw new UsageError(`${placeOf(error.pos[0])}: ${CAUSES[error.code] ?? error.message}.`);
+  const document = parseSyntax(yaml, text.replace(/\r\n?/g, "\n"), name);
 
   /** An anchor is undefined until its node ends. */
   const anchors = new Map<string, { node: Node; size: number } | undefined>();
@@ -56,13 +55,14 @@ export function parseYaml(text: string, name: string, { asTyped = false } = {}):
     const before = values++;
     if (item.anchor) anchors.set(item.anchor, undefined);
     const tag = item.tag?.replace("tag:yaml.org,2002:", "!!");
-    if (tag && !(yaml.isScalar(item) ? /^!(!(str|int|float|bool|null))?$/ : /^!!(map|seq)$/).test(tag)) {
+    if (tag && !(yaml.isScalar(item) ? SCALAR_TAG : COLLECTION_TAG).test(tag)) {
       throw new UsageError(`${from}: the tag ${tag} is not supported. Write the value without it.`);
     }
     let node: Node;
     if (yaml.isMap(item)) node = readMapping(item, from, depth);
     else if (yaml.isSeq(item)) {
-      node = { kind: "list", items: item.items.map((child) => read(child, lineOf(child) ?? from, depth + 1)), from };
+      const items = item.items.map((child) => read(child, lineOf(child) ?? from, depth + 1));
+      node = { kind: "list", items: tag === "!!omap" || tag === "!!pairs" ? items.map(asPair) : items, from };
     } else node = { kind: "leaf", value: readScalar(item as Yaml.Scalar, asTyped ? "!!str" : tag, from), from };
     if (item.anchor) anchors.set(item.anchor, { node, size: values - before });
     return node;
@@ -75,12 +75,9 @@ export function parseYaml(text: string, name: string, { asTyped = false } = {}):
     const lines = new Map<string, string>();
     for (const { key, value } of map.items) {
       const from = lineOf(key) ?? start;
-      if (!yaml.isScalar(key)) {
-        throw new UsageError(`${from}: a key must be plain text. Does a value that starts with { need quotes?`);
-      }
-      const text = String(key.value ?? "");
+      const { text, isPlain } = readKey(key, from, depth);
       const node = read(value, from, depth + 1);
-      if (text === "<<" && key.type === "PLAIN") {
+      if (text === "<<" && isPlain) {
         for (const source of node.kind === "list" ? node.items.toReversed() : [node]) {
           if (source.kind !== "mapping") throw new UsageError(`${from}: << merges only mappings.`);
           for (const entry of source.entries) merged.set(...entry);
@@ -89,7 +86,7 @@ export function parseYaml(text: string, name: string, { asTyped = false } = {}):
         continue;
       }
       if (own.has(text)) throw new UsageError(`${from}: duplicate key ${text}, already given at ${lines.get(text)}.`);
-      if (key.type === "PLAIN" && !key.tag && INTEGER_KEY.test(text)) integerKeys.push(text);
+      if (isPlain && INTEGER_KEY.test(text)) integerKeys.push(text);
       own.set(text, node);
       lines.set(text, from);
     }
@@ -97,30 +94,45 @@ export function parseYaml(text: string, name: string, { asTyped = false } = {}):
     return withIntegerKeys({ kind: "mapping", entries, from: start }, integerKeys);
   }
 
+  /** A key is plain if neither quotes nor a tag make it text. */
+  function readKey(key: unknown, from: string, depth: number): { text: string; isPlain: boolean } {
+    if (yaml.isScalar(key)) {
+      if (key.anchor) read(key, from, depth);
+      const isPlain = key.tag ? /:(int|merge)$/.test(key.tag) : key.type === "PLAIN";
+      return { text: String(key.value ?? ""), isPlain };
+    }
+    const node = yaml.isAlias(key) ? read(key, from, depth) : undefined;
+    if (node?.kind === "leaf") return { text: String(node.value), isPlain: isInteger(node.value) };
+    throw new UsageError(`${from}: a key must be plain text. Does a value that starts with { need quotes?`);
+  }
+
   function lineOf(item: unknown): string | undefined {
-    return yaml.isNode(item) ? placeOf(item.range?.[0]) : undefined;
+    return yaml.isNode(item) ? `${name}:${document.lineOf(item.range?.[0])}` : undefined;
   }
 
   const root = read(document.contents, lineOf(document.contents) ?? `${name}:1`, 0);
   return root.kind === "leaf" && root.value === null ? emptyMapping(root.from) : root;
 }
 
+/** An item of an `!!omap`, which OmegaConf holds as the list `[key, value]`. */
+function asPair(item: Node): Node {
+  const { from } = item;
+  if (item.kind !== "mapping" || item.entries.size !== 1) {
+    throw new UsageError(`${from}: each item of an !!omap or of !!pairs must be one "key: value".`);
+  }
+  return { kind: "list", items: [{ kind: "leaf", value: keysOf(item)[0] as Scalar, from }, ...item.entries.values()], from };
+}
+
 /** Counts the scalars that are not keys, in a small part of the time that parsing so many would take. */
-function hasTooManyValues({ CST, Lexer }: typeof Yaml, text: string): boolean {
+function hasTooManyValues(yaml: typeof Yaml, text: string): boolean {
+  const { CST } = yaml;
   let values = 0;
-  for (const token of new Lexer().lex(text)) {
+  for (const token of lenientLexer(yaml).lex(text)) {
     if (token === ":") values--;
     else if ((token === CST.SCALAR || token[0] === '"' || token[0] === "'") && ++values > MAX_VALUES + 1) return true;
   }
   return false;
 }
-
-const CAUSES: Partial<Record<string, string>> = {
-  TAB_AS_INDENT: "a tab is used to indent. YAML allows only spaces",
-  MULTILINE_IMPLICIT_KEY: 'this line is not "key: value". A colon and an ordinary space must follow the key',
-  MULTIPLE_DOCS: "a second document starts here, and a config file holds only one",
-  RESOURCE_EXHAUSTION: TOO_DEEP,
-};
 
 function readScalar(item: Yaml.Scalar, tag: string | undefined, from: string): Scalar {
   const text = item.source ?? String(item.value ?? "");

@@ -18,6 +18,16 @@ test("all after the script is passed on untouched, and flags may have underscore
   expect([stdout, exitCode]).toEqual([`2|${args.join("|")}|`, 0]);
 });
 
+test.each([
+  ["./show -- --r=16", "--r=16|"],
+  ["./show -- -- a", "--|a|"],
+  ["-- ./show -- a", "--|a|"],
+  ["./show a -- b", "a|--|b|"],
+])("as in torchrun, one -- beside the script is dropped: %s", async (line, expected) => {
+  const dir = programs({ show: '#!/bin/sh\nprintf "%s|" "$@"' });
+  expect((await exec(dir, ["--no-python", ...line.split(" ")])).stdout).toBe(expected);
+});
+
 test("PET_ variables stand in for flags, and a flag beats its variable", async () => {
   const env = { PET_NPROC_PER_NODE: "cpu", PET_NO_PYTHON: "1", PET_MODULE: "0", PET_NNODES: "1:4", PET_ROLE: "t" };
   const { stdout } = await exec(folder(), ["--nnodes=1", "sh", "-c", "echo $ROLE_NAME"], { env });

@@ -35,7 +35,8 @@ async function seen(launchers, varying = []) {
 
 test("on one node, workers get torchrun's environment and arguments", async () => {
   const dir = folder({ "show.py": SHOW });
-  const args = ["--standalone", "--nproc_per_node=auto", "--max-restarts=2", "--role=t", "show.py", "-m", "--a=b c"];
+  const args = ["--standalone", "--nproc_per_node=auto", "--max-restarts=2", "--role=t", "show.py"];
+  args.push("--", "--r=16", "-m", "--", "--a=b c", "");
   const varying = ["MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"];
   const [expected, actual] = await Promise.all([torchrun, ours].map((launch) => seen([launch(dir, args)], varying)));
   expect(expected).not.toEqual([]);
