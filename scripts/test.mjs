@@ -32,7 +32,8 @@ async function checkSideBySide(project, markers) {
 
 function shellScripts() {
   const inLaunchers = readdirSync(join(root, "launchers"), { recursive: true }).filter((file) => file.endsWith(".sh"));
-  return [...inLaunchers.map((file) => join("launchers", file)), "tests/support/test-cluster", ".ci/run"];
+  const others = ["scripts/wheel/recipe", "tests/support/test-cluster", ".ci/run"];
+  return [...inLaunchers.map((file) => join("launchers", file)), ...others];
 }
 
 run("node", ["scripts/prepare.mjs"]);

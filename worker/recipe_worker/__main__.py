@@ -9,9 +9,9 @@ import sys
 if __name__ == "__main__":
     if not getattr(sys.flags, "safe_path", False):
         del sys.path[0]  # This folder, whose `lightning.py` is not Lightning.
-    # A container's image may have replaced the PYTHONPATH that the launcher set.
+    # `launcher.env` or a container's image may have changed PYTHONPATH, and an installed copy must not come first.
     worker_dir = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    if worker_dir not in sys.path:
+    if sys.path[0] != worker_dir:
         sys.path.insert(0, worker_dir)
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [worker_dir, os.environ.get("PYTHONPATH")]))
     preloaded = set(sys.modules)

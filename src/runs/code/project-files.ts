@@ -95,8 +95,13 @@ async function unignoredFiles(dir: string, skipped: readonly string[]): Promise<
       isIgnored(path, isFolder) || (isFolder && (skipped.includes(path) || isGenerated(path)));
     return walk(dir, "", skip).map((path) => ({ path, tracked: false }));
   }
+  // Before Python 3.13, `venv` does not make git ignore what it creates.
+  const environments = listing
+    .filter(({ path, tracked }) => !tracked && path.endsWith("/pyvenv.cfg"))
+    .map(({ path }) => `${dirname(path)}/`);
   const files: typeof listing = [];
   for (const entry of listing) {
+    if (!entry.tracked && environments.some((folder) => entry.path.startsWith(folder))) continue;
     const stats = unlessMissing(() => lstatSync(join(dir, entry.path)));
     if (stats?.isFile() || stats?.isSymbolicLink() || isMisnamed(dir, entry.path)) files.push(entry);
     // A submodule, or another repository within this one.

@@ -38,6 +38,13 @@ test("a project in a subfolder of an unreadable repository obeys the .gitignore 
   expect((await snapshot(join(top, "p"))).files).toEqual(["recipe.yaml"]);
 });
 
+test("a virtual environment that git neither tracks nor ignores stays out", async () => {
+  const dir = project({ "env/tracked.py": "" });
+  await commitAll(dir);
+  writeFiles(dir, { "env/pyvenv.cfg": "", "env/lib/recipe-run/node": "", "env.py": "" });
+  expect((await snapshot(dir)).files).toEqual(["env.py", "env/tracked.py", "recipe.yaml"]);
+});
+
 test("untracked secrets stay out unless they are named, and tracked ones stay in with a warning", async () => {
   const dir = project({ "recipe.yaml": "code: { include: [conf/, .env.sent] }", "old.pem": KEY });
   await commitAll(dir);
