@@ -7,6 +7,11 @@ const step = z.int().nonnegative().describe("Optimizer steps finished.");
 const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
   z.looseObject({ type: z.literal(type), time: z.number().describe("Seconds since 1970."), ...shape });
 
+export const monitorSchema = z
+  .object({ name: z.string(), mode: z.enum(["min", "max"]) })
+  .describe("The metric that the program judges its model by, and whether its lowest or its highest value is best.");
+export type MonitoredMetric = z.infer<typeof monitorSchema>;
+
 const trainStartSchema = event("train_start", {
   step: step.default(0).describe("The step that training starts from: 0, or the checkpoint's."),
   resumed_from: z.string().nullish().describe("The checkpoint that was loaded."),
@@ -27,9 +32,11 @@ const trainStartSchema = event("train_start", {
     .optional()
     .describe("`fp32`, `bf16` or `fp16`."),
   checkpoints: z
-    .object({ dir: z.string(), keep: z.int().nullable() })
+    .object({ layout: z.enum(["files", "transformers"]).optional(), dir: z.string(), keep: z.int().nullable() })
     .optional()
     .describe("Where a framework saves, and how many checkpoints it keeps beside the last."),
+  monitor: monitorSchema.optional(),
+  fit: z.int().optional().describe("Under `attach`, which of the program's fits this is, counting from 1."),
   world_size: z.int().optional(),
   device: z.string().optional(),
   versions: z.record(z.string(), z.string()).optional().describe("Of `python` and `torch`."),
@@ -46,6 +53,8 @@ const stepSchema = event("step", {
 
 const validationSchema = event("validation", { step, metrics });
 
+const testSchema = event("test", { step, metrics });
+
 export const checkpointSchema = event("checkpoint", {
   step,
   name: z.string(),
@@ -56,6 +65,10 @@ export const checkpointSchema = event("checkpoint", {
     .number()
     .optional()
     .describe("For one outside the run folder: the newest modification time of its files, in Unix seconds."),
+  fit: z
+    .object({ number: z.int(), model: z.string(), offset: z.int() })
+    .optional()
+    .describe("Under `attach`: the fit that saved it, its model's class, and the run's step less the trainer's."),
   metrics,
 });
 
@@ -70,6 +83,7 @@ const errorSchema = event("error", {
 const trainEndSchema = event("train_end", {
   step,
   reason: z.string().describe("`finished`, `stop_on_step`, or a signal's name such as `SIGTERM`."),
+  stopped_early: z.boolean().optional().describe("The program chose to end before its length, as early stopping does."),
 });
 
 const noticeSchema = event("notice", { message: z.string() });
@@ -80,6 +94,7 @@ export const eventSchema = z.discriminatedUnion("type", [
   trainStartSchema,
   stepSchema,
   validationSchema,
+  testSchema,
   checkpointSchema,
   checkSchema,
   errorSchema,

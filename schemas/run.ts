@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { codeRecordSchema, codeShape } from "./code.ts";
+import { monitorSchema } from "./events.ts";
 
 export const RUN_FORMAT = 1;
 
@@ -140,5 +141,7 @@ export const statusSchema = z.object({
   events_bytes: z.int().describe("How much of the attempt's event file this judgement covers."),
   losses: z.array(z.unknown()).describe("The loss at evenly spaced steps."),
   metrics: z.record(z.string(), z.unknown()).describe("The latest of each: `loss`, `val_loss` and so on."),
+  monitor: monitorSchema.optional(),
+  test_metrics: z.array(z.string()).optional().describe("The names among `metrics` that a test reported."),
 });
 export type Status = z.infer<typeof statusSchema>;

@@ -1,10 +1,12 @@
 import { posix } from "node:path";
 import * as z from "zod";
+import type { EventOf, MonitoredMetric } from "../../schemas/events.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import type { Host } from "../../src/base/host.ts";
 import { type CheckpointFormat, readFolder } from "../../src/callbacks/checkpoints/folder.ts";
 import { parseJson } from "../../src/config/json.ts";
 import { eventsOf } from "../../src/runs/events/history.ts";
+import { bestFirst } from "../../src/runs/monitored.ts";
 import { latestReports, type Report } from "../../src/runs/resume/reported.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { listCheckpoints } from "../../src/training/checkpoints.ts";
@@ -17,43 +19,61 @@ interface Candidate extends Root {
   step: number;
   /** Named as the newest. */
   last: boolean;
-  /** NaN if it is not known. */
-  valLoss: number;
+  /** The monitored metric, or else the validation loss. NaN if it is not known. */
+  score: number;
 }
 
-/** The complete checkpoint that is the newest, or has the lowest validation loss. Superseded ones do not count. */
+/**
+ * The complete checkpoint that is the newest, or the best by the metric that the program monitors, else by its
+ * validation loss. Superseded ones do not count.
+ */
 export async function chooseCheckpoint(
   host: RemoteHost,
   dir: string,
   run: RunFolder,
   which: "best" | "last",
 ): Promise<Root> {
-  const candidates = (await completeCheckpoints(host, dir, run)).toSorted(
+  const events = trainingOf(run.plan()) ? [] : [...eventsOf(run)];
+  const monitor = events.findLast((event) => event.type === "train_start")?.monitor;
+  const validations = events.filter((event) => event.type === "validation");
+  const candidates = (await completeCheckpoints(host, dir, run, validations, monitor)).toSorted(
     (a, b) => a.step - b.step || Number(a.last) - Number(b.last),
   );
-  const scored = candidates.filter(({ valLoss }) => Number.isFinite(valLoss));
+  const scored = candidates.filter(({ score }) => Number.isFinite(score));
   // A `-last` saved between validations carries an earlier step's loss.
-  const ranked = scored.toSorted((a, b) => a.valLoss - b.valLoss || Number(a.last) - Number(b.last));
+  const ranked = scored.toSorted(
+    (a, b) => bestFirst(monitor?.mode)(a.score, b.score) || Number(a.last) - Number(b.last),
+  );
   const chosen = which === "last" ? candidates.at(-1) : ranked[0];
   if (chosen) return chosen;
-  const lack = candidates.length > 0 ? "no checkpoint with a validation loss" : "no complete checkpoint";
+  const lack =
+    candidates.length > 0 ? `no checkpoint with a ${monitor?.name ?? "validation loss"}` : "no complete checkpoint";
   throw new UsageError(`${run.id} has ${lack}. Name the files instead: recipe pull ${run.id} 'checkpoints/**'`);
 }
 
-async function completeCheckpoints(host: RemoteHost, dir: string, run: RunFolder): Promise<Candidate[]> {
+async function completeCheckpoints(
+  host: RemoteHost,
+  dir: string,
+  run: RunFolder,
+  validations: readonly EventOf<"validation">[],
+  monitor: MonitoredMetric | undefined,
+): Promise<Candidate[]> {
   if (trainingOf(run.plan())) {
     const complete = (await listCheckpoints(host, dir)).filter(({ defect }) => !defect);
-    return complete.map((checkpoint) => ({ ...checkpoint, ...rootOf(dir, `checkpoints/${checkpoint.name}`) }));
+    return complete.map((checkpoint) => ({
+      ...checkpoint,
+      score: checkpoint.valLoss,
+      ...rootOf(dir, `checkpoints/${checkpoint.name}`),
+    }));
   }
   const reports = latestReports(run);
   // Where a program reports its checkpoints, one that it has not reported may be half written.
-  const candidates = await (reports.length > 0 ? reported(host, dir, reports) : recognised(host, dir, run));
-  const validations = [...eventsOf(run)].filter((event) => event.type === "validation");
-  const lossAt = new Map(validations.map(({ step, metrics }) => [step, lossIn(metrics)]));
+  const candidates = await (reports.length > 0 ? reported(host, dir, reports, monitor) : recognised(host, dir, run));
+  const scoreAt = new Map(validations.map(({ step, metrics }) => [step, scoreIn(metrics, monitor && [monitor.name])]));
   return candidates.map((candidate) => {
     const inName = Number(/(?:val|eval)_loss[=_](-?[\d.]*\d)/.exec(posix.basename(candidate.path))?.[1]);
-    const valLoss = [candidate.valLoss, lossAt.get(candidate.step), inName].find(Number.isFinite);
-    return { ...candidate, valLoss: valLoss ?? Number.NaN };
+    const score = [candidate.score, scoreAt.get(candidate.step), monitor ? undefined : inName].find(Number.isFinite);
+    return { ...candidate, score: score ?? Number.NaN };
   });
 }
 
@@ -63,7 +83,12 @@ export function rootOf(dir: string, path: string): Root {
   return { source, path: staysInside(path) ? path : `checkpoints/${posix.basename(path)}` };
 }
 
-async function reported(host: RemoteHost, dir: string, reports: readonly Report[]): Promise<Candidate[]> {
+async function reported(
+  host: RemoteHost,
+  dir: string,
+  reports: readonly Report[],
+  monitor: MonitoredMetric | undefined,
+): Promise<Candidate[]> {
   const rewinds = await readRewinds(host, dir);
   const current = reports.filter((report) => !superseding(rewinds, report)).reverse();
   const roots = current.map(({ path }, index) => ({ source: rootOf(dir, path).source, path: String(index) }));
@@ -81,7 +106,7 @@ async function reported(host: RemoteHost, dir: string, reports: readonly Report[
       ...rootOf(dir, path),
       step,
       last: /(^|[-_])(last|latest)\b/.test(name),
-      valLoss: lossIn(metrics, ["val_loss", "eval_loss"]),
+      score: scoreIn(metrics, monitor ? [monitor.name] : ["val_loss", "eval_loss"]),
     }));
 }
 
@@ -111,7 +136,7 @@ async function recognised(host: Host, dir: string, run: RunFolder): Promise<Cand
       ...rootOf(dir, posix.join(folder, name)),
       step: step ?? (last ? Number.MAX_SAFE_INTEGER : -1),
       last,
-      valLoss: Number.NaN,
+      score: Number.NaN,
     }));
     return layout === "transformers" ? withLoggedLosses(host, candidates) : candidates;
   }
@@ -126,13 +151,13 @@ async function withLoggedLosses(host: Host, candidates: readonly Candidate[]): P
     try {
       const { log_history } = trainerStateSchema.parse(parseJson(`${states[index]}`));
       const entry = log_history.findLast(({ step, eval_loss }) => step === candidate.step && eval_loss !== undefined);
-      return { ...candidate, valLoss: lossIn(entry ?? {}) };
+      return { ...candidate, score: scoreIn(entry ?? {}) };
     } catch {
       return candidate;
     }
   });
 }
 
-function lossIn(metrics: Record<string, unknown>, names = ["val_loss", "eval_loss", "val/loss", "loss"]): number {
+function scoreIn(metrics: Record<string, unknown>, names = ["val_loss", "eval_loss", "val/loss", "loss"]): number {
   return Number(names.map((name) => metrics[name]).find((value) => value !== undefined) ?? Number.NaN);
 }

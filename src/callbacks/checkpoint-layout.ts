@@ -1,16 +1,16 @@
-import { posix } from "node:path";
 import * as z from "zod";
 import type { EventOf } from "../../schemas/events.ts";
 import { worldSize } from "../../schemas/launcher.ts";
 import { defineCallback, type Hooks } from "../recipe/callback.ts";
 import { trainingOf } from "../training/training-plan.ts";
 import { checkOwnRun } from "./checkpoints/own-run.ts";
+import { Saves } from "./checkpoints/saves.ts";
 import { checkTrainerRun, type Stretch } from "./checkpoints/trainer-run.ts";
 import { numberOrKey, readOption, withKeysChecked } from "./option.ts";
 
 /** All of these describe a program of your own. The built-in trainer's plan says it all. */
 const optionsSchema = z.strictObject({
-  /** NeMo's folders if unset. */
+  /** If unset, that of the framework under `attach`, and otherwise NeMo's folders. */
   layout: z.enum(["nemo", "files", "transformers"]).optional(),
   /** Relative to the run folder. Where the program reported its checkpoints if unset, else `checkpoints`. */
   dir: z.string().optional(),
@@ -34,35 +34,51 @@ export const checkpointLayout = withKeysChecked(
 
 function createHooks(options: z.output<typeof optionsSchema>): Hooks {
   const stretches: Stretch[] = [];
-  const saves = new Map<string, EventOf<"checkpoint">>();
+  const reported = new Saves();
   let start: EventOf<"train_start"> | undefined;
-  let reportedDir: string | undefined;
   return {
     // The folder is the evidence, so a program may report nothing but its steps.
-    optional: ["onTrainStart", "onCheckpoint"],
+    optional: ["onTrainStart", "onCheckpoint", "onTrainEnd"],
     onTrainStart({ plan, event }) {
       const config = trainingOf(plan);
       if (config) stretches.push({ from: event.step, config });
       start = event;
+      reported.onTrainStart(event);
     },
     onCheckpoint({ event }) {
-      saves.set(event.name, event);
-      reportedDir = event.path && posix.dirname(event.path);
+      reported.add(event);
+    },
+    onTrainEnd({ event }) {
+      reported.onTrainEnd(event);
     },
     async onRunEnd({ plan, run, fail }) {
       if (run.cleaned) return "recipe clean removed the checkpoints";
-      const { layout = "nemo", last = layout === "nemo" } = options;
+      const { saves, dir } = reported.atEnd(run);
+      // NeMo trains with Lightning, and saves in a layout of its own.
+      const isNemo = [...saves.values()].some(({ files }) =>
+        Object.keys(files).some((file) => file.startsWith("weights/")),
+      );
+      const attachedLayout = start?.fit === undefined || isNemo ? undefined : start.checkpoints?.layout;
+      const { layout = attachedLayout ?? "nemo", last = layout === "nemo" } = options;
       const worlds = new Set(run.attempts.map(({ launcher }) => worldSize(launcher)));
       const keep = start?.checkpoints?.keep ?? undefined;
+      if (keep === 0 && saves.size === 0 && !options.last && options.every === undefined && !options.top_k) {
+        return "the program keeps no checkpoints";
+      }
+      const isFrameworksRule = layout !== "nemo" && options.top_k === undefined && start?.checkpoints !== undefined;
       const { problems, summary } =
         stretches.length > 0 && Object.values(options).every((value) => value === "nemo")
           ? await checkTrainerRun(run, stretches)
           : await checkOwnRun(run, saves, {
               layout,
-              dir: options.dir ?? reportedDir ?? "checkpoints",
+              dir: options.dir ?? dir ?? "checkpoints",
               every: readOption(options.every, plan),
               topK: readOption(options.top_k, plan) ?? keep,
               last,
+              ...(isFrameworksRule && {
+                unpruned: reported.unpruned,
+                mayKeepFewer: reported.isScattered || (layout === "transformers" && start?.monitor !== undefined),
+              }),
               // Nothing in another program's checkpoint says which attempt wrote it.
               worldSize: worlds.size === 1 ? (start?.world_size ?? worldSize(plan.launcher)) : undefined,
               writerThreads: options.writer_threads ?? 2,

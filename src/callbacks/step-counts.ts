@@ -49,6 +49,9 @@ function createHooks(): Hooks<z.output<typeof optionsSchema>> {
       if (training ? end.step !== done : end.step < done) {
         fail(`the run says that it did ${counted(end.step, "step")}, and the last one it reported is ${done}`);
       }
+      if (end.stopped_early && (length === undefined || end.step < length)) {
+        return `${length === undefined ? counted(end.step, "step") : `${end.step} of ${counted(length, "step")}`}, stopped early by the program`;
+      }
       if (length === undefined) {
         return fail("nothing says how long the run should be: give max_steps to stepCounts or to train_start");
       }

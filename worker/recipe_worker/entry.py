@@ -10,11 +10,12 @@ from pathlib import Path
 from types import TracebackType
 
 from recipe_worker import installed, late, reporter
+from recipe_worker.attach import fits
 from recipe_worker.errors import UserError
 from recipe_worker.job import Job, current_job
 from recipe_worker.meeting import find_other_ranks
 from recipe_worker.saved import set_aside_superseded
-from recipe_worker.startup import protect_data_loaders
+from recipe_worker.startup import attach_to_trainers, protect_data_loaders
 from recipe_worker.stopping import STOPPED_EXIT_CODE, note_own_handler
 from recipe_worker.tasks import run_task
 from recipe_worker.tasks.arguments import as_word
@@ -43,6 +44,7 @@ def main(arguments: list[str]) -> int:
         installed.activate_environment()
         find_other_ranks(attempt_dir)
         protect_data_loaders()
+        attach_to_trainers((job.sealed["task"] or {}).get("attach", False))
         if job.sealed["launcher"].get("mode", "rank") != "rank":
             _let_program_start_workers()
         set_aside_superseded(job.run_dir, job.attempt, job.notice)
@@ -54,8 +56,12 @@ def main(arguments: list[str]) -> int:
             if exit.code:
                 raise
         note_own_handler(attempt_dir)
-        # A child that the program forked may come back this way too.
-        return STOPPED_EXIT_CODE if os.getpid() == pid and reporter.finish(job) else 0
+        if os.getpid() != pid:  # A child that the program forked may come back this way too.
+            return 0
+        if reporter.finish(job):
+            return STOPPED_EXIT_CODE
+        fits.conclude(job)
+        return 0
     except Exception as error:
         if getattr(error, "exit_code", None) == STOPPED_EXIT_CODE:  # From a rank under torch.multiprocessing.
             return STOPPED_EXIT_CODE

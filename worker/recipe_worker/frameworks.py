@@ -6,9 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from recipe_worker.errors import UserError
-from recipe_worker.job import Job
+from recipe_worker.job import Job, current_job
 
 _PARAMETERS = ("self", "step", "loss", "lr", "grad_norm", "tokens_per_s")
+
+
+def job_unless_attached() -> Job | None:
+    """The job of a callback that the program passes itself. Under `attach` it has none, since ours does its work."""
+    return None if "RECIPE_ATTACH" in os.environ else current_job()
 
 
 def as_metrics(logged: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,6 +37,6 @@ def refuse_lone_ranks(world_size: int, advice: str) -> None:
         raise UserError(f"{started} ranks were started, but the Trainer is not distributed. {advice}")
 
 
-def retention(job: Job, folder: str, keep: int | None) -> dict[str, Any]:
+def retention(job: Job, layout: str, folder: str, keep: int | None) -> dict[str, Any]:
     """`train_start.checkpoints`: where the framework saves, and how many it retains beside the last."""
-    return {"dir": job.stored_path(Path(folder)), "keep": keep}
+    return {"layout": layout, "dir": job.stored_path(Path(folder)), "keep": keep}

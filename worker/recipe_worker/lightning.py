@@ -6,20 +6,22 @@ import importlib.util
 import math
 import multiprocessing
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
 from recipe_worker import stopping
-from recipe_worker.frameworks import as_metrics, refuse_fresh_start, refuse_lone_ranks, retention
-from recipe_worker.job import Job, current_job
+from recipe_worker.frameworks import as_metrics, job_unless_attached, refuse_fresh_start, refuse_lone_ranks, retention
+from recipe_worker.job import Job
 from recipe_worker.live import describe, scheduler_length
 from recipe_worker.reporter import Reporter
 
 _COMPUTE = {"32": "fp32", "64": "fp64", "16": "fp16", "bf16": "bf16"}
+_COUNTERS = ("step", "global_step", "epoch")
 
 
-def _callback_classes() -> list[type]:
+def callback_classes() -> list[type]:
     """Each package refuses the other's callbacks, so ours descends from whichever the program may be using."""
     packages = ("lightning.pytorch", "pytorch_lightning")
     imported = [name for name in packages if name in sys.modules]
@@ -27,23 +29,28 @@ def _callback_classes() -> list[type]:
     return [importlib.import_module(name).Callback for name in imported or installed or packages]
 
 
-class RecipeCallback(*_callback_classes()):  # type: ignore[misc]
+class RecipeCallback(*callback_classes()):  # type: ignore[misc]
     """Reports a fit to recipe, and on a stop signal saves and exits. Outside recipe it does nothing."""
 
     def __init__(self) -> None:
         self._reporter = Reporter()
         self._fits = 0
         self._step = 0
+        self._offset = 0  # The run's step less the trainer's.
         self._max_steps: int | None = None
         self._lr: Any = None
         self._losses: list[Any] = []
         self._training_metrics: set[str] = set()
         self._validation_metrics: set[str] = set()
-        self._saves: list[tuple[int, Path, bool]] = []
+        self._saves: list[tuple[int, Path, bool, dict[str, Any]]] = []
         self._resumable_step: int | None = None
 
+    @property
+    def _job(self) -> Job | None:
+        return job_unless_attached()
+
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
-        if not current_job():
+        if not self._job:
             return
         # Again, since this may be a spawned process. Lightning leaves a signal that has a handler alone,
         # so it will not requeue the job a second time.
@@ -52,38 +59,22 @@ class RecipeCallback(*_callback_classes()):  # type: ignore[misc]
             trainer.save_checkpoint = functools.partial(self._save, trainer)
 
     def on_sanity_check_start(self, trainer: Any, pl_module: Any) -> None:
-        if current_job():
+        if self._job:
             stopping.listen(chain=False)  # Lightning's own handler of TERM would exit without saving.
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
-        if not (job := current_job()):
-            return
-        stopping.listen(chain=False)
-        refuse_lone_ranks(trainer.world_size, "Set its devices and num_nodes to the launcher's")
-        self._fits += 1
-        self._step, self._max_steps = trainer.global_step, _max_steps(trainer)
-        if self._fits == 1:
-            refuse_fresh_start(job, self._step, "ckpt_path")
-        fields = describe(pl_module, trainer.optimizers, None)
-        fields["dtypes"]["compute"] = _COMPUTE.get(str(trainer.precision).split("-")[0])
-        if savers := [saver for saver in trainer.checkpoint_callbacks if getattr(saver, "dirpath", None)]:
-            counts = [saver.save_top_k for saver in savers]
-            fields["checkpoints"] = retention(job, savers[0].dirpath, None if -1 in counts else sum(counts))
-        self._reporter.train_start(
-            **fields,
-            step=self._step,
-            resumed_from=trainer.ckpt_path,
-            max_steps=self._max_steps,
-            scheduler_steps=_scheduler_steps(trainer, self._max_steps),
-        )
+        if job := self._job:
+            stopping.listen(chain=False)
+            refuse_lone_ranks(trainer.world_size, "Set its devices and num_nodes to the launcher's")
+            self._report_start(job, trainer)
 
     def on_train_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int) -> None:
-        if current_job():
+        if self._job:
             self._report_saves()
             self._lr = trainer.optimizers[0].param_groups[0].get("lr") if trainer.optimizers else None
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        if not (job := current_job()):
+        if not (job := self._job):
             return
         loss = outputs.get("loss") if isinstance(outputs, dict) else outputs
         if loss is not None:
@@ -96,56 +87,111 @@ class RecipeCallback(*_callback_classes()):  # type: ignore[misc]
         self._losses = []
         metrics = {k: v for k, v in as_metrics(trainer.callback_metrics).items() if k not in self._validation_metrics}
         self._training_metrics.update(metrics)
-        self._reporter.step(self._step, loss=loss, lr=self._lr, **metrics)
-        if self._step != self._max_steps and self._reporter.should_stop():
-            for saver in trainer.checkpoint_callbacks:  # They come after us, and this batch may be due a save.
-                saver.on_train_batch_end(trainer, pl_module, outputs, batch, batch_idx)
-            self._save_and_exit(job, trainer)
+        self._reporter.step(self._offset + self._step, loss=loss, lr=self._lr, **metrics)
+        self._after_step(job, trainer, pl_module, outputs, batch, batch_idx)
 
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
-        if current_job() and not trainer.sanity_checking:
+        if self._job and not trainer.sanity_checking:
             metrics = {k: v for k, v in as_metrics(trainer.callback_metrics).items() if k not in self._training_metrics}
             self._validation_metrics.update(metrics)
-            self._reporter.validation(trainer.global_step, **metrics)
+            self._reporter.validation(self._offset + trainer.global_step, **metrics)
+
+    def on_test_end(self, trainer: Any, pl_module: Any) -> None:
+        if self._job:
+            self._reporter.test(trainer.global_step, **as_metrics(trainer.callback_metrics))
 
     def on_fit_end(self, trainer: Any, pl_module: Any) -> None:
-        if current_job():
+        if self._job:
             self._report_saves()
-            self._reporter.train_end(trainer.global_step, "finished")
+            step = self._offset + trainer.global_step
+            self._reporter.train_end(step, "finished", stopped_early=_has_stopped_early(trainer))
+
+    def _begin(self, job: Job, trainer: Any) -> dict[str, Any]:
+        """Gives more fields for `train_start`."""
+        self._fits += 1
+        if self._fits == 1:
+            refuse_fresh_start(job, trainer.global_step, "ckpt_path")
+        return {}
+
+    def _report_start(self, job: Job, trainer: Any) -> None:
+        self._step, self._max_steps = trainer.global_step, _max_steps(trainer)
+        fields = self._begin(job, trainer) | describe(trainer.lightning_module, trainer.optimizers, None)
+        fields["dtypes"]["compute"] = _COMPUTE.get(str(trainer.precision).split("-")[0])
+        if monitor := _monitor(trainer):
+            fields["monitor"] = monitor
+        if savers := [saver for saver in trainer.checkpoint_callbacks if getattr(saver, "dirpath", None)]:
+            counts = [saver.save_top_k for saver in savers]
+            fields["checkpoints"] = retention(job, "files", savers[0].dirpath, None if -1 in counts else sum(counts))
+        elif not trainer.checkpoint_callbacks:
+            fields["checkpoints"] = retention(job, "files", str(job.run_dir / "checkpoints"), 0)
+        lengths = {"max_steps": self._max_steps, "scheduler_steps": _scheduler_steps(trainer, self._max_steps)}
+        fields |= {name: None if steps is None else self._offset + steps for name, steps in lengths.items()}
+        self._reporter.train_start(**fields, step=self._offset + self._step, resumed_from=trainer.ckpt_path)
+
+    def _after_step(self, job: Job, trainer: Any, *batch_end: Any) -> None:
+        if self._step != self._max_steps and self._reporter.should_stop():
+            for saver in trainer.checkpoint_callbacks:  # They come after us, and this batch may be due a save.
+                saver.on_train_batch_end(trainer, *batch_end)
+            self._save_and_exit(job, trainer)
 
     def _save(self, trainer: Any, filepath: Any, weights_only: bool | None = None, *args: Any, **kwargs: Any) -> None:
         type(trainer).save_checkpoint(trainer, filepath, weights_only, *args, **kwargs)
         if not weights_only:
             self._resumable_step = trainer.global_step
-        if trainer.is_global_zero and "://" not in str(filepath):
-            self._saves.append((trainer.global_step, Path(filepath).absolute(), not weights_only))
-            self._report_saves()
+        # A finder's own checkpoints are hidden, and last only as long as its trial.
+        if trainer.is_global_zero and "://" not in str(filepath) and not Path(filepath).name.startswith("."):
+            self._note_save(trainer, Path(filepath).absolute(), not weights_only)
+
+    def _note_save(self, trainer: Any, path: Path, resumable: bool) -> None:
+        rankings = [saver for saver in trainer.checkpoint_callbacks if str(path) in getattr(saver, "best_k_models", {})]
+        scores = as_metrics({saver.monitor: saver.best_k_models[str(path)] for saver in rankings})
+        self._saves.append((self._offset + trainer.global_step, path, resumable, scores))
+        self._report_saves()
 
     def _report_saves(self) -> None:
         """An asynchronous save is reported once its file is there."""
-        job = current_job()
+        job = self._job
         for save in [save for save in self._saves if save[1].exists()]:
-            step, path, resumable = save
+            step, path, resumable, scores = save
             self._saves.remove(save)
-            self._reporter.checkpoint(step, path, resumable=resumable)
-            if job and resumable and path != _stop_checkpoint(job):
-                _stop_checkpoint(job).unlink(missing_ok=True)
+            self._reporter.checkpoint(step, path, resumable=resumable, **scores)
+            for stopped in job.run_dir.glob("checkpoints/last-stopped*.ckpt") if job and resumable else []:
+                if stopped != path:
+                    # A sharded checkpoint is a folder.
+                    (shutil.rmtree if stopped.is_dir() else os.unlink)(stopped)
+
+    def _stop_checkpoint(self, job: Job, step: int) -> Path:
+        """Where a stop is saved when no ModelCheckpoint keeps a `last`. The next checkpoint replaces it."""
+        return job.run_dir / "checkpoints/last-stopped.ckpt"
 
     def _save_and_exit(self, job: Job, trainer: Any) -> None:
+        step = self._offset + self._step
         if self._resumable_step != self._step:
-            trainer.save_checkpoint(_claim_last_checkpoint(trainer) or _stop_checkpoint(job))
+            # Rank 0's name, since every rank may write a shard.
+            path = trainer.strategy.broadcast(str(self._stop_checkpoint(job, step)))
+            trainer.save_checkpoint(_claim_last_checkpoint(trainer) or path)
         trainer.strategy.checkpoint_io.teardown()  # Waits for an asynchronous save.
         self._report_saves()
-        self._reporter.train_end(self._step)
+        self._reporter.train_end(step)
         trainer.strategy.barrier()
         # Lightning kills every rank once one that it relaunched exits with anything but 0.
         relaunched = trainer.local_rank > 0 and "RANK" not in os.environ and not multiprocessing.parent_process()
         raise SystemExit(0 if relaunched else stopping.STOPPED_EXIT_CODE)
 
 
-def _stop_checkpoint(job: Job) -> Path:
-    """Where a stop is saved when no ModelCheckpoint keeps a `last`. The next checkpoint replaces it."""
-    return job.run_dir / "checkpoints/last-stopped.ckpt"
+def _monitor(trainer: Any) -> dict[str, str] | None:
+    """What the program ranks its checkpoints by, or else stops early or lowers its learning rate by."""
+    watchers = [*trainer.checkpoint_callbacks, *trainer.early_stopping_callbacks]
+    watched = [(getattr(watcher, "monitor", None), getattr(watcher, "mode", "min")) for watcher in watchers]
+    watched += [(config.monitor, getattr(config.scheduler, "mode", "min")) for config in trainer.lr_scheduler_configs]
+    # Monitoring a counter is how a program keeps its newest checkpoints.
+    return next(({"name": name, "mode": mode} for name, mode in watched if name and name not in _COUNTERS), None)
+
+
+def _has_stopped_early(trainer: Any) -> bool:
+    """EarlyStopping also ends a run whose metric is NaN, and that is no healthy end."""
+    values = [trainer.callback_metrics.get(stopper.monitor, 0) for stopper in trainer.early_stopping_callbacks]
+    return bool(trainer.should_stop) and all(map(math.isfinite, values))
 
 
 def _claim_last_checkpoint(trainer: Any) -> str | None:

@@ -24,6 +24,7 @@ class _Progress:
     max_steps: int | None = None
     agreed_signal: str | None = None
     stopped = False
+    fit: dict[str, Any] | None = None
 
 
 class Reporter:
@@ -85,6 +86,11 @@ class Reporter:
         if self._job:
             self._job.report("validation", step=step, metrics=metrics)
 
+    def test(self, step: int, **metrics: Any) -> None:
+        """Reports how the model of this step does on held-out data."""
+        if self._job:
+            self._job.report("test", step=step, metrics=metrics)
+
     def checkpoint(self, step: int, path: str | os.PathLike[str], *, resumable: bool = True, **metrics: Any) -> None:
         """Reports a file or folder once it is wholly written. One that holds only weights is not `resumable`."""
         if not self._job:
@@ -101,6 +107,8 @@ class Reporter:
         # Another run may save to the same place, and its files would have the same sizes.
         if not saved.resolve().is_relative_to(self._job.run_dir.resolve()):
             fields["modified"] = last_modified(saved, files)
+        if _Progress.fit:
+            fields["fit"] = _Progress.fit
         self._job.report("checkpoint", step=step, **fields, metrics=metrics, resumable=resumable)
 
     def notice(self, message: str) -> None:
@@ -127,8 +135,11 @@ class Reporter:
             _Progress.agreed_signal = _Progress.agreed_signal or stopping.agreed()
         return _Progress.agreed_signal is not None
 
-    def train_end(self, step: int, reason: str | None = None) -> None:
-        """Without a `reason`, it is the signal for which `should_stop()` cut the run short, or else `finished`."""
+    def train_end(self, step: int, reason: str | None = None, *, stopped_early: bool = False) -> None:
+        """Without a `reason`, it is the signal for which `should_stop()` cut the run short, or else `finished`.
+
+        `stopped_early` says that the program chose to end before `max_steps`, as early stopping does.
+        """
         if not self._job:
             return
         if reason is None:
@@ -138,7 +149,13 @@ class Reporter:
             elif step < _Progress.max_steps:
                 reason = _Progress.agreed_signal or self.stop_signal or reason
         _Progress.training, _Progress.ended, _Progress.stopped = False, True, reason.startswith("SIG")
-        self._job.report("train_end", step=step, reason=reason)
+        self._job.report("train_end", step=step, reason=reason, **({"stopped_early": True} if stopped_early else {}))
+
+
+def enter_fit(fit: dict[str, Any], follows_another: bool) -> None:
+    """Under `attach`, says which fit the next checkpoints belong to. Only the first is held to the announced step."""
+    _Progress.fit = fit
+    _Progress.began |= follows_another
 
 
 def finish(job: Job) -> bool:

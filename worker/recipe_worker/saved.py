@@ -31,6 +31,7 @@ class Report(NamedTuple):
     resumable: bool
     superseded_by: Rewind | None
     modified: float | None
+    fit: dict[str, Any]
 
 
 def list_files(checkpoint: Path) -> dict[str, int]:
@@ -60,7 +61,8 @@ def latest_reports(run_dir: Path, attempt: int) -> list[Report]:
             reports.pop(path, None)
             resumable, rewind = event.get("resumable", True), superseding(rewinds, earlier, step)
             modified = event["modified"] if isinstance(event.get("modified"), int | float) else None
-            reports[path] = Report(path, step, files, resumable, rewind, modified)
+            fit = event["fit"] if isinstance(event.get("fit"), dict) else {}
+            reports[path] = Report(path, step, files, resumable, rewind, modified, fit)
     return list(reports.values())
 
 
@@ -81,7 +83,7 @@ def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) 
         return str(accepted.path)
     announced = announced_step(run_dir, attempt)
     for report in sorted(remaining, key=lambda report: report.step < announced):
-        defect = _defect(report)
+        defect = defect_of(report)
         if defect is None:
             require_announced_step(run_dir, attempt, report.step, advice)
             return str(report.path)
@@ -98,7 +100,7 @@ def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) 
     return None
 
 
-def _defect(report: Report) -> str | None:
+def defect_of(report: Report) -> str | None:
     if not report.files.items() <= list_files(report.path).items():
         return "its files are not as they were saved"
     if report.modified is None or last_modified(report.path, report.files) <= report.modified + _REWRITE_MARGIN_SECONDS:

@@ -18,6 +18,10 @@ export interface OwnExpectation {
   every: number | undefined;
   topK: number | undefined;
   last: boolean;
+  /** Where `topK` is a framework's own rule: the names of the checkpoints that it does not apply the rule to. */
+  unpruned?: ReadonlySet<string>;
+  /** Some are in another folder, or the framework deletes all but the best as it ends. */
+  mayKeepFewer?: boolean;
   worldSize: number | undefined;
   writerThreads: number | undefined;
   commonPt: boolean;
@@ -43,7 +47,7 @@ export async function checkOwnRun(
     const damage = damageProblems(checkpoint, saves.get(checkpoint.name)?.files ?? {});
     problems.push(...(damage.length > 0 ? damage : await contentProblems(run, checkpoint, expected)));
   }
-  problems.push(...numberProblems(run, checkpoints, expected));
+  problems.push(...numberProblems(run, checkpoints, saves, expected));
 
   const newest = Math.max(...checkpoints.map(({ step }) => step ?? -1));
   const saved = Math.max(0, ...[...saves.values()].map(({ step }) => step));
@@ -57,15 +61,23 @@ export async function checkOwnRun(
   return { problems, summary: summaryOf(folder) };
 }
 
-function numberProblems(run: RunView, checkpoints: Checkpoint[], expected: OwnExpectation): string[] {
-  const { every, topK = -1, layout } = expected;
+function numberProblems(
+  run: RunView,
+  checkpoints: Checkpoint[],
+  saves: ReadonlyMap<string, unknown>,
+  expected: OwnExpectation,
+): string[] {
+  const { every, topK = -1, layout, unpruned } = expected;
   const kept = checkpoints.filter(({ last }) => !last);
-  const limit = topK < 0 ? Infinity : topK;
+  // A framework's folder may also hold the checkpoints of other runs.
+  const spared = unpruned ? kept.filter(({ name }) => unpruned.has(name) || !saves.has(name)).length : 0;
+  const limit = topK < 0 ? Infinity : topK + spared;
   if (every === undefined) return countProblems(kept, { least: 0, most: limit, reason: `top ${topK}` });
   const count = plainCount(run.step, every, expected.topK);
   // Outside NeMo's layout, the saves at the end and on signals are ordinary checkpoints.
   const extra = layout === "nemo" ? 0 : kept.filter(({ step = 0 }) => step % every !== 0).length;
-  return countProblems(kept, { ...count, most: Math.min(count.most + extra, limit) });
+  const least = expected.mayKeepFewer ? Math.min(count.least, 1) : count.least;
+  return countProblems(kept, { ...count, least, most: Math.min(count.most + extra + spared, limit) });
 }
 
 async function contentProblems(run: RunView, checkpoint: Checkpoint, expected: OwnExpectation): Promise<string[]> {

@@ -7,6 +7,7 @@ import { shortPath } from "../../base/short-path.ts";
 import { offer } from "../../base/suggest.ts";
 import { formatDuration } from "../../base/units.ts";
 import { stringifyJson } from "../../config/json.ts";
+import { bestFirst, monitoredNames } from "../../runs/monitored.ts";
 import { formatMetric, formatStep } from "../../runs/status-wording.ts";
 import { openSession, wholeNumber } from "../args/run-arguments.ts";
 import { withRunFilters } from "../args/run-list.ts";
@@ -14,6 +15,8 @@ import { escapeLine } from "../views/printable.ts";
 import { paint, runSummary } from "../views/status-view.ts";
 import { table } from "../views/table.ts";
 import { dialog, print, style } from "../views/terminal.ts";
+
+const MONITORED_COLUMNS = 3;
 
 interface Flags extends RunFilters {
   sort?: string;
@@ -25,7 +28,10 @@ interface Flags extends RunFilters {
 
 export function define(command: Command): void {
   withRunFilters(command)
-    .option("--sort <metric>", "lowest first, by `step` or a metric such as `loss` or `val_loss`")
+    .option(
+      "--sort <metric>",
+      "by `step` or a metric such as `val_loss`: lowest first, unless a run monitors its highest",
+    )
     .option("--reverse", "in the opposite order")
     .option("-n, --limit <n>", "show only the first N", wholeNumber(1))
     .option("--refresh", "ask the clusters about their unfinished runs; with --on, also find runs launched elsewhere")
@@ -54,12 +60,16 @@ function inOrder(runs: readonly Listed[], { sort, reverse }: Flags): Listed[] {
   if (![...known, "loss", "val_loss"].includes(sort))
     throw new UsageError(`No run has the metric ${sort}. ${offer(sort, known)}`);
   const lacks = ({ status }: Listed): boolean => Number.isNaN(metricOf(status, sort));
-  const ranked = runs.filter((run) => !lacks(run)).sort((a, b) => metricOf(a.status, sort) - metricOf(b.status, sort));
+  const compare = bestFirst(runs.findLast(({ status }) => status.monitor?.name === sort)?.status.monitor?.mode);
+  const ranked = runs
+    .filter((run) => !lacks(run))
+    .sort((a, b) => compare(metricOf(a.status, sort), metricOf(b.status, sort)));
   return [...(reverse ? ranked.reverse() : ranked), ...runs.filter(lacks)];
 }
 
 function runsTable(listed: readonly Listed[], sort: string | undefined): string {
-  const metrics = sort === undefined || sort === "step" || sort === "loss" ? ["loss"] : ["loss", sort];
+  const monitored = monitoredNames(listed.map(({ status }) => status)).slice(0, MONITORED_COLUMNS);
+  const metrics = [...new Set(["loss", ...monitored, ...(sort === undefined || sort === "step" ? [] : [sort])])];
   const ago = (time: number): string => formatDuration(Date.now() / 1000 - time);
   const rows = listed.map(({ run: { record, dir }, status, asOf }) => [
     record.id,
@@ -73,5 +83,8 @@ function runsTable(listed: readonly Listed[], sort: string | undefined): string 
       [...(record.sweep?.varied ?? []), ...(basename(dir) === record.id ? [] : [`in ${shortPath(dir)}`])].join(" "),
     ),
   ]);
-  return table([["run", "recipe", "state", "step", ...metrics, "age", "place"].map(style.bold), ...rows]);
+  return table([
+    ["run", "recipe", "state", "step", ...metrics.map(escapeLine), "age", "place"].map(style.bold),
+    ...rows,
+  ]);
 }

@@ -34,7 +34,8 @@ export class RunProgress {
         this.#onStep(event);
         break;
       case "validation":
-        dialog.notice(`validation at step ${event.step}${metrics(event.metrics)}`);
+      case "test":
+        dialog.notice(`${event.type} at step ${event.step}${metrics(event.metrics)}`);
         break;
       case "checkpoint":
         dialog.notice(`checkpoint ${event.name}`);

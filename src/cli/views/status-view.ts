@@ -5,10 +5,12 @@ import type { Evidence } from "../../api/types.ts";
 import { shortPath } from "../../base/short-path.ts";
 import { formatBytes } from "../../base/units.ts";
 import { stringifyJson } from "../../config/json.ts";
+import { bestRun, monitoredNames } from "../../runs/monitored.ts";
 import { countStates, formatMetric, formatStep } from "../../runs/status-wording.ts";
 import type { Found } from "../../runs/store/find.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import type { Checkpoint } from "../../training/checkpoints.ts";
+import { escapeLine } from "./printable.ts";
 import { table } from "./table.ts";
 import { style } from "./terminal.ts";
 
@@ -24,8 +26,15 @@ const PAINT = {
   unknown: style.yellow,
 };
 
-/** `result` is the number that a `pythonFunction` returned. */
-const HEADLINE_METRICS = ["loss", "val_loss", "result"];
+/** A sweep's table has room for only so many of a test's metrics. */
+const TEST_COLUMNS = 3;
+
+/** Those that any of the runs has. `result` is the number that the program's function returned. */
+function headlineMetrics(statuses: readonly Status[], mostOfTests?: number): string[] {
+  const tested = [...new Set(statuses.flatMap((status) => status.test_metrics ?? []))].slice(0, mostOfTests);
+  const names = new Set(["loss", "val_loss", ...monitoredNames(statuses), ...tested, "result"]);
+  return [...names].filter((name) => statuses.some((status) => name in status.metrics));
+}
 
 export const paint = (word: State | CheckResult["result"]): string => PAINT[word](word);
 
@@ -36,8 +45,8 @@ export function statusText(found: Found, statuses: readonly Status[], checkpoint
   const facts = [
     ...progressRows(status),
     ...(status.earlier_attempts ?? []).map(({ attempt, message }) => [`attempt ${attempt}`, message]),
-    ...HEADLINE_METRICS.filter((name) => name in status.metrics).map((name) => [
-      name,
+    ...headlineMetrics([status]).map((name) => [
+      escapeLine(name),
       `${formatMetric(status.metrics[name])}  ${name === "loss" ? sparkline(status.losses) : ""}`,
     ]),
     ...checkpoints.map(({ name, bytes, defect }) => ["checkpoint", `${name} (${defect ?? formatBytes(bytes)})`]),
@@ -102,7 +111,7 @@ function overallState(statuses: readonly Status[]): State {
 }
 
 function sweepText({ runs, sweep }: Found, statuses: readonly Status[]): string {
-  const metrics = HEADLINE_METRICS.filter((name) => statuses.some((status) => name in status.metrics));
+  const metrics = headlineMetrics(statuses, TEST_COLUMNS);
   const rows = statuses.map((status, index) => [
     status.id,
     runs[index]?.record.sweep?.varied.join(" ") ?? "",
@@ -111,8 +120,17 @@ function sweepText({ runs, sweep }: Found, statuses: readonly Status[]): string 
     ...metrics.map((name) => formatMetric(status.metrics[name])),
     hasSucceeded(status) ? "" : (status.message.split("\n")[0] ?? ""),
   ]);
-  const header = ["run", "overrides", "state", "step", ...metrics].map(style.bold);
-  return `${table([header, ...rows])}\nsweep ${sweep}: ${countStates(statuses)}`;
+  const header = ["run", "overrides", "state", "step", ...metrics.map(escapeLine)].map(style.bold);
+  return [table([header, ...rows]), ...bestLine(runs, statuses), `sweep ${sweep}: ${countStates(statuses)}`].join("\n");
+}
+
+function bestLine(runs: readonly RunFolder[], statuses: readonly Status[]): string[] {
+  const best = bestRun(statuses);
+  if (!best?.monitor) return [];
+  const { name, mode } = best.monitor;
+  const point = [best.id, ...(runs[statuses.indexOf(best)]?.record.sweep?.varied ?? [])].join(" ");
+  const score = `${mode === "max" ? "highest" : "lowest"} ${name}, ${formatMetric(best.metrics[name])}`;
+  return [escapeLine(`best: ${point} has the ${score}`)];
 }
 
 function sparkline(losses: readonly unknown[]): string {

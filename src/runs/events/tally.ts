@@ -1,8 +1,9 @@
-import type { EventOf, RunEvent } from "../../../schemas/events.ts";
+import type { EventOf, MonitoredMetric, RunEvent } from "../../../schemas/events.ts";
 import type { CheckResult } from "../../../schemas/run.ts";
 import { type Assertion, Assertions } from "./assertions.ts";
 
 const MOST_LOSSES = 48;
+const VALIDATION_LOSS = /^(val|valid|validation|eval)[_/]loss$/;
 
 /** What a run's events add up to, apart from any callback. */
 export class Tally {
@@ -15,6 +16,10 @@ export class Tally {
   hasSteps = false;
   /** The latest value of each. */
   readonly metrics: Record<string, unknown> = {};
+  readonly testMetrics = new Set<string>();
+  monitor: MonitoredMetric | undefined;
+  /** Whether a framework's Trainer was attached to. */
+  isAttached = false;
   /** The loss at evenly spaced steps, thinned out as the run grows. */
   losses: number[] = [];
   #lossesSeen = 0;
@@ -34,6 +39,8 @@ export class Tally {
         break;
       case "train_start":
         this.startStep = event.step;
+        this.monitor = event.monitor;
+        this.isAttached ||= event.fit !== undefined;
         [this.step, this.maxSteps, this.#trainEnd] = [event.step, event.max_steps ?? null, undefined];
         break;
       case "step":
@@ -46,6 +53,11 @@ export class Tally {
         break;
       case "validation":
         Object.assign(this.metrics, event.metrics);
+        if (this.isAttached) this.monitor ??= lossAmong(event.metrics);
+        break;
+      case "test":
+        Object.assign(this.metrics, event.metrics);
+        for (const name of Object.keys(event.metrics)) this.testMetrics.add(name);
         break;
       case "train_end":
         [this.step, this.#trainEnd] = [event.step, event];
@@ -81,4 +93,10 @@ export class Tally {
     this.losses = this.losses.filter((_, index) => index % 2 === 0);
     this.#stride *= 2;
   }
+}
+
+/** A program that monitors nothing is judged by its validation loss. */
+function lossAmong(metrics: object): MonitoredMetric | undefined {
+  const name = Object.keys(metrics).find((each) => VALIDATION_LOSS.test(each));
+  return name === undefined ? undefined : { name, mode: "min" };
 }

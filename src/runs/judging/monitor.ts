@@ -155,7 +155,7 @@ export class Monitor {
       return say("unknown", `the workers ended well, but ${unloaded.name} could not be run`);
     }
     const { maxSteps } = this.tally;
-    if (verdict.state === "succeeded" && maxSteps !== null && step < maxSteps) {
+    if (verdict.state === "succeeded" && maxSteps !== null && step < maxSteps && !trainEnd?.stopped_early) {
       warnings.push(
         `the program ended at step ${step}, before the max_steps of ${maxSteps} that it reported. ` +
           "To have such a run fail, add stepCounts() to the recipe's callbacks",
@@ -206,6 +206,8 @@ export class Monitor {
       events_bytes: this.offset,
       losses: [...this.tally.losses],
       metrics: { ...this.tally.metrics },
+      ...(this.tally.monitor && { monitor: this.tally.monitor }),
+      ...(this.tally.testMetrics.size > 0 && { test_metrics: [...this.tally.testMetrics] }),
     };
   }
 

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type { ResumeRecord } from "../../../schemas/checkpoint.ts";
+import type { EventOf } from "../../../schemas/events.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { Host } from "../../base/host.ts";
@@ -8,6 +9,7 @@ import { some } from "../../base/wording.ts";
 import { type Candidate, trainerCandidates } from "../../training/resuming.ts";
 import { readRewinds, superseding } from "../../training/rewinds.ts";
 import { trainingOf } from "../../training/training-plan.ts";
+import { EventReader } from "../events/event-reader.ts";
 import type { Launcher } from "../launcher.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { canResumeFrom, folderOf, latestReports, type Report, reportedCandidate } from "./reported.ts";
@@ -44,6 +46,7 @@ export async function resumePoint(run: RunFolder, launcher: Launcher, wish: Wish
   const latest = run.plan();
   const isTrainer = trainingOf(latest) !== undefined;
   const { host, dir } = await launcher.home(run);
+  const attaches = latest.task?.kind !== "command" && latest.task?.attach === true;
   const earlier = await readRewinds(localHost, run.dir);
   const everReported = latestReports(run);
   const reports = everReported.filter((report) => canResumeFrom(report, earlier));
@@ -64,7 +67,8 @@ export async function resumePoint(run: RunFolder, launcher: Launcher, wish: Wish
   const failed = wish.failedAtStep !== undefined;
   if (!chosen && fromStep) throw await noSuchStep(run, fromStep, candidates, skipped, advice);
   if (!chosen && fromStep === undefined) {
-    if (!isTrainer && everReported.length === 0 && (await host.list(join(dir, "checkpoints"))).length > 0) {
+    const takesUnreported = !isTrainer && everReported.length === 0 && !(attaches && firstFit(run));
+    if (takesUnreported && (await host.list(join(dir, "checkpoints"))).length > 0) {
       return unreportedPoint(latest, earlier, failed);
     }
     const [newest] = reports.filter(isWanted);
@@ -89,11 +93,16 @@ export async function resumePoint(run: RunFolder, launcher: Launcher, wish: Wish
   if (chosen && step >= failedAtStep) notes.push(`warning: a check had already failed at step ${failedAtStep}`);
   const beforeFailure = `before the check that failed at step ${failedAtStep}`;
   let origin = chosen ? `step ${step}` : "the start";
+  const path = attaches
+    ? reports.find((report) => report.name === chosen?.name && report.step === step)?.path
+    : undefined;
+  if (path) origin += ` (${path})`;
   if (fromStep === undefined && failed) {
     origin += chosen ? `, the last checkpoint ${beforeFailure}` : `, since it has no checkpoint from ${beforeFailure}`;
   } else if (fromStep === undefined && !chosen) {
     origin += ", since it has no checkpoint";
   }
+  if (attaches && !chosen) notes.push(noteOnOwnCheckpoint(firstFit(run)));
   return {
     record: {
       step,
@@ -105,6 +114,21 @@ export async function resumePoint(run: RunFolder, launcher: Launcher, wish: Wish
     origin,
     notes,
   };
+}
+
+/** How the first attempt's first fit began, if a Trainer was attached to. */
+function firstFit(run: RunFolder): EventOf<"train_start"> | undefined {
+  for (const event of new EventReader(run.eventsFile(0)).read()) {
+    if (event.type === "train_start") return event.fit === undefined ? undefined : event;
+  }
+  return undefined;
+}
+
+/** With nothing of the run's to load, `attach` leaves the choice to the program. */
+function noteOnOwnCheckpoint(start: EventOf<"train_start"> | undefined): string {
+  return start?.resumed_from
+    ? `the program starts from a checkpoint of its own choice, which was ${start.resumed_from} (step ${start.step})`
+    : "a checkpoint that the program finds by itself, and that the run does not know of, would still be loaded";
 }
 
 async function firstIntact(candidates: readonly Candidate[]): Promise<{ intact?: Candidate; skipped: Skipped[] }> {

@@ -2,6 +2,7 @@ import chartStyle from "uplot/dist/uPlot.min.css" with { type: "text" };
 import type { Plan } from "../../../schemas/plan.ts";
 import type { Status } from "../../../schemas/run.ts";
 import { eventsOf } from "../../runs/events/history.ts";
+import { monitoredNames } from "../../runs/monitored.ts";
 import { countStates, formatMetric, formatStep } from "../../runs/status-wording.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import script from "./browser/draw.ts?bundled";
@@ -69,9 +70,13 @@ function table(id: string, header: readonly (Markup | string)[], rows: readonly 
 }
 
 function runsTable(rows: readonly Row[]): Markup {
+  const statuses = rows.map(({ status }) => status);
+  const hasValLoss = statuses.some((status) => !status?.monitor || "val_loss" in status.metrics);
+  const tested = statuses.flatMap((status) => status?.test_metrics?.slice(0, 3) ?? []);
+  const columns = [...new Set(["loss", ...(hasValLoss ? ["val_loss"] : []), ...monitoredNames(statuses), ...tested])];
   const lines = rows.map((row) => {
     const { run, status, index, label } = row;
-    const metrics = ["loss", "val_loss"].map((metric) => html`<td>${formatMetric(status?.metrics[metric])}</td>`);
+    const metrics = columns.map((metric) => html`<td>${formatMetric(status?.metrics[metric])}</td>`);
     return html`<tr>
 <td><label><input type="checkbox" value="${index}" autocomplete="off" checked>${name(row)}</label></td>
 <td class="quiet">${label === run.id ? run.record.recipe : run.id} on ${run.record.launcher.place}</td>
@@ -79,7 +84,8 @@ function runsTable(rows: readonly Row[]): Markup {
 <td class="prose quiet">${[status?.message, ...(status?.warnings ?? [])].filter(Boolean).join("\n")}</td></tr>`;
   });
   const all = html`<label><input type="checkbox" id="all" autocomplete="off" checked>Run</label>`;
-  return table("runs", [all, "", "State", "Step", "Loss", "Validation loss", ""], lines);
+  const titles = columns.map((name) => (name === "loss" ? "Loss" : name === "val_loss" ? "Validation loss" : name));
+  return table("runs", [all, "", "State", "Step", ...titles, ""], lines);
 }
 
 function chartsSection(charts: readonly Chart[], omitted: readonly string[], rows: readonly Row[]): Markup {

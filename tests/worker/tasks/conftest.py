@@ -97,3 +97,46 @@ def run(tmp_path):
     yield run
     for process in run.processes:
         process.kill()
+
+
+class WarmPython:
+    """Runs attempts, and programs outside recipe, from a process that has imported a framework already."""
+
+    def __init__(self, *modules):
+        self.process = subprocess.Popen(
+            [sys.executable, "-u", str(Path(__file__).with_name("warm_start.py")), *modules],
+            env={**os.environ, "PYTHONPATH": str(WORKER), "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def attempt(self, run, source, code=0, **env):
+        """Each attempt works in a new folder, as a resumed run does."""
+        script = run.project / "bin/train.py"
+        run.script(source, passing="none", attach=True, script=str(script))
+        argv = [str(WORKER / "recipe_worker/__main__.py"), str(run.attempt_dir)]
+        return self._run(run.project / f"work-{run.attempt}", argv, code, env)
+
+    def plain(self, run, source):
+        run.write("bin/plain.py", source)
+        return self._run(run.project / "plain", [str(run.project / "bin/plain.py")], 0, {})
+
+    def _run(self, cwd, argv, code, env):
+        """Gives what the program printed after `RESULT`, or else all its output."""
+        cwd.mkdir(exist_ok=True)
+        log = cwd / "log"
+        print(json.dumps({"cwd": str(cwd), "argv": argv, "env": env, "log": str(log)}), file=self.process.stdin)
+        self.process.stdin.flush()
+        assert int(self.process.stdout.readline()) == code, log.read_text()
+        output, found, result = log.read_text().partition("RESULT")
+        return json.loads(result.splitlines()[0]) if found else output
+
+
+@pytest.fixture(scope="session")
+def warm():
+    python = WarmPython(
+        "torch._dynamo", "lightning.pytorch", "transformers.trainer", "transformers.models.gpt2.modeling_gpt2"
+    )
+    yield python
+    python.process.communicate()

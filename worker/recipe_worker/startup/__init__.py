@@ -14,3 +14,11 @@ def protect_data_loaders() -> None:
     sys.path.append(_FOLDER)
     # By the name that it has in those other processes, so that each process holds one copy of it.
     importlib.import_module("recipe_loader_guard").install()
+
+
+def attach_to_trainers(wanted: bool) -> None:
+    """Carries out the task's `attach`, here and in every Python below. It follows `protect_data_loaders`."""
+    os.environ.pop("RECIPE_ATTACH", None)
+    if wanted:
+        os.environ["RECIPE_ATTACH"] = "1"
+        importlib.import_module("recipe_attach_hook").install()

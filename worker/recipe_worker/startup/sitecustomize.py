@@ -1,12 +1,13 @@
 """Python imports this module as it starts, because the worker has put this folder first on PYTHONPATH.
 
-A command may run any Python, so this file and the guard keep to the syntax of Python 3.6.
+A command may run any Python, so the modules of this folder keep to the syntax of Python 3.6.
 """
 
 import os
 import sys
 from importlib.machinery import PathFinder
 
+import recipe_attach_hook
 import recipe_loader_guard
 
 
@@ -23,4 +24,5 @@ def _run_hidden_sitecustomize() -> None:
 
 
 recipe_loader_guard.install()
+recipe_attach_hook.install()
 _run_hidden_sitecustomize()
