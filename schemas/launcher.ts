@@ -120,6 +120,7 @@ export const launcherSchema = z.strictObject({
       files: resources(z.array(z.string()).default([]), "Refuse to start unless these paths exist."),
     })
     .prefault({}),
+  setup: resources(z.array(z.string()).optional(), "Lines of bash that a cluster's job runs after the cluster's own."),
   ...schedulingShape,
 });
 export type LauncherSettings = z.infer<typeof launcherSchema>;

@@ -15,6 +15,7 @@ import type { Job, Submission } from "./submission.ts";
 /** The sbatch script. Without `isSupervised`, a few lines of shell stand in for the supervisor. */
 export function jobScript(job: Job, submission: Submission, cluster: Cluster, isSupervised: boolean): string {
   const { resources } = job;
+  const setup = [...cluster.setup, ...(resources.setup ?? [])];
   const part = submission.jobs.indexOf(job);
   const program = `$RECIPE_PACKAGE_DIR/${isSupervised ? "dist/job.mjs" : `${SHELL_DIR}/unguarded.sh`}`;
   const node = `NODE_OPTIONS='' "$(<"$recipe_job/node")" ${SUPERVISOR_NODE_OPTIONS.join(" ")}`;
@@ -49,7 +50,7 @@ export function jobScript(job: Job, submission: Submission, cluster: Cluster, is
       "recipe_pid='' recipe_signal=''",
       "trap 'recipe_signal=warning' USR1 USR2; trap 'recipe_signal=term' TERM",
       `trap '[[ $recipe_pid ]] || supervise "the script of the job ended early"' EXIT`,
-      ...setupLines(cluster, 'supervise "a setup line failed"'),
+      ...setupLines({ ...cluster, setup }, 'supervise "a setup line failed"'),
       "supervise ''",
     ],
   ];

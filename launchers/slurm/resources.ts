@@ -21,6 +21,8 @@ export interface Resources {
   mode: LauncherSettings["mode"];
   sbatch: Options;
   srun: Options;
+  /** The plan's own lines, which follow the cluster's. */
+  setup?: string[] | undefined;
   python: string;
   container: LauncherSettings["container"];
   signal: NonNullable<LauncherSettings["signal"]>;
@@ -73,6 +75,7 @@ export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resour
       ...passedThrough("srun", cluster.srun),
       ...passedThrough("srun", own.srun),
     },
+    setup: own.setup,
     python: pythonOn(cluster, chosen("python") ?? "python3"),
     container: chosen("container"),
     signal,

@@ -12,6 +12,8 @@ import { definitionOf } from "../recipe/recipe.ts";
 import type { Recipe } from "../recipe/types.ts";
 import { compileTask } from "./compile-task.ts";
 import { type Composed, Composer, composerOf } from "./composer.ts";
+import { resolutionWithSettings, withSettings } from "./hydra-settings.ts";
+import { numbered, withSweeperParams } from "./hydra-sweep.ts";
 import { hydraNotices } from "./hydra-task.ts";
 import { badImpacts } from "./impact-tags.ts";
 import { lazyMeta } from "./key-meta.ts";
@@ -41,15 +43,18 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
     if (!isRecipeError(error) || refused.length === 0) throw error;
     throw new ConfigError(name, [...refused, { path: "the rest of the config", message: error.message }]);
   }
-  const resolution = new Resolution(definition, composed, allowMissing);
+  const resolution = definition.hydra?.hydra_settings
+    ? resolutionWithSettings(definition, composed, overrides, allowMissing)
+    : new Resolution(definition, composed, allowMissing);
   const { resolver } = resolution;
   resolver.problems.push(...badImpacts(definition, composed.draft), ...refused);
   resolver.resolve(resolution.config);
   resolver.resolve(resolution.launcher);
-  const task = compileTask(resolution);
+  const givenTask = compileTask(resolution);
   const derived = applyRules(resolution, composed.draft.callbacks);
   if (resolver.problems.length > 0) throw new ConfigError(name, resolver.problems);
 
+  const task = withSettings(givenTask, resolution);
   mapLeaves(derived, (leaf, path) => storable(leaf, path, "derive"));
   const notices = hydraNotices(resolution);
   if (notices.length > 0) derived.notices = [...((derived.notices as string[] | undefined) ?? []), ...notices];
@@ -61,7 +66,7 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
   const integerKeys = resolution.integerKeyPaths();
   if (task?.kind === "hydra" && integerKeys) task.integer_keys = integerKeys;
   const hash = planHash(config.exact, { task, callbacks, launcher });
-  const meta = lazyMeta(composed.draft, definition.given.impact, config.floats);
+  const meta = lazyMeta(resolution.composed.draft, definition.given.impact, config.floats);
   if (integerKeys) meta.integer_keys = integerKeys;
   const plan: Plan = {
     format: PLAN_FORMAT,
@@ -76,7 +81,7 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
     derived_hash: derivedHash(derived),
     meta,
   };
-  rememberSource(plan, recipe, composed.draft);
+  rememberSource(plan, recipe, resolution.composed.draft);
   return plan;
 }
 
@@ -109,7 +114,8 @@ export function compileSweep(
   options: SweepOptions = {},
 ): { plans: Plan[]; varied: string[][] } {
   const composer = composerOf(definitionOf(recipe));
-  const points = expandSweep(overrides, { zip: options.zip, optionsOf: (group) => composer.groups.optionsOf(group) });
+  const optionsOf = (group: string) => composer.groups.optionsOf(group);
+  const points = numbered(recipe, expandSweep(withSweeperParams(recipe, overrides), { zip: options.zip, optionsOf }));
   const plans: Plan[] = [];
   const failures = new Map<string, string[]>();
   for (const [index, point] of points.entries()) {

@@ -2,7 +2,7 @@ import { launcherSchema } from "../../schemas/launcher.ts";
 import { UsageError } from "../base/errors.ts";
 import { nearest } from "../base/suggest.ts";
 import { type Path, pathText, splitPath } from "../config/paths.ts";
-import type { Setting } from "../config/problems.ts";
+import type { Problem, Setting } from "../config/problems.ts";
 import { FOREIGN } from "../config/reference/evaluate.ts";
 import { findLate } from "../config/reference/late.ts";
 import { resolverNames } from "../config/reference/resolvers.ts";
@@ -12,27 +12,35 @@ import { Slot } from "../config/slot.ts";
 import { isRecord, withoutFloats } from "../config/values.ts";
 import type { Definition } from "../recipe/recipe.ts";
 import type { Composed } from "./composer.ts";
+import type { HydraNode } from "./hydra-node.ts";
 import { launcherPart, launcherPrefix } from "./layers.ts";
 
 /** One compilation's config and launcher, as their references resolve. */
 export class Resolution {
   readonly config: Slot;
   readonly launcher: Slot;
+  /** The `hydra` node, where the recipe has `hydra_settings`. */
+  readonly hydra: Slot | undefined;
   readonly resolver: Resolver;
+  /** The config's references to keys that do not exist, which a Hydra program may never read. */
+  readonly dangling: Problem[] = [];
 
   constructor(
     readonly definition: Definition,
     readonly composed: Composed,
     private readonly allowMissing: boolean,
+    readonly settings?: HydraNode,
   ) {
     const { draft } = composed;
     this.config = new Slot(draft.config, draft.field, "");
     this.launcher = new Slot(draft.launcher, fieldOf(launcherSchema), pathText(launcherPrefix(draft)));
+    this.hydra = settings && new Slot(settings.node, undefined, "hydra");
     const resumed = (definition.hydra?.resume ?? []).map((text) => `${/^\+*([^=]*)/.exec(text)?.[1]}.`);
     this.resolver = new Resolver({
       isOpen: (slot) => this.runsHydra && resumed.some((key) => key.startsWith(`${slot.path}.`)),
       locate: (path) => this.locate(path),
       callOther: (name, args, source) => this.callOther(name, args, source),
+      keepsDangling: (slot, message) => this.keepsDangling(slot, message),
       allowMissing: allowMissing || this.runsHydra,
     });
   }
@@ -66,8 +74,17 @@ export class Resolution {
   }
 
   private locate(path: Path): [Slot, Path] {
+    if (this.hydra && path[0] === "hydra") return [this.hydra, path.slice(1)];
     const prefix = launcherPart(this.composed.draft, path);
     return prefix ? [this.launcher, path.slice(prefix.length)] : [this.config, path];
+  }
+
+  private keepsDangling(slot: Slot, message: string): boolean {
+    if (!this.hydra || !slot.parent || slot.root === this.launcher) return false;
+    // Hydra adds most of its own keys in the job.
+    if (slot.root === this.hydra && /^refers to (hydra)?\./.test(message)) return true;
+    if (this.runsHydra) this.dangling.push({ path: slot.path, from: slot.written.from, message });
+    return this.runsHydra;
   }
 
   private callOther(name: string, args: unknown[], source: string): unknown {
@@ -75,6 +92,10 @@ export class Resolution {
     const choice = /^runtime\.choices\.(.+)/.exec(name === "hydra" ? String(args[0]) : "")?.[1];
     const choices = this.composed.hydra?.choices ?? {};
     if (choice !== undefined && Object.hasOwn(choices, choice)) return choices[choice];
+    if (this.hydra && name === "hydra" && /^(launcher\.|job\.(name|num)$)/.test(String(args[0]))) {
+      const value = this.resolver.scopeAt(this.hydra).find(0, ["hydra", ...splitPath(String(args[0]))]);
+      if (value !== undefined) return value;
+    }
 
     const listed = Array.isArray(resolvers) ? (resolvers as string[]) : undefined;
     const compute = !listed && resolvers && Object.hasOwn(resolvers, name) ? Reflect.get(resolvers, name) : undefined;

@@ -26,6 +26,8 @@ export interface ResolveOptions {
   isOpen(slot: Slot): boolean;
   /** Calls a resolver that is not built in, or throws. */
   callOther(name: string, args: unknown[], source: string): unknown;
+  /** Whether a reference at `slot` to a key that does not exist stays as written. If not, it is a problem. */
+  keepsDangling(slot: Slot, message: string): boolean;
 }
 
 /** Far longer than any real chain of references, and short enough for the stack. */
@@ -219,10 +221,14 @@ export class Resolver {
 
   private follow(from: Slot, dots: number, path: Path, required: boolean): unknown {
     from.varies = true;
-    const refusal = (reason: string) => new UsageError(`refers to ${".".repeat(dots)}${path.join(".")}, ${reason}`);
+    const dangling = (reason: string): Late => {
+      const message = `refers to ${".".repeat(dots)}${path.join(".")}, ${reason}`;
+      if (this.options.keepsDangling(from, message)) return FOREIGN;
+      throw new UsageError(message);
+    };
     let [slot, keys]: [Slot | undefined, Path] = dots === 0 ? this.options.locate(path) : [from, path];
     for (let up = 0; up < dots; up++) slot = slot?.parent;
-    if (!slot) throw refusal("which is above the top of the config.");
+    if (!slot) return dangling("which is above the top of the config.");
 
     for (; keys.length > 0 && slot.node.kind !== "leaf"; keys = keys.slice(1)) {
       const key = keys[0] as string;
@@ -232,7 +238,7 @@ export class Resolver {
         if (slot.below.of(key)?.optional) return null;
         throw INVALID;
       }
-      if (!child) throw refusal(`which does not exist. ${referenceAdvice(slot, keys)}`);
+      if (!child) return dangling(`which does not exist. ${referenceAdvice(slot, keys)}`);
       slot = child;
     }
     if (!required && slot.node.kind === "leaf" && slot.node.value === MISSING) return undefined;
@@ -241,7 +247,7 @@ export class Resolver {
     if (from.parent && from.root.key === "" && this.options.isOpen(slot)) return FOREIGN;
     if (keys.length > 0 && whole instanceof Late && whole.kind === "foreign") return FOREIGN;
     const value = valueAt(whole ?? null, keys);
-    if (value === undefined && required) throw refusal(`but ${slot.path} has no such key.`);
+    if (value === undefined && required) return dangling(`but ${slot.path} has no such key.`);
     if (keys.length === 0 || (typeof value === "object" && !findLate(value))) from.size += slot.size;
     return value;
   }

@@ -63,12 +63,19 @@ function changeOf(edit: Edit, section: Section, before: Side, after: Side): Chan
     path: pathText([...prefixOf(section, before, after), ...edit.afterPath]),
     before: withoutFloats(edit.before),
     after: withoutFloats(edit.after),
-    impact: worstOf(tags.filter((impact) => impact !== "unknown")) ?? UNTAGGED[section],
+    impact: worstOf(tags.filter((impact) => impact !== "unknown")) ?? untaggedImpact(section, edit.afterPath),
     section,
     from: origin?.from,
     via: isFollower ? written.slice(1, -1) : undefined,
     exact: { before: edit.before, after: edit.after },
   };
+}
+
+function untaggedImpact(section: Section, [key, setting = "", group = ""]: Path): Impact {
+  if (section !== "task" || key !== "hydra") return UNTAGGED[section];
+  if (/^(launcher|max_batch_size)$/.test(setting)) return "resources";
+  const isLogging = /_logging$|^(verbose|overrides|output_subdir)$/.test(setting === "groups" ? group : setting);
+  return isLogging ? "cosmetic" : UNTAGGED.task;
 }
 
 /** A config may have a `launcher`, a `task` or `callbacks` of its own. Ours are then under `recipe`. */

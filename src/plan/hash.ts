@@ -9,7 +9,9 @@ export function planHash(
   { task, callbacks, launcher }: Pick<Plan, "task" | "callbacks" | "launcher">,
 ): string {
   const shape = { nodes: launcher.nodes, ranks_per_node: ranksPerNode(launcher) };
-  return hashOf({ config, task, callbacks, shape });
+  // Like our own launcher's settings, submitit's say only where it runs.
+  const computed = task?.kind === "hydra" && task.hydra ? { ...task, hydra: { ...task.hydra, launcher: null } } : task;
+  return hashOf({ config, task: computed, callbacks, shape });
 }
 
 /** The hash of `derived` as it will be read back from a stored plan, where `1.0` becomes `1`. */
