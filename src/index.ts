@@ -1,7 +1,7 @@
 import type { Plan } from "../schemas/plan.ts";
 import type { LaunchSettings, ListedRun, ListSettings, OpenSettings, Run, Sweep, SweepSettings } from "./api/types.ts";
+import { openRecipe } from "./codegen/program/open-recipe.ts";
 import * as library from "./index.ts";
-import { loadRecipe as load } from "./recipe/load/load.ts";
 import type { Recipe } from "./recipe/types.ts";
 
 export * as z from "zod";
@@ -25,9 +25,9 @@ export * from "./recipe/public.ts";
 export * from "./training/public.ts";
 export * from "./training/recipe.ts";
 
-/** Loads a recipe by its name, or from a `.ts` or `.yaml` file. */
+/** Loads a recipe by its name, from a `.ts` or `.yaml` file, or for a Hydra program. */
 export function loadRecipe(name: string, { cwd }: { cwd?: string } = {}): Promise<Recipe> {
-  return load(name, { library, cwd });
+  return openRecipe(name, { library, cwd });
 }
 
 // The launchers are loaded on first use, since every compile loads this file.

@@ -4,12 +4,18 @@ import { defineCallback } from "../recipe/callback.ts";
 /** Such as `val_loss`, `val/loss`, or Lightning's `val_loss/dataloader_idx_0`. */
 const LOSS = /(?<![a-z])loss(?![a-z])/i;
 
+const NO_LOSS = "no step reported a loss";
+
+const options = z.strictObject({
+  optional: z.boolean().optional().describe("Whether a program that reports no loss passes."),
+});
+
 /** Fails at the first training or validation loss that is NaN or infinite. */
-export const finiteLoss = defineCallback("finiteLoss", z.strictObject({}), () => {
+export const finiteLoss = defineCallback("finiteLoss", options, ({ optional }) => {
   let first: number | undefined;
   let latest: number | undefined;
   return {
-    optional: ["onValidation"],
+    optional: optional ? ["onStep", "onValidation"] : ["onValidation"],
     onStep({ event: { loss, step }, fail }) {
       if (typeof loss !== "number") return;
       if (!Number.isFinite(loss)) fail(`the loss is ${loss} at step ${step}`);
@@ -23,7 +29,7 @@ export const finiteLoss = defineCallback("finiteLoss", z.strictObject({}), () =>
       }
     },
     onRunEnd({ fail }) {
-      if (first === undefined || latest === undefined) return fail("no step reported a loss");
+      if (first === undefined || latest === undefined) return optional ? NO_LOSS : fail(NO_LOSS);
       return `the loss went from ${first.toFixed(3)} to ${latest.toFixed(3)}`;
     },
   };

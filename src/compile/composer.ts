@@ -1,20 +1,20 @@
-import { existsSync } from "node:fs";
-import { dirname, resolve } from "node:path";
 import { isRecipeError, UsageError } from "../base/errors.ts";
+import type { Variables } from "../config/hydra/choice-text.ts";
 import type { GroupOverride } from "../config/hydra/defaults-list.ts";
-import { type Composition, HydraTree } from "../config/hydra/tree.ts";
+import { environmentOverrides } from "../config/hydra/environment.ts";
+import type { Composition, HydraTree } from "../config/hydra/tree.ts";
 import { fromLiteral } from "../config/literal.ts";
 import { type Override, parseOverride } from "../config/override/parse.ts";
 import type { Problem } from "../config/problems.ts";
 import { fieldOf, fieldsBelow } from "../config/schema/field.ts";
 import { emptyMapping } from "../config/tree.ts";
 import { isRecord } from "../config/values.ts";
-import { findProject } from "../project/project.ts";
 import { type Callback, isCallback } from "../recipe/callback.ts";
-import { type CallSite, originName, originOf } from "../recipe/origins/call-site.ts";
+import { type CallSite, originOf } from "../recipe/origins/call-site.ts";
 import type { Definition } from "../recipe/recipe.ts";
 import { Groups, type WrittenLayer } from "./groups.ts";
 import * as layers from "./layers.ts";
+import { openTree } from "./open-tree.ts";
 
 export interface Composed {
   draft: layers.Draft;
@@ -36,6 +36,7 @@ export class Composer {
   /** The arguments of `.with()`, less the groups that they declare. */
   private readonly variations: WrittenLayer[];
   private readonly bases = new Map<string, Composed>();
+  private chosen: { key: string; variables: Variables; overrides: string[] } | undefined;
   private readonly overrides = new Map<string, GroupOverride | Override>();
 
   constructor(
@@ -66,6 +67,18 @@ export class Composer {
       composed = attempt(override.text, problems, () => this.withValue(composed, override)) ?? composed;
     }
     return composed;
+  }
+
+  /** The overrides that choose what these variables choose in the tree's defaults lists. */
+  choicesFrom(variables: Variables, texts: readonly string[]): string[] {
+    if (!this.tree) return [];
+    const { choices } = this.sort(texts, []);
+    const key = choices.map(({ from }) => from).join("\n");
+    if (this.chosen?.key !== key || this.chosen.variables !== variables) {
+      const overrides = environmentOverrides(this.tree, this.inTree(choices), this.storedNames, variables);
+      this.chosen = { key, variables, overrides };
+    }
+    return this.chosen.overrides;
   }
 
   /** The callbacks alone, for which no config is needed. */
@@ -108,14 +121,23 @@ export class Composer {
     return [...variations, ...last.flatMap((choice) => this.groups.layersOf(choice))];
   }
 
-  private composeBase(choices: GroupOverride[], allowMissing: boolean): Composed {
-    const { given, site } = this.definition;
+  /** The choices among the tree's groups, after those of `.with()`. */
+  private inTree(choices: GroupOverride[]): GroupOverride[] {
     const written = this.sort(
       this.variations.flatMap(({ layer }) => (typeof layer === "string" ? [layer] : [])),
       [],
     );
-    const inTree = [...written.choices, ...choices].filter(({ key }) => !this.groups.declared.includes(key));
-    const composition = this.tree?.compose(inTree, allowMissing, this.definition.hydra?.config_store);
+    return [...written.choices, ...choices].filter(({ key }) => !this.groups.declared.includes(key));
+  }
+
+  private get storedNames(): readonly string[] {
+    const named = this.definition.hydra?.config_store;
+    return typeof named === "object" ? named : [];
+  }
+
+  private composeBase(choices: GroupOverride[], allowMissing: boolean): Composed {
+    const { given, site } = this.definition;
+    const composition = this.tree?.compose(this.inTree(choices), allowMissing, this.storedNames);
     const config = composition?.config ?? fromLiteral(given.config ?? {}, originsAt(site, "0", "config"));
     if (config.kind !== "mapping") throw new UsageError(`${config.from}: config must be an object.`);
 
@@ -127,7 +149,9 @@ export class Composer {
   }
 
   private withLayer(composed: Composed, { layer, origin }: WrittenLayer): Composed {
-    if (typeof layer !== "string") return { ...composed, draft: layers.withLayer(composed.draft, layer, origin) };
+    if (typeof layer !== "string") {
+      return { ...composed, draft: this.conformed(layers.withLayer(composed.draft, layer, origin)) };
+    }
     const problems: Problem[] = [];
     const [override] = this.sort([layer], problems).values;
     const next =
@@ -140,25 +164,17 @@ export class Composer {
     if (hydra && override.path[0] === "hydra") {
       return { draft, hydra: { ...hydra, overrides: [...hydra.overrides, override] } };
     }
-    return {
-      hydra,
-      draft: layers.withOverride(draft, override, () => [
-        ...this.groups.declared,
-        ...(this.tree?.files.subgroups("") ?? []),
-      ]),
-    };
+    const groups = () => [...this.groups.declared, ...(this.tree?.files.subgroups("") ?? [])];
+    const next = layers.withOverride(draft, override, groups);
+    if (next.config !== draft.config) this.tree?.files.store?.dataclasses.refuseFrozen(draft.config, override.path);
+    return { hydra, draft: this.conformed(next, override.text) };
   }
-}
 
-function openTree({ hydra, site, source, root }: Definition): HydraTree | undefined {
-  if (!hydra) return undefined;
-  const project = source?.project ?? findProject().dir;
-  const starts = [project, root ?? project, source ? dirname(source.file) : "."];
-  const file = starts.map((start) => resolve(start, hydra.config)).find((candidate) => existsSync(candidate));
-  if (file) return new HydraTree(file, project, (path) => originName(path, root ?? project));
-  throw new UsageError(
-    `${originOf(site, ["0", "config"])}: there is no file ${hydra.config} in the project, ${project}.`,
-  );
+  /** The draft, checked against the dataclasses of a bound ConfigStore. */
+  private conformed(draft: layers.Draft, override?: string): layers.Draft {
+    const dataclasses = this.tree?.files.store?.dataclasses;
+    return dataclasses ? { ...draft, config: dataclasses.conform(draft.config, override) } : draft;
+  }
 }
 
 function originsAt(site: CallSite, ...prefix: string[]): layers.Origins {

@@ -6,6 +6,7 @@ import { isSweep, untypedValue } from "../config/override/written.ts";
 import { pathText } from "../config/paths.ts";
 import { childrenOf, nodeAt, writtenValue } from "../config/tree.ts";
 import { withoutFloats } from "../config/values.ts";
+import { primaryName } from "../recipe/hydra-recipe.ts";
 import { originOf } from "../recipe/origins/call-site.ts";
 import { composerOf } from "./composer.ts";
 import { withOverride } from "./layers.ts";
@@ -45,12 +46,12 @@ export function hydraTask(resolution: Resolution): Task | undefined {
   const typed = hydra.overrides.findLast(({ key }) => key === "hydra.job.chdir")?.value;
   const inTree = nodeAt(hydra.hydra, ["job", "chdir"]);
   const chdir = typed?.kind === "scalar" ? typed.value : inTree && writtenValue(inTree);
-  const { script, module, args = [], config, attach } = definition.hydra;
+  const { script, module, args = [], attach } = definition.hydra;
   return {
     kind: "hydra",
     ...(script === undefined ? { module } : { script }),
     args,
-    config_name: config.replace(/^.*\/|\.ya?ml$/gi, ""),
+    config_name: primaryName(definition.hydra),
     choices: hydra.choices,
     ...(hydra.stored.length > 0 && { config_store: hydra.stored }),
     ...(chdir !== undefined && chdir !== null && { chdir: chdir as boolean }),

@@ -1,6 +1,7 @@
 import { existsSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative, resolve } from "node:path";
+import type { PrimaryChoice } from "../../schemas/code.ts";
 import { UsageError } from "../base/errors.ts";
 import { offer } from "../base/suggest.ts";
 import { mapLeaves } from "../config/values.ts";
@@ -20,19 +21,20 @@ export interface BaseOptions {
   names: readonly string[];
   /** Applied to both sides. */
   overrides: readonly string[];
+  primary?: PrimaryChoice | undefined;
   notice(text: string): void;
 }
 
 /** Compares a project's recipes at a git ref with those in its working tree. */
 export async function diffBase(ref: string, options: BaseOptions): Promise<Report> {
-  const { library, overrides, names } = options;
+  const { library, overrides, names, primary } = options;
   const project = realpathSync(findProject(options.cwd).dir);
   const listed = ownRecipes(project);
   const now = chooseFiles(listed, project, (path) => path, options);
   // The working tree is built while git lays out the ref.
   const [before, after] = await Promise.all([
     compileAtRef(ref, project, listed, options),
-    compileVariants(now, { library, overrides, project }),
+    compileVariants(now, { library, overrides, primary, project }),
   ]);
   if (names.length === 0 && before.length + after.length === 0) throw new UsageError(NO_RECIPES);
   // A mistyped override would break both sides alike, and so pass for no difference.
@@ -43,7 +45,7 @@ export async function diffBase(ref: string, options: BaseOptions): Promise<Repor
 }
 
 async function compileAtRef(ref: string, project: string, now: RecipeFile[], options: BaseOptions): Promise<Variant[]> {
-  const { library, overrides } = options;
+  const { library, overrides, primary } = options;
   const revision = await findRevision(project, ref);
   const checkout = realpathSync(mkdtempSync(join(tmpdir(), "recipe-base-")));
   try {
@@ -59,7 +61,13 @@ async function compileAtRef(ref: string, project: string, now: RecipeFile[], opt
       throw new UsageError(`the project has no recipe ${name}, now or at the base. ${offer(name, known)}`);
     }
     const files = chooseFiles(old, project, moved, options);
-    const variants = await compileVariants(files, { library, overrides, project: moved(project), transient: true });
+    const variants = await compileVariants(files, {
+      library,
+      overrides,
+      primary,
+      project: moved(project),
+      transient: true,
+    });
     return variants.map((variant) => relocated(variant, checkout, revision.repository));
   } finally {
     rmSync(checkout, { recursive: true, force: true });
@@ -73,7 +81,7 @@ function chooseFiles(listed: RecipeFile[], project: string, moved: Mapping, { na
     const path = resolve(realpathSync(cwd), name);
     const file = moved(path);
     const found = listed.filter((recipe) => isCalled(recipe, name) || recipe.file === file);
-    const isFile = found.length === 0 && /\.(m?[jt]s|ya?ml)$/.test(name) && existsSync(file);
+    const isFile = found.length === 0 && /\.(m?[jt]s|ya?ml|py)$/.test(name) && existsSync(file);
     return isFile ? [{ name: relative(project, path), file, shipped: false }] : found;
   });
 }

@@ -1,8 +1,8 @@
 import { isRecipeError, messageOf } from "../base/errors.ts";
+import { type OpenOptions, openRecipe } from "../codegen/program/open-recipe.ts";
 import { compile } from "../compile/compile.ts";
 import { optionOverrides } from "../compile/option-overrides.ts";
 import { listRecipes, type RecipeFile } from "../recipe/load/find.ts";
-import { type LoadOptions, loadRecipe } from "../recipe/load/load.ts";
 import type { Recipe } from "../recipe/types.ts";
 import { type Side, sideOf } from "./side.ts";
 
@@ -21,7 +21,8 @@ export function nameOf({ recipe, option }: Pick<Variant, "recipe" | "option">): 
   return option === undefined ? recipe : `${recipe} ${option}`;
 }
 
-export const NO_RECIPES = "this project has no recipes in recipes/. hydraRecipe({ config }) makes one of a Hydra tree.";
+export const NO_RECIPES =
+  "this project has no recipes in recipes/. Name a Hydra program, as in train.py, or write one: recipe init.";
 
 export function isCalled({ name, file }: RecipeFile, wanted: string): boolean {
   return name === wanted || file.endsWith(`/${wanted}.ts`);
@@ -34,11 +35,11 @@ export function ownRecipes(project: string): RecipeFile[] {
 /** Compiles recipes and each option of their groups. With overrides, it compiles just the one point that they give. */
 export async function compileVariants(
   files: readonly RecipeFile[],
-  { overrides = [], ...loading }: LoadOptions & { project: string; overrides?: readonly string[] },
+  { overrides = [], ...loading }: OpenOptions & { project: string; overrides?: readonly string[] },
 ): Promise<Variant[]> {
   const variantsOf = async ({ name, file }: RecipeFile): Promise<Variant[]> => {
     try {
-      const recipe = await loadRecipe(file, loading);
+      const recipe = await openRecipe(file, loading);
       const choices = overrides.length > 0 ? [] : optionOverrides(recipe);
       // Named without Hydra's +, so that an option stays the same when its group joins the defaults list.
       const options = choices.map((choice) => ({ option: choice.replace(/^\+/, ""), ...attempt(recipe, [choice]) }));

@@ -27,7 +27,8 @@ const SHAPES: Record<string, [fits: (value: unknown) => boolean, wanted: string]
   args: [listOf(isText), "a list of texts"],
   resume: [listOf(isText), "a list of overrides"],
   resolvers: [(value) => isRecord(value) || listOf(isText)(value), "a list of names, or an object of functions"],
-  config_store: [listOf(isText), "a list of names"],
+  config_name: [(value) => value === null || isText(value), "a name, or null"],
+  config_store: [(value) => isText(value) || listOf(isText)(value), "a list of names, or the path of a file"],
 };
 
 /** Refuses an option that a maker of recipes lacks, or one of the wrong shape. `own` are those that not all share. */

@@ -5,8 +5,10 @@ import { recipeFrom } from "./recipe.ts";
 import type { AnyConfig, Recipe, RecipeOptions } from "./types.ts";
 
 export interface HydraOptions {
-  /** The tree's primary file, relative to the project. */
-  config: string;
+  /** The tree's primary file, relative to the project. With `config_name`, the tree's folder, if it has one. */
+  config?: string;
+  /** The primary config by its name, in that folder or in the ConfigStore. Null for a program that has none. */
+  config_name?: string | null;
   /** The `@hydra.main` program, relative to the project. Without it or `module`, the recipe can only be planned. */
   script?: string;
   module?: string;
@@ -15,24 +17,47 @@ export interface HydraOptions {
   resume?: string[];
   /** The names of the resolvers that the program registers, or functions that compute them at compile time. */
   resolvers?: readonly string[] | Record<string, (...args: AnyConfig[string][]) => unknown>;
-  /** The entries of defaults lists that the program registers in Hydra's ConfigStore, such as `db/base_mysql`. */
-  config_store?: readonly string[];
+  /**
+   * What the program registers in Hydra's ConfigStore: the file that `recipe bind --hydra` wrote, or just the names
+   * that defaults lists use, such as `db/base_mysql`.
+   */
+  config_store?: string | readonly string[];
   /** Adds our callback to each Lightning or Transformers `Trainer`, and resumes it from the run's checkpoint. */
   attach?: boolean;
   /** Honours the tree's `hydra` node, which is otherwise set aside. */
   hydra_settings?: boolean;
 }
 
+const OWN: string[] = [
+  "config",
+  "config_name",
+  "script",
+  "module",
+  "args",
+  "resume",
+  "resolvers",
+  "config_store",
+  "attach",
+  "hydra_settings",
+] satisfies (keyof HydraOptions)[];
+
+/** The primary config's name, without its folder and extension. A program that has none gets a made-up one. */
+export function primaryName({ config, config_name }: HydraOptions): string {
+  return ((config_name === undefined ? config : config_name) ?? "config").replace(/^.*\/|\.ya?ml$/gi, "");
+}
+
 /** Makes an existing Hydra tree, and the program that reads it, a recipe. */
 export function hydraRecipe(recipe: HydraOptions & RecipeOptions): Recipe {
   const site = captureSite();
-  const { config, script, module, args, resume, resolvers, config_store, attach, hydra_settings, ...given } = {
-    ...recipe,
-  };
-  const hydra = { config, script, module, args, resume, resolvers, config_store, attach, hydra_settings };
-  checkOptions("hydraRecipe", recipe, Object.keys(hydra), site);
+  checkOptions("hydraRecipe", recipe, OWN, site);
+  const entries = Object.entries(recipe);
+  const hydra: HydraOptions = Object.fromEntries(entries.filter(([key]) => OWN.includes(key)));
+  const given: RecipeOptions = Object.fromEntries(entries.filter(([key]) => !OWN.includes(key)));
+  const { config, config_name, script, module } = hydra;
   const refuse = (reason: string): UsageError => new UsageError(`${originOf(site, [])}: hydraRecipe ${reason}`);
-  if (typeof config !== "string") throw refuse('needs the primary YAML file, as in config: "conf/config.yaml"');
+  if (typeof config !== "string" && (config !== undefined || config_name === undefined)) {
+    throw refuse('needs the primary YAML file, as in config: "conf/config.yaml"');
+  }
   if (script !== undefined && module !== undefined) throw refuse("takes a script or a module, not both");
   return recipeFrom({ given, hydra, site, layers: [] });
 }

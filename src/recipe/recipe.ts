@@ -1,4 +1,5 @@
 import type * as z from "zod";
+import type { PrimaryChoice } from "../../schemas/code.ts";
 import type { Task } from "../../schemas/task.ts";
 import { UsageError } from "../base/errors.ts";
 import { checkOptions } from "./check-options.ts";
@@ -37,6 +38,8 @@ export interface Source {
   inputs: string[];
   /** The cached build of a TypeScript recipe: one ES module. */
   bundle?: string;
+  /** Set if the command line chose another primary config. */
+  primary?: PrimaryChoice | undefined;
 }
 
 /** A recipe as it was written. Nothing is merged or checked until it is compiled. */

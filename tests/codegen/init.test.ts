@@ -61,7 +61,7 @@ test("a config of the ConfigStore is refused where it would overwrite a file, or
 
 test.each([
   [{ script: "src/opaque.py" }, "Name its primary file"],
-  [{ config: "configs" }, "holds eval.yaml, train.yaml"],
+  [{ config: "src" }, "holds no YAML file"],
   [{ config: "broken.yaml" }, "broken.yaml:1"],
   [{ config: "configs/train.yaml", script: "gone.py" }, "there is no file"],
   [{ config: "configs/train.yaml" }, "another name with --name"],

@@ -1,20 +1,20 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import type { PrimaryChoice } from "../../../schemas/code.ts";
 import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { compile } from "../../compile/compile.ts";
 import { parseGolden, readGoldenText } from "../../diff/golden.ts";
 import { type Side, sideOf } from "../../diff/side.ts";
-import * as library from "../../index.ts";
 import { readPlan } from "../../plan/plan-file.ts";
 import { findProject } from "../../project/project.ts";
 import { findRecipe } from "../../recipe/load/find.ts";
-import { loadRecipe } from "../../recipe/load/load.ts";
+import { recipeNamed } from "./named-recipe.ts";
 
 /** What a word of `recipe diff` stands for: a recipe or its file, a stored or golden plan, or a run. */
-export async function sideNamed(name: string, overrides: readonly string[]): Promise<Side> {
+export async function sideNamed(name: string, overrides: readonly string[], primary?: PrimaryChoice): Promise<Side> {
   const stored = await storedSide(name);
-  if (!stored) return sideOf(compile(await loadRecipe(name, { library }), overrides, { allowMissing: true }));
-  if (overrides.length === 0) return stored;
+  if (!stored) return sideOf(compile(await recipeNamed(name, primary), overrides, { allowMissing: true }));
+  if (overrides.length === 0 && !primary) return stored;
   throw new UsageError(`${name} is a sealed plan, and takes no overrides. Try: recipe diff ${name} RECIPE OVERRIDE...`);
 }
 

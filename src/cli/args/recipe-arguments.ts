@@ -5,13 +5,16 @@ import type { Plan } from "../../../schemas/plan.ts";
 import { UsageError } from "../../base/errors.ts";
 import { compile, compileSweep } from "../../compile/compile.ts";
 import { readPlan } from "../../plan/plan-file.ts";
-import { loadRecipe } from "../../recipe/load/load.ts";
+import { primaryChoiceOf, recipeNamed, withPrimaryOptions } from "./named-recipe.ts";
 
 /** Adds `<recipe> [overrides...]`, `-o` and `--allow-missing`. `between` adds arguments that precede the overrides. */
 export function withRecipeArguments(command: Command, between?: (command: Command) => void): Command {
-  command.argument("<recipe>", "a recipe's name, or the path of a .ts, .yaml or plan.json file");
+  command.argument("<recipe>", "a recipe's name, a Hydra program, or the path of a .ts, .yaml or plan.json file");
   between?.(command);
-  return withOverrides(command).option("--allow-missing", "keep ??? and unknown resolvers as they are written");
+  return withPrimaryOptions(withOverrides(command)).option(
+    "--allow-missing",
+    "keep ??? and unknown resolvers as they are written",
+  );
 }
 
 /** Adds `[overrides...]` and `-o`. */
@@ -47,7 +50,10 @@ export function overridesOf(command: Command): string[] {
 }
 
 /** The plans that the command line names. Under `-m`, `varied` holds each point's own overrides. */
-export async function compileArguments(command: Command): Promise<{ plans: Plan[]; varied?: string[][] }> {
+export async function compileArguments(
+  command: Command,
+  { launches = false } = {},
+): Promise<{ plans: Plan[]; varied?: string[][] }> {
   const [name = ""] = command.args;
   const overrides = overridesOf(command);
   const { multirun, zip, allowMissing } = command.opts<{
@@ -56,11 +62,12 @@ export async function compileArguments(command: Command): Promise<{ plans: Plan[
     allowMissing?: boolean;
   }>();
   if (zip && !multirun) throw new UsageError("--zip pairs the values of a sweep, so it needs -m.");
+  const primary = primaryChoiceOf(command);
   if (isStoredPlan(name)) {
-    if (overrides.length === 0) return { plans: [readPlan(name)] };
+    if (overrides.length === 0 && !primary) return { plans: [readPlan(name)] };
     throw new UsageError(`${name} is a sealed plan, and takes no overrides. Give its recipe instead.`);
   }
-  const recipe = await loadRecipe(name, { library: () => import("../../index.ts") });
+  const recipe = await recipeNamed(name, primary, { launches });
   if (!multirun) return { plans: [compile(recipe, overrides, { allowMissing })] };
   return compileSweep(recipe, overrides, {
     allowMissing,

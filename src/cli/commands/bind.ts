@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import type { Command } from "commander";
 import { execa } from "execa";
@@ -8,10 +8,15 @@ import { replaceFile } from "../../base/replace-file.ts";
 import type { Binding } from "../../codegen/bind/bind.ts";
 import { isBindings } from "../../codegen/bind/header.ts";
 import type { Answer } from "../../codegen/bind/signature.ts";
+import { planStoreBinding, type StoreBinding, writeStoreBinding } from "../../codegen/program/bind-store.ts";
+import { BOUND_ENDING, programOfBound } from "../../codegen/program/bound-file.ts";
+import { programAt } from "../../codegen/program/load-program.ts";
+import { moduleProgram, type Program } from "../../codegen/program/program.ts";
 import { stringifyJson } from "../../config/json.ts";
 import { openWorkspace, type Workspace } from "../../project/settings.ts";
 import { findPython } from "../../python/find.ts";
 import { workerPythonPath, workerScript } from "../../python/worker-paths.ts";
+import { isProgramName } from "../../recipe/load/find.ts";
 import { projectFiles } from "../../runs/code/project-files.ts";
 import { dialog, print, style } from "../views/terminal.ts";
 
@@ -19,6 +24,7 @@ const DEFAULT_FILE = "recipes/bindings.ts";
 
 interface Options {
   to?: string;
+  hydra?: boolean;
   check?: boolean;
   json?: boolean;
 }
@@ -26,15 +32,23 @@ interface Options {
 export function define(command: Command): void {
   command
     .argument("[targets...]", "dotted names of Python classes or functions; with none, those bound before")
+    .option("--hydra", "the targets are Hydra programs or modules: write what each registers in the ConfigStore")
     .option("--to <file>", `the file of builders (default: ${DEFAULT_FILE})`)
     .option("--check", "write nothing, and exit 1 if the Python has changed")
     .option("--json", "print the builders and the changes as JSON")
     .action(bind);
 }
 
-async function bind(targets: string[], { to, check = false, json }: Options): Promise<void> {
+async function bind(targets: string[], { to, hydra, check = false, json }: Options): Promise<void> {
+  if (hydra && to !== undefined) throw new UsageError("--hydra writes its file beside the program, and takes no --to.");
   const workspace = await openWorkspace();
-  const files = await filesFor(targets, to, workspace);
+  const wantsAll = targets.length === 0 && to === undefined;
+  const programs = hydra || wantsAll ? await programsFor(targets, workspace) : [];
+  const files = hydra ? [] : await filesFor(targets, to, workspace);
+  if (files.length + programs.length === 0) {
+    if (hydra) throw new UsageError("no program has been bound yet. Name one: recipe bind --hydra train.py");
+    throw new UsageError(`${to ?? "this project"} has no builders yet. Name some: recipe bind torch.optim.AdamW`);
+  }
   const python = await findPython({ torch: false });
   if (!python) throw new EnvironmentError("No Python 3.10 or newer is on PATH. Name one in RECIPE_PYTHON.");
   const { planBinding } = await import("../../codegen/bind/bind.ts");
@@ -51,29 +65,51 @@ async function bind(targets: string[], { to, check = false, json }: Options): Pr
     });
     bindings.push(await binding);
   }
+  const stores: StoreBinding[] = [];
+  for (const program of programs) stores.push(await planStoreBinding(program, dialog));
+  for (const store of check ? [] : stores) writeStoreBinding(store);
   const stale = bindings.filter(({ changes }) => changes.length > 0);
   for (const { file, text } of check ? [] : stale) {
     makeFolder(dirname(file));
     replaceFile(file, text);
   }
-  if (check && stale.length > 0) process.exitCode = 1;
-  if (json) return print(stringifyJson({ files: bindings.map(({ text: _, ...shown }) => shown) }, 2));
-  for (const binding of bindings) print(bindingView(binding, check));
-  if (check && stale.length > 0) print("Run `recipe bind` to bring the builders up to date.");
+  const shown = [
+    ...bindings.map(({ text: _, ...binding }) => binding),
+    ...stores.map(({ file, configs, changes }) => ({ file: relative(".", file), configs, changes })),
+  ];
+  const fails = check && shown.some(({ changes }) => changes.length > 0);
+  if (fails) process.exitCode = 1;
+  if (json) return print(stringifyJson({ files: shown }, 2));
+  for (const one of shown) {
+    print(bindingView(one, "configs" in one ? one.configs : one.builders.map(({ name }) => name), check));
+  }
+  if (fails) print(`Run \`recipe bind\` to bring the ${stale.length > 0 ? "builders" : "files"} up to date.`);
+}
+
+/** With no names, the programs that were bound before. */
+async function programsFor(targets: string[], workspace: Workspace): Promise<Program[]> {
+  const project = realpathSync(workspace.dir);
+  const isModule = (name: string) => !isProgramName(name) && /^\p{ID_Continue}+(\.\p{ID_Continue}+)*$/u.test(name);
+  if (targets.length > 0) {
+    return targets.map((name) => (isModule(name) ? moduleProgram(project, name) : programAt(project, name)));
+  }
+  const files = (await projectFiles(workspace)).files.filter((file) => file.endsWith(BOUND_ENDING));
+  return files.map((file) => programOfBound(project, join(project, file)));
 }
 
 async function filesFor(targets: string[], to: string | undefined, workspace: Workspace): Promise<string[]> {
   const odd = targets.find((name) => !/^\p{ID_Continue}+(\.\p{ID_Continue}+)+$/u.test(name) || name.endsWith(".py"));
-  if (odd !== undefined) throw new UsageError(`${odd} is not a dotted name, such as my_project.models.Net.`);
+  if (odd !== undefined) {
+    const advice = isProgramName(odd) ? ` For a Hydra program, write: recipe bind --hydra ${odd}` : "";
+    throw new UsageError(`${odd} is not a dotted name, such as my_project.models.Net.${advice}`);
+  }
   if (to !== undefined && !to.endsWith(".ts")) throw new UsageError(`--to takes a .ts file, not ${to}.`);
   const named = to === undefined ? join(workspace.dir, DEFAULT_FILE) : resolve(to);
   if (targets.length > 0) return [named];
   const others = to === undefined ? (await projectFiles(workspace)).files.map((file) => join(workspace.dir, file)) : [];
-  const found = [...new Set([named, ...others])].filter(
+  return [...new Set([named, ...others])].filter(
     (file) => file.endsWith(".ts") && existsSync(file) && isBindings(new TextDecoder().decode(readFileSync(file))),
   );
-  if (found.length > 0) return found;
-  throw new UsageError(`${to ?? "this project"} has no builders yet. Name some: recipe bind torch.optim.AdamW`);
 }
 
 async function readSignatures(python: string, targets: string[], project: string): Promise<Answer> {
@@ -91,8 +127,8 @@ async function readSignatures(python: string, targets: string[], project: string
   throw new EnvironmentError(`${python} could not read the signatures:\n${stderr.split("\n").slice(-15).join("\n")}`);
 }
 
-function bindingView({ file, builders, changes }: Binding, check: boolean): string {
-  const names = builders.map(({ name }) => name).join(", ");
+function bindingView({ file, changes }: Pick<Binding, "file" | "changes">, held: string[], check: boolean): string {
+  const names = held.join(", ") || "nothing is registered";
   if (changes.length === 0) return `${file} is up to date: ${names}`;
   const heading = check ? style.red(`${file} is out of date`) : `Wrote ${file}: ${names}`;
   return [heading, ...changes.map(({ target, message }) => `  ${style.cyan(target)}: ${message}`)].join("\n");

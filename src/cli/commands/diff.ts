@@ -1,10 +1,12 @@
 import { existsSync } from "node:fs";
 import { type Command, Option } from "commander";
+import type { PrimaryChoice } from "../../../schemas/code.ts";
 import { type Impact, impacts } from "../../../schemas/plan.ts";
 import { UsageError } from "../../base/errors.ts";
 import { compareVariants, exitCodeOf, type Report } from "../../diff/report.ts";
 import * as library from "../../index.ts";
 import { sideNamed } from "../args/diff-sides.ts";
+import { primaryChoiceOf, withPrimaryOptions } from "../args/named-recipe.ts";
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
 import { type FormatFlags, printReport, withFormatOptions } from "../views/diff-view.ts";
 import { dialog } from "../views/terminal.ts";
@@ -20,7 +22,7 @@ const FORMS = `  recipe diff A B [OVERRIDE...]   each a recipe, a file, a stored
   recipe diff --base REF [R...]   the project's recipes at a git ref, against the working tree`;
 
 export function define(command: Command): void {
-  withFormatOptions(withOverrides(command))
+  withFormatOptions(withPrimaryOptions(withOverrides(command)))
     .usage("[options] [recipes...] [overrides...]")
     .option("--base <ref>", "compare every recipe and group option at this git ref with the working tree")
     .option("--exit-code", "exit 1 on any difference")
@@ -31,9 +33,10 @@ export function define(command: Command): void {
       const words = overridesOf(command);
       const names = words.filter((word) => command.args.includes(word) && !isOverride(word));
       const overrides = words.filter((word) => !names.includes(word));
+      const primary = primaryChoiceOf(command);
       const report = await (flags.base === undefined
-        ? diffPair(names, overrides)
-        : diffRef(flags.base, names, overrides));
+        ? diffPair(names, overrides, primary)
+        : diffRef(flags.base, names, overrides, primary));
       printReport(report, flags);
       process.exitCode = exitCodeOf(report, flags);
     });
@@ -44,20 +47,23 @@ function isOverride(word: string): boolean {
   return /^[+~]|=/.test(word) && !existsSync(word);
 }
 
-async function diffPair(names: string[], overrides: string[]): Promise<Report> {
+async function diffPair(names: string[], overrides: string[], primary?: PrimaryChoice): Promise<Report> {
   const [first, second = first, ...rest] = names;
-  if (first === undefined || second === undefined || rest.length > 0 || names.length + overrides.length < 2) {
+  const flags = Object.entries(primary ?? {}).flatMap(([key, value]) => (value ? `--config-${key}=${value}` : []));
+  const changes = [...flags, ...overrides];
+  if (first === undefined || second === undefined || rest.length > 0 || names.length + changes.length < 2) {
     throw new UsageError(`diff compares two things:\n${FORMS}`);
   }
-  const before = await sideNamed(first, []);
-  const after = await sideNamed(second, overrides);
-  const recipe = [second, ...overrides].join(" ");
+  // With one recipe and overrides, the question is what they change in the chosen config.
+  const before = await sideNamed(first, [], names.length === 1 && overrides.length > 0 ? primary : undefined);
+  const after = await sideNamed(second, overrides, primary);
+  const recipe = [second, ...changes].join(" ");
   const compared = compareVariants([{ recipe, side: before }], [{ recipe, side: after }]);
   return { before: first, after: recipe, ...compared };
 }
 
-async function diffRef(ref: string, names: string[], overrides: string[]): Promise<Report> {
+async function diffRef(ref: string, names: string[], overrides: string[], primary?: PrimaryChoice): Promise<Report> {
   const { diffBase } = await import("../../diff/base.ts");
   const notice = (text: string) => dialog.notice(`note: ${text}`);
-  return diffBase(ref, { library, cwd: process.cwd(), names, overrides, notice });
+  return diffBase(ref, { library, cwd: process.cwd(), names, overrides, primary, notice });
 }

@@ -4,7 +4,7 @@ import { UsageError } from "../../base/errors.ts";
 import { stringifyJson } from "../../config/json.ts";
 import * as library from "../../index.ts";
 import { findProject } from "../../project/project.ts";
-import { loadRecipe } from "../../recipe/load/load.ts";
+import { primaryChoiceOf, recipeNamed } from "../args/named-recipe.ts";
 import { overridesOf, withRecipeArguments } from "../args/recipe-arguments.ts";
 import { print, style } from "../views/terminal.ts";
 
@@ -25,7 +25,7 @@ export function define(command: Command): void {
       if (name.endsWith(".json")) throw new UsageError(`${name} is a sealed plan. Give its recipe and its overrides.`);
       const destination = destinationOf(to);
       const [recipe, { eject }] = await Promise.all([
-        loadRecipe(name, { library }),
+        recipeNamed(name, primaryChoiceOf(command)),
         import("../../codegen/eject/eject.ts"),
       ]);
       const options = { to: destination, library, force, allowMissing };

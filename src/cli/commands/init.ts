@@ -3,24 +3,36 @@ import { type Command, Option } from "commander";
 import { UsageError } from "../../base/errors.ts";
 import { shellQuote } from "../../base/shell.ts";
 import type { HydraApp } from "../../codegen/init/hydra.ts";
-import { initProject } from "../../codegen/init/init.ts";
+import { initHydraProject, initProject } from "../../codegen/init/init.ts";
 import { stringifyJson } from "../../config/json.ts";
-import { print, style } from "../views/terminal.ts";
+import { isProgramName } from "../../recipe/load/find.ts";
+import { dialog, print, style } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command
-    .argument("[folder]", "where the project is, or is to be", ".")
+    .argument("[folder]", "where the project is, or is to be; or a Hydra program, as for --script", ".")
     .option("--config <path>", "a Hydra tree's primary file, or its folder")
+    .option("--config-name <name>", "the primary config, in that folder or in the program's")
     .option("--script <file>", "the @hydra.main program that reads the tree")
     .addOption(new Option("--module <name>", "that program, as for python -m").conflicts("script"))
     .option("--name <name>", "the name of the Hydra recipe (default: the program's)")
     .option("--json", "print the files as JSON")
     .showHelpAfterError()
-    .action((folder: string, { json, ...app }: HydraApp & { json?: boolean }) => {
+    .action(async (given: string, { json, ...flags }: HydraApp & { json?: boolean }) => {
+      const isProgram = isProgramName(given) && (flags.script ?? flags.module) === undefined;
+      const [folder, app] = isProgram ? [".", { ...flags, script: given }] : [given, flags];
       const isHydra = (app.config ?? app.script ?? app.module) !== undefined;
-      if (app.name !== undefined && !isHydra) throw new UsageError("--name needs --config, --script or --module.");
+      if ((app.name ?? app.configName) !== undefined && !isHydra) {
+        throw new UsageError(`${app.name ? "--name" : "--config-name"} needs --config, --script or --module.`);
+      }
       const dir = resolve(folder);
-      const { written, kept, next } = initProject(dir, isHydra ? app : undefined);
+      const {
+        written,
+        kept,
+        next,
+        skipped = [],
+      } = isHydra ? await initHydraProject(dir, app, dialog) : initProject(dir);
+      for (const reason of skipped) dialog.notice(`warning: ${reason}`);
       if (json) return print(stringifyJson({ dir, written, kept }, 2));
       const here = dir === process.cwd() ? "" : folder;
       for (const file of written) print(`${style.green("wrote")} ${join(here, file)}`);

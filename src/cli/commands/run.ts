@@ -9,7 +9,7 @@ import { dialog } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withLaunchOptions(withSweepOptions(withRecipeArguments(command))).action(async (name: string) => {
-    const { plans, varied } = await compileArguments(command);
+    const { plans, varied } = await compileArguments(command, { launches: true });
     const notices = plans.flatMap(({ derived }) => (derived.notices as string[] | undefined) ?? []);
     for (const notice of new Set(notices)) dialog.notice(`note: ${notice}`);
     const request = { plans, varied, callbackCode: plans.some(recipeOf) ? undefined : callbacksBeside(name) };

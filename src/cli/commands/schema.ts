@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { jsonSchemaOf } from "../../compile/json-schema.ts";
 import { stringifyJson } from "../../config/json.ts";
-import * as library from "../../index.ts";
-import { loadRecipe } from "../../recipe/load/load.ts";
+import { recipeNamed } from "../args/named-recipe.ts";
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
 import { print } from "../views/terminal.ts";
 
@@ -10,6 +9,6 @@ export function define(command: Command): void {
   withOverrides(command.argument("<recipe>", "a recipe's name, or the path of a .ts or .yaml file"))
     .option("--json", "print JSON, as it does anyway")
     .action(async (name: string) => {
-      print(stringifyJson(jsonSchemaOf(await loadRecipe(name, { library }), overridesOf(command)), 2));
+      print(stringifyJson(jsonSchemaOf(await recipeNamed(name), overridesOf(command)), 2));
     });
 }

@@ -1,8 +1,8 @@
+import { openRecipe } from "../../codegen/program/open-recipe.ts";
 import { groupsOf } from "../../compile/compile.ts";
 import { jsonSchemaOf } from "../../compile/json-schema.ts";
 import { childPath } from "../../config/paths.ts";
 import * as library from "../../index.ts";
-import { loadRecipe } from "../../recipe/load/load.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import type { Candidate } from "./candidates.ts";
 
@@ -24,7 +24,7 @@ export async function keyCandidates(
   current: string,
   isOverride: boolean,
 ): Promise<Candidate[]> {
-  const recipe = await loadRecipe(name, { library });
+  const recipe = await openRecipe(name, { library });
   const groups = new Map(isOverride ? Object.entries(groupsOf(recipe)) : []);
   const keys = new Map(keysBelow(schemaOf(recipe, overrides), ""));
   // A sweep's values, and the keys of --zip, are lists with commas.

@@ -1,11 +1,15 @@
 import { readFileSync } from "node:fs";
 import { isRecipeError } from "../../base/errors.ts";
 import { compile } from "../../compile/compile.ts";
+import { composerOf } from "../../compile/composer.ts";
 import { optionOverrides } from "../../compile/option-overrides.ts";
+import type { ConfigStore } from "../../config/hydra/store.ts";
 import type { RecipeFile } from "../../recipe/load/find.ts";
-import { type Library, loadRecipe } from "../../recipe/load/load.ts";
+import type { Library } from "../../recipe/load/load.ts";
 import { originName } from "../../recipe/origins/call-site.ts";
+import { definitionOf } from "../../recipe/recipe.ts";
 import type { Recipe } from "../../recipe/types.ts";
+import { openRecipe } from "../program/open-recipe.ts";
 import { type Finding, findingsOf } from "./finding.ts";
 
 interface Context {
@@ -18,7 +22,7 @@ interface Context {
 export async function compileAll(
   { name, file }: RecipeFile,
   { project, library, allowMissing }: Context,
-): Promise<{ options: string[]; findings: Finding[] }> {
+): Promise<{ options: string[]; findings: Finding[]; store?: ConfigStore | undefined }> {
   const exported = readFileSync(file, "utf8")
     .split("\n")
     .findIndex((text) => text.includes("export default"));
@@ -36,11 +40,16 @@ export async function compileAll(
     }
   };
   try {
-    const recipe = await loadRecipe(file, { library, project });
+    const recipe = await openRecipe(file, { library, project });
     const options = optionOverrides(recipe);
     const own = problemsWith(recipe, []);
     const isNew = ({ message, line }: Finding) => !own.some((one) => one.message === message && one.line === line);
-    return { options, findings: [...own, ...options.flatMap((one) => problemsWith(recipe, [one]).filter(isNew))] };
+    const store = composerOf(definitionOf(recipe)).tree?.files.store;
+    return {
+      options,
+      store,
+      findings: [...own, ...options.flatMap((one) => problemsWith(recipe, [one]).filter(isNew))],
+    };
   } catch (error) {
     return { options: [], findings: report(error, name) };
   }

@@ -7,7 +7,7 @@ import { makeFolder } from "../../base/make-folder.ts";
 import { compile } from "../../compile/compile.ts";
 import { canonicalJson } from "../../config/json.ts";
 import { type Library, loadRecipe, sourceOf } from "../../recipe/load/load.ts";
-import type { Source } from "../../recipe/recipe.ts";
+import { definitionOf, type Source } from "../../recipe/recipe.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import { TypeChecker } from "../type-checker.ts";
 import { type Step, stepsFor } from "./layers.ts";
@@ -62,11 +62,12 @@ function refuseOverwriting(to: string, base: Source, force: boolean | undefined)
 
 /** An override may add a key, or give it a value, that the base's type lacks. Such a one stays text. */
 function typeSafeText(recipe: Recipe, base: Source, overrides: readonly string[], file: string): string {
+  const definition = definitionOf(recipe);
   const checker = new TypeChecker(base.project, { nodeTypes: false });
-  const isWellTyped = (steps: Step[]) => checker.checkText(file, variantText(base, steps, file)).length === 0;
+  const isWellTyped = (steps: Step[]) => checker.checkText(file, variantText(definition, steps, file)).length === 0;
   const steps = stepsFor(recipe, overrides, () => true);
   const isFine = steps.every((step) => typeof step === "string") || isWellTyped(steps);
-  return variantText(base, isFine ? steps : stepsFor(recipe, overrides, isWellTyped), file);
+  return variantText(definition, isFine ? steps : stepsFor(recipe, overrides, isWellTyped), file);
 }
 
 /** The hash leaves out most of the launcher, which must be the same too. */

@@ -1,21 +1,26 @@
 import { dirname, relative } from "node:path";
 import { Project } from "ts-morph";
 import { Float, isRecord, mapLeaves } from "../../config/values.ts";
+import { isProgramName } from "../../recipe/load/find.ts";
 import { originName } from "../../recipe/origins/call-site.ts";
-import type { Source } from "../../recipe/recipe.ts";
+import type { Definition, Source } from "../../recipe/recipe.ts";
+import { definitionText } from "../program/program-recipe.ts";
 import { bracketed, docComment, keyText, LINE_WIDTH, scalarText } from "../source-text.ts";
 import type { Step } from "./layers.ts";
 
 /** The source of a recipe at `file` that is `base` with these steps. */
-export function variantText(base: Source, steps: readonly Step[], file: string): string {
+export function variantText(definition: Definition, steps: readonly Step[], file: string): string {
+  const base = definition.source as Source;
+  const program = isProgramName(base.file) ? definitionText(definition) : undefined;
   const isYaml = /\.ya?ml$/.test(base.file);
-  const imported = new Set<string>();
+  const imported = new Set(program?.imports);
   mapLeaves(steps, (leaf) => leaf instanceof Float && imported.add("float"));
   if (isYaml) imported.add("hydraRecipe");
 
   const source = new Project({ useInMemoryFileSystem: true, skipLoadingLibFiles: true }).createSourceFile("recipe.ts");
   if (imported.size > 0) source.addImportDeclaration({ moduleSpecifier: "recipe-run", namedImports: [...imported] });
-  if (isYaml) {
+  if (program) source.addStatements(`\nconst base = ${program.call};`);
+  else if (isYaml) {
     source.addStatements(`\nconst base = hydraRecipe({ config: ${scalarText(relative(base.project, base.file))} });`);
   } else {
     const path = relative(dirname(file), base.file).replace(/^(?!\.\.\/)/, "./");

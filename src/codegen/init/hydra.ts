@@ -1,55 +1,103 @@
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { basename, dirname, join, posix, relative, resolve } from "node:path";
-import { UsageError } from "../../base/errors.ts";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join, posix, relative, resolve } from "node:path";
+import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { compile } from "../../compile/compile.ts";
+import { composerOf } from "../../compile/composer.ts";
+import { kindOf } from "../../config/hydra/files.ts";
 import { resolverNames } from "../../config/reference/resolvers.ts";
-import { hydraRecipe } from "../../recipe/hydra-recipe.ts";
-import { definitionOf, recipeFrom } from "../../recipe/recipe.ts";
-import { bracketed, docComment, scalarText } from "../source-text.ts";
+import { primaryName } from "../../recipe/hydra-recipe.ts";
+import { type Definition, recipeFrom } from "../../recipe/recipe.ts";
+import { type Primary, primariesOf, primaryAt, primaryNamesIn } from "../program/primary.ts";
+import { moduleProgram, type Program, programName, scriptProgram, within } from "../program/program.ts";
+import { definitionText, programDefinition, treeDefinition } from "../program/program-recipe.ts";
+import { readPython } from "../program/python-text.ts";
+import { docComment } from "../source-text.ts";
 import { launcherOptionsFor } from "./launcher-options.ts";
 
 /** An existing Hydra application. Paths start at the current folder, or else at the project. */
 export interface HydraApp {
   /** The primary file or its folder. Without it, the program's `@hydra.main` says where it is. */
   config?: string;
+  configName?: string;
   script?: string;
   module?: string;
   name?: string;
 }
 
-/** The recipe of a Hydra application in `project`. A tree that cannot be composed is refused. */
-export function hydraRecipeFile(project: string, app: HydraApp): { files: Record<string, string>; next: string } {
-  const { module } = app;
-  const found = (path?: string) => (path === undefined || existsSync(path) ? path : resolve(project, path));
-  const scriptFile = found(app.script);
-  const script = scriptFile && within(project, scriptFile);
-  const program = script ? join(project, script) : module && moduleFile(project, module);
-  const config = within(project, primaryFile(found(app.config), program));
-  const runs = script ?? module;
-  const name = app.name ?? (script ? basename(script, ".py") : (module?.split(".").at(-1) ?? stem(config)));
-  if (/^\.|\/|^$/.test(name)) throw new UsageError(`${name} cannot be a recipe's name. Give another with --name.`);
+export interface Written {
+  files: Record<string, string>;
+  next: string;
+  /** Why some of a tree's primary configs got no recipe. */
+  skipped?: string[];
+}
 
+/** The recipes of a Hydra application in `project`, one for each primary config that it may be meant for. */
+export function hydraRecipeFiles(project: string, app: HydraApp): Written {
+  const program = programOf(project, app);
+  const primaries = primariesFor(project, app, program);
+  const prefix = app.name ?? (program && programName(program));
+  const [only] = primaries as [Primary];
+  if (primaries.length === 1) return recipeFile(project, prefix ?? primaryName(only), only, program);
+
+  const written: Written[] = [];
+  const skipped: string[] = [];
+  for (const primary of primaries) {
+    const name = [prefix, primaryName(primary)].filter(Boolean).join("_");
+    try {
+      written.push(recipeFile(project, name, primary, program));
+    } catch (error) {
+      if (!isRecipeError(error)) throw error;
+      skipped.push(`${primary.config} got no recipe: ${error.message}`);
+    }
+  }
+  if (!written[0]) throw new UsageError(skipped.join("\n"));
+  return { files: Object.assign({}, ...written.map(({ files }) => files)), next: written[0].next, skipped };
+}
+
+export function programOf(project: string, { script, module }: HydraApp): Program | undefined {
+  if (script !== undefined) return scriptProgram(project, located(project, script));
+  return module === undefined ? undefined : moduleProgram(project, module);
+}
+
+function located(project: string, path: string): string {
+  return existsSync(path) ? resolve(path) : resolve(project, path);
+}
+
+function primariesFor(project: string, { config, configName }: HydraApp, program: Program | undefined): Primary[] {
+  const given = config === undefined ? undefined : located(project, config);
+  if (given !== undefined && kindOf(given) === undefined) throw new UsageError(`there is no file ${config}.`);
+  if (given !== undefined && kindOf(given) === "file") {
+    return [configName ? primaryAt(project, dirname(given), configName) : { config: within(project, given) }];
+  }
+  if (program) return primariesOf(program, { folder: given, name: configName });
+  const folder = given as string;
+  const all = configName ? [configName] : primaryNamesIn(folder);
+  if (all.length === 0) throw new UsageError(`${config} holds no YAML file. Name the primary file with --config.`);
+  return (all.includes("config") ? ["config"] : all).map((name) => primaryAt(project, folder, name));
+}
+
+/** A tree that cannot be composed is refused. */
+function recipeFile(project: string, name: string, primary: Primary, program: Program | undefined): Written {
+  if (/^\.|\/|^$/.test(name)) throw new UsageError(`${name} cannot be a recipe's name. Give another with --name.`);
   const source = { name, file: join(project, "recipes", `${name}.ts`), project, shipped: false, inputs: [] };
-  const stored = program ? storedIn(program) : [];
-  const recipe = recipeFrom({ ...definitionOf(hydraRecipe({ config, config_store: stored })), source });
-  const plan = compile(recipe, [], { allowMissing: true });
   // A program resolves for itself whatever is left. Without one, each resolver must be named.
-  const texts = runs ? [] : yamlTextsIn(dirname(join(project, config)));
-  const resolvers = resolversUsedIn(texts);
-  const launcher = launcherOptionsFor(plan.config);
-  const launcherLines = Object.entries(launcher).map(([key, value]) => `${key}: ${scalarText(value)}`);
-  const options = [
-    ...Object.entries({ config, script, module }).flatMap(([key, value]) =>
-      value ? `${key}: ${scalarText(value)}` : [],
-    ),
-    ...Object.entries({ resolvers, config_store: stored }).flatMap(([key, names]) =>
-      names.length > 0 ? `${key}: ${bracketed("[", names.map(scalarText), "]", 100)}` : [],
-    ),
-    ...(Object.keys(launcher).length > 0 ? [`launcher: ${bracketed("{", launcherLines, "}", 100)}`] : []),
-  ];
-  const doc = runs ? `Runs ${runs} on the Hydra tree of ${config}.` : `The Hydra tree of ${config}, to plan and diff.`;
-  const call = bracketed("hydraRecipe({", options, "})", 0);
-  const text = `import { hydraRecipe } from "recipe-run";\n\n${docComment(doc)}export default ${call};\n`;
+  const folder = program ? undefined : composerOf(treeDefinition(primary, source)).tree?.files.folders[0];
+  const texts = folder === undefined ? [] : yamlTextsIn(folder);
+  const [resolvers, stored] = [resolversUsedIn(texts), program?.file ? storedIn(program.file) : []];
+  const tree = {
+    ...primary,
+    ...(resolvers.length > 0 && { resolvers }),
+    ...(stored.length > 0 && { config_store: stored }),
+  };
+  let definition: Definition = program ? programDefinition(program, tree, source) : treeDefinition(tree, source);
+  const plan = compile(recipeFrom(definition), [], { allowMissing: true });
+  if (!program) definition = { ...definition, given: { launcher: launcherOptionsFor(plan.config) } };
+
+  const { call, imports } = definitionText(definition);
+  const runs = program?.target.script ?? program?.target.module;
+  const config = primary.config_name === undefined ? `the Hydra tree of ${primary.config}` : "its Hydra config";
+  const doc = runs ? `Runs ${runs} on ${config}.` : `The Hydra tree of ${primary.config}, to plan and diff.`;
+  const text = `import { ${imports.join(", ")} } from "recipe-run";\n\n${docComment(doc)}export default ${call};\n`;
   if (existsSync(source.file) && readFileSync(source.file, "utf8") !== text) {
     throw new UsageError(`${relative(".", source.file)} exists. Give this recipe another name with --name.`);
   }
@@ -58,50 +106,9 @@ export function hydraRecipeFile(project: string, app: HydraApp): { files: Record
   return { files: { [`recipes/${name}.ts`]: text }, next };
 }
 
-/** A path relative to the project, which is all that travels with a run. */
-function within(project: string, path: string): string {
-  if (!statSync(path, { throwIfNoEntry: false })?.isFile())
-    throw new UsageError(`there is no file ${relative(".", path)}.`);
-  const inside = relative(project, resolve(path));
-  if (inside.startsWith("../")) throw new UsageError(`${path} is outside the project, ${project}. Start higher up.`);
-  return inside;
-}
-
-function moduleFile(project: string, module: string): string | undefined {
-  const path = module.replaceAll(".", "/");
-  const candidates = [`${path}.py`, `${path}/__main__.py`, `src/${path}.py`];
-  return candidates.map((file) => join(project, file)).find((file) => existsSync(file));
-}
-
-function primaryFile(given: string | undefined, program: string | undefined): string {
-  if (given !== undefined && !statSync(given, { throwIfNoEntry: false })?.isDirectory()) return given;
-  const declared = program ? declaredIn(program) : {};
-  const folder = given ?? declared.folder;
-  if (folder === undefined || !existsSync(folder)) {
-    throw new UsageError("cannot tell where the Hydra tree is. Name its primary file: --config conf/config.yaml");
-  }
-  const files = readdirSync(folder).filter((file) => /\.ya?ml$/.test(file));
-  const primary = files.find((file) => stem(file) === stem(declared.name ?? "config"));
-  const file = primary ?? (files.length === 1 && !declared.name ? files[0] : undefined);
-  if (file) return join(folder, file);
-  const held = files.length > 0 ? `holds ${files.join(", ")}` : "holds no YAML file";
-  throw new UsageError(`${relative(".", folder) || "."} ${held}. Name the primary file with --config.`);
-}
-
-/** What `@hydra.main` says in plain text, by keyword or by position. */
-function declaredIn(program: string): { folder?: string; name?: string } {
-  const args = /^\s*@hydra\.main\((.*?)\)\s*^\s*(?:@|def |async )/ms.exec(readFileSync(program, "utf8"))?.[1] ?? "";
-  const byPosition = /^\s*["']([^"']*)["'](?:\s*,\s*["']([^"']*)["'])?/.exec(args);
-  const path = keywordIn(args, "config_path") ?? byPosition?.[1];
-  return {
-    folder: path === undefined ? undefined : resolve(dirname(program), path),
-    name: keywordIn(args, "config_name") ?? byPosition?.[2],
-  };
-}
-
-/** The names that the program's own file gives to `ConfigStore.store`, each with its group. */
+/** The names that the program's own file gives to `ConfigStore.store`, which must do where it cannot be bound. */
 function storedIn(program: string): string[] {
-  const calls = [...readFileSync(program, "utf8").matchAll(/\.store\(((?:[^()]|\([^()]*\))*)\)/g)];
+  const calls = [...readPython(program).matchAll(/\.store\(((?:[^()]|\([^()]*\))*)\)/g)];
   return calls.flatMap(([, args = ""]) => {
     const name = keywordIn(args, "name") ?? /^\s*["']([^"']*)["']/.exec(args)?.[1];
     return name === undefined ? [] : posix.join(keywordIn(args, "group") ?? "", name);
@@ -121,8 +128,4 @@ function yamlTextsIn(folder: string): string[] {
 function resolversUsedIn(texts: string[]): string[] {
   const names = texts.flatMap((text) => [...text.matchAll(/\$\{\s*([\w.-]+)\s*:/g)].map(([, name]) => name as string));
   return [...new Set(names)].filter((name) => name === "hydra" || !resolverNames.includes(name)).sort();
-}
-
-function stem(file: string): string {
-  return basename(file).replace(/\.ya?ml$/, "");
 }

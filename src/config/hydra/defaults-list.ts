@@ -2,9 +2,9 @@ import { posix } from "node:path";
 import { UsageError } from "../../base/errors.ts";
 import { offer } from "../../base/suggest.ts";
 import { MAX_DEPTH, MAX_POINTS, TOO_DEEP } from "../limits.ts";
-import { evaluateText } from "../reference/evaluate.ts";
 import { MISSING } from "../values.ts";
 import { YAML_EXTENSION } from "../yaml/read.ts";
+import { interpolateName, type Variables } from "./choice-text.ts";
 import { type Choice, type Entry, SELF } from "./entries.ts";
 import type { ConfigFile, ConfigFiles } from "./files.ts";
 
@@ -25,6 +25,14 @@ export interface DefaultsList {
   setAside: Map<string, { choice: Choice; from: string }>;
 }
 
+/** The variables that `oc.env` reads, and what they turn out to choose. Without them, each gives its default. */
+export interface Environment {
+  variables: Variables;
+  choices: Map<string, Choice>;
+  /** Set if one changes what no override can. */
+  refusal?: string;
+}
+
 /** The file whose defaults list is being read. */
 interface Parent {
   group: string;
@@ -39,6 +47,7 @@ export function expandDefaults(
   given: readonly GroupOverride[],
   allowMissing: boolean,
   configStore: readonly string[],
+  environment?: Environment,
 ): DefaultsList {
   const choices: DefaultsList["choices"] = new Map();
   const setAside: DefaultsList["setAside"] = new Map();
@@ -63,8 +72,8 @@ export function expandDefaults(
     const backwards = entries.filter(({ override }) => !override).reverse();
     // A choice such as `${model}_${data}` waits until the others are known.
     const waits = (entry: Entry) => String(entry.choice).includes("${");
-    const expand = (entry: Entry) =>
-      !entry.group && entry.choice === SELF ? [{ file, package: parent.package }] : expandEntry(entry, parent);
+    const own = [...(file.schema ? [file.schema] : []), file].map((one) => ({ file: one, package: parent.package }));
+    const expand = (entry: Entry) => (!entry.group && entry.choice === SELF ? own : expandEntry(entry, parent));
     const early = backwards.map((entry) => (waits(entry) ? undefined : expand(entry)));
     return backwards
       .map((entry, index) => early[index] ?? expand(entry))
@@ -73,14 +82,14 @@ export function expandDefaults(
   }
 
   function expandEntry(entry: Entry, parent: Parent): DefaultsList["parts"] {
-    if (!entry.group) return include(entry, interpolate(entry.choice as string, entry.from), parent, false);
+    if (!entry.group) return includeFile(entry, parent);
     const key = keyOf(entry, parent);
     const override = overrides.get(key);
     const deletes = override?.typed?.action === "delete";
     if (override && (!deletes || override.choice === null || override.choice === entry.choice)) override.used = true;
     if (deletes && override.used) return [];
     const { choice: written, from } = override && !deletes ? override : entry;
-    const choice = typeof written === "string" ? interpolate(written, from) : written;
+    const { choice, read } = chosen(written, key, from);
     // `+group=x` fills a place that `group: null` holds, which Hydra refuses as a second choice.
     if (choice === null && choices.has(key)) return [];
     if (choices.get(key)) {
@@ -89,7 +98,10 @@ export function expandDefaults(
     }
     const group = groupOf(entry.group, parent);
     if (choice === MISSING && !allowMissing) {
-      throw new UsageError(`${from}: choose an option, as in ${key}=OPTION. ${offer("", files.options(group) ?? [])}`);
+      const unset = read.length > 0 ? `${read.join(" or ")} is not set. Set it, or ` : "";
+      throw new UsageError(
+        `${from}: ${unset}choose an option, as in ${key}=OPTION. ${offer("", files.options(group) ?? [])}`,
+      );
     }
     choices.set(key, choice);
     places.set(key, from);
@@ -120,21 +132,32 @@ export function expandDefaults(
     return expandFile(file, { group, package: destination, chain });
   }
 
-  function interpolate(text: string, from: string): string {
-    if (!text.includes("${")) return text;
-    const refuse = (what: string): never => {
-      const known = [...choices.keys()].join(", ");
-      throw new UsageError(
-        `${from}: a defaults list can refer only to the choices of groups (${known}), not to ${what}.`,
-      );
-    };
-    const lookUp = (_dots: number, keys: readonly string[]) => choices.get(keys.join(".")) ?? refuse(keys.join("."));
-    return String(evaluateText(text, { lookUp, call: (_name, _args, source) => refuse(source) }));
+  /** An entry that names a file cannot be overridden, so nothing could record what a variable made of it. */
+  function includeFile(entry: Entry, parent: Parent): DefaultsList["parts"] {
+    const named = (variables: Variables) => interpolateName(entry.choice as string, entry.from, choices, variables);
+    const { name, read } = named({});
+    const refusal = `${entry.from}: a plan cannot record which file ${read.join(" and ")} names here. Make it the choice of a group, as in "- site: \${oc.env:${read[0]},lab}".`;
+    if (environment && named(environment.variables).name !== name) environment.refusal = refusal;
+    if (name === MISSING && read.length > 0) throw new UsageError(refusal);
+    return name === null ? [] : include(entry, name, parent, false);
+  }
+
+  function chosen(written: Choice, key: string, from: string): { choice: Choice; read: string[] } {
+    const variables = environment?.variables ?? {};
+    const all = [written ?? []].flat().map((text) => interpolateName(text, from, choices, variables));
+    const names = all.flatMap(({ name }) => name ?? []);
+    const choice = names.includes(MISSING) ? MISSING : Array.isArray(written) ? names : (names[0] ?? null);
+    const read = all.flatMap((one) => one.read);
+    if (read.some((variable) => variables[variable] !== undefined)) environment?.choices.set(key, choice);
+    return { choice, read };
   }
 
   const file = files.load(primary) as ConfigFile;
   const top = { group: "", package: "", chain: [primary.replace(YAML_EXTENSION, "")] };
-  const parts = expandFile(file, { ...top, package: packageOf(headerOf(file, "", primary), "", top) }, appended);
+  // A primary config in a subfolder is an option of that group, and goes under its key.
+  const group = groupOf(posix.dirname(primary), top);
+  const destination = packageOf(headerOf(file, group, posix.basename(primary)), group, top);
+  const parts = expandFile(file, { ...top, group, package: destination }, appended);
   for (const [key, { choice, from, typed, used }] of overrides) {
     if (!used && key.startsWith("hydra/")) setAside.set(key, { choice, from });
     else if (!used) throw new UsageError(`${from}: ${unused(key, choice, typed, choices)}`);
@@ -171,7 +194,7 @@ function headerOf({ header }: ConfigFile, group: string, option: string): string
 function notFound(files: ConfigFiles, group: string, option: string, isOption: boolean): string {
   const options = files.options(group);
   const path = posix.join(group, option);
-  const hint = `If Python registers it in Hydra's ConfigStore, name it in hydraRecipe({ config_store: ["${path}"] }).`;
+  const hint = `If Python registers it in Hydra's ConfigStore, run \`recipe bind --hydra PROGRAM\`, or name it in hydraRecipe({ config_store: ["${path}"] }).`;
   if (group && options && isOption) return `the group ${group} has no option ${option}. ${offer(option, options)}`;
   if (group && isOption)
     return `there is no group ${group}. ${offer(group, files.subgroups(posix.dirname(group).replace(/^\.$/, "")))}`;

@@ -1,12 +1,13 @@
 import { existsSync } from "node:fs";
-import { basename, dirname, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { UsageError } from "../../base/errors.ts";
+import { offer } from "../../base/suggest.ts";
 import { type MergeRules, merge } from "../merge.ts";
 import { splitPath } from "../paths.ts";
 import { emptyMapping, type Mapping, type Node, nodeAt, withEntry, writtenValue } from "../tree.ts";
 import { expandDefaults, type GroupOverride } from "./defaults-list.ts";
 import type { Choice } from "./entries.ts";
-import { ConfigFiles } from "./files.ts";
+import type { ConfigFiles } from "./files.ts";
 
 export interface Composition {
   config: Mapping;
@@ -17,6 +18,8 @@ export interface Composition {
   setAside: string[];
   /** The configs of Hydra's ConfigStore that go under `config`, as entries of a defaults list. */
   stored: string[];
+  /** The configs of a bound ConfigStore that `config` was merged from, in order, each with its dotted path. */
+  structured: { name: string; package: string }[];
 }
 
 /** Deeper groups work, but are not looked for: a lone YAML file may lie in any large folder. */
@@ -24,21 +27,25 @@ const DEEPEST_GROUP = 4;
 
 /** A Hydra tree: a primary file, and the groups in the folders around it. */
 export class HydraTree {
-  readonly files: ConfigFiles;
-  readonly primary: string;
   /** Entries of `hydra.searchpath` that name no folder here. */
   readonly unsearched: string[] = [];
 
-  /** Relative search paths start at `project`, where the program runs. `nameOf` gives a file's name in origins. */
-  constructor(file: string, project: string, nameOf: (file: string) => string) {
-    this.files = new ConfigFiles(dirname(file), nameOf);
-    this.primary = basename(file);
-    const primary = this.files.load(this.primary);
-    if (!primary) throw new UsageError(`there is no file ${nameOf(file)}.`);
-    const searchPath = nodeAt(primary.content, ["hydra", "searchpath"]);
+  /** Relative search paths start at `project`, where the program runs. */
+  constructor(
+    readonly files: ConfigFiles,
+    readonly primary: string,
+    project: string,
+  ) {
+    const [top = project] = files.folders;
+    const content = files.load(primary)?.content;
+    if (!content) {
+      const known = offer(primary, files.options("") ?? []);
+      throw new UsageError(`there is no primary config ${files.nameOf(join(top, primary))}. ${known}`);
+    }
+    const searchPath = nodeAt(content, ["hydra", "searchpath"]);
     for (const entry of searchPath ? [writtenValue(searchPath)].flat().map(String) : []) {
       const path = entry.startsWith("pkg://") ? entry.slice(6).replaceAll(".", "/") : entry.replace(/^file:\/\//, "");
-      const folders = [project, dirname(dirname(file)), dirname(file)].map((start) => resolve(start, path));
+      const folders = [project, dirname(top), top].map((start) => resolve(start, path));
       const folder = folders.find((candidate) => existsSync(candidate));
       if (folder) this.files.folders.push(folder);
       else this.unsearched.push(entry);
@@ -67,6 +74,8 @@ export class HydraTree {
   ): Composition {
     const { parts, choices, setAside } = expandDefaults(this.files, this.primary, overrides, allowMissing, configStore);
     const stored: string[] = [];
+    const structured: Composition["structured"] = [];
+    const dataclasses = this.files.store?.dataclasses;
     for (const { choice, from } of [setAside.get("hydra/sweeper")].filter((sweeper) => sweeper !== undefined)) {
       if (choice !== null && choice !== "basic") throw new UsageError(`${from}: ${sweeperRefusal(String(choice))}`);
     }
@@ -87,8 +96,10 @@ export class HydraTree {
         (inner, key) => withEntry(emptyMapping(inner.from), key, inner),
         part.file.content,
       );
-      config = merge(config, placed, rules) as Mapping;
+      config = (dataclasses ? dataclasses.merge(config, placed, rules) : merge(config, placed, rules)) as Mapping;
+      if (part.file.stored !== undefined) structured.push({ name: part.file.stored, package: part.package });
     }
+    config = dataclasses?.conform(config) ?? config;
     const hydra = config.entries.get("hydra");
     return {
       config: withEntry(config, "hydra", undefined),
@@ -96,6 +107,7 @@ export class HydraTree {
       choices: Object.fromEntries([...choices].sort()),
       setAside: [...setAside.keys()].sort(),
       stored,
+      structured,
     };
   }
 }

@@ -20,9 +20,14 @@ export function listRecipes(project: string): RecipeFile[] {
   return [...own, ...shipped.filter(({ name }) => !own.some((recipe) => recipe.name === name))];
 }
 
+/** Whether a name stands for a Hydra program, which needs no recipe file. */
+export function isProgramName(name: string): boolean {
+  return name.endsWith(".py");
+}
+
 /** The file that a name or a path stands for. */
 export function findRecipe(name: string, project: string, cwd: string): RecipeFile {
-  if (/\.(m?[jt]s|ya?ml)$/i.test(name)) {
+  if (/\.(m?[jt]s|ya?ml)$/i.test(name) || isProgramName(name)) {
     const file = resolve(cwd, name);
     if (kindOf(file) !== "file") throw new UsageError(`there is no file ${name}`);
     return {
@@ -54,7 +59,7 @@ export function findRecipe(name: string, project: string, cwd: string): RecipeFi
 function fileAdvice(name: string, cwd: string): string | undefined {
   const path = resolve(cwd, name);
   const inFolder = kindOf(path) === "folder" ? readdirSync(path).filter((file) => YAML_EXTENSION.test(file)) : [];
-  const extensions = [".ts", ".yaml", ".yml"].filter((extension) => existsSync(path + extension));
+  const extensions = [".ts", ".yaml", ".yml", ".py"].filter((extension) => existsSync(path + extension));
   const files = [...extensions.map((extension) => name + extension), ...inFolder.map((file) => join(name, file))];
   return files.length > 0 ? `Did you mean the file ${files.slice(0, 5).join(" or ")}?` : undefined;
 }

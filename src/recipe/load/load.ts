@@ -10,7 +10,7 @@ import { excerpt, originName, placeIn, registerBundle } from "../origins/call-si
 import { definitionOf, isRecipe, recipeFrom, type Source } from "../recipe.ts";
 import type { Recipe } from "../types.ts";
 import { bundleOf, MODULES_KEY, type Modules } from "./bundle-cache.ts";
-import { findRecipe } from "./find.ts";
+import { findRecipe, isProgramName } from "./find.ts";
 
 /** The exports of `recipe-run`, which recipes import. */
 export interface Library {
@@ -32,6 +32,7 @@ export async function loadRecipe(name: string, options: LoadOptions): Promise<Re
   const cwd = resolve(options.cwd ?? options.project ?? ".");
   const here = realpathSync(options.project ?? findProject(cwd).dir);
   const found = findRecipe(name, here, cwd);
+  if (isProgramName(name)) throw new UsageError(`this needs a recipe. \`recipe init ${name}\` writes the program's.`);
   const file = realpathSync(found.file);
   const around = options.project || found.shipped ? { dir: here, hasProjectRoot: true } : findProject(dirname(file));
   const project = around.hasProjectRoot ? around.dir : here;

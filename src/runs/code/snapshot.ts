@@ -1,7 +1,8 @@
 import { chmodSync, existsSync, lstatSync, statSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { create } from "tar";
-import type { CodeRecord } from "../../../schemas/code.ts";
+import type { CodeRecord, PrimaryChoice } from "../../../schemas/code.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import { taskScript } from "../../../schemas/task.ts";
 import type { Dialog } from "../../base/dialog.ts";
@@ -11,6 +12,7 @@ import { scratchFolder, writingScratch } from "../../base/scratch.ts";
 import { formatBytes } from "../../base/units.ts";
 import { some } from "../../base/wording.ts";
 import type { Workspace } from "../../project/settings.ts";
+import { isProgramName } from "../../recipe/load/find.ts";
 import { trainingOf } from "../../training/training-plan.ts";
 import { OUTSIDE } from "./archive.ts";
 import { rememberUnedited, stampFiles } from "./edits.ts";
@@ -19,6 +21,7 @@ import { type ProjectFiles, projectFiles } from "./project-files.ts";
 
 const LIMIT_BYTES = 2 ** 30;
 const WARNING_BYTES = 100e6;
+const TRAINING_OUTPUTS = ["*.ckpt", "*.pt", "*.safetensors", "/outputs", "/multirun", "/lightning_logs", "/wandb"];
 const NO_FILES: ProjectFiles = { files: [], secretsLeftOut: [], secretsTracked: [], misnamed: [] };
 
 export const PARTIAL_CODE = "only the recipe and its imports were recorded, so all other files are today's";
@@ -28,6 +31,7 @@ export interface RecipeFiles {
   name: string;
   file: string;
   inputs: readonly string[];
+  primary?: PrimaryChoice | undefined;
 }
 
 export interface Snapshot {
@@ -53,9 +57,10 @@ export interface SnapshotOptions {
 
 /** Packs the project as it is now. The same content always gives the same bytes, and so the same hash. */
 export async function takeSnapshot(workspace: Workspace, options: SnapshotOptions): Promise<Snapshot> {
+  const whole = recordedWhole(workspace, options.recipe);
   const [{ problem, ...git }, found] = await Promise.all([
     gitState(workspace.dir),
-    workspace.hasProjectRoot ? projectFiles(workspace) : NO_FILES,
+    whole ? projectFiles(whole) : NO_FILES,
   ]);
   const listed = found.files;
   const { excess, warning } = describeSize(workspace.dir, listed);
@@ -94,8 +99,9 @@ export async function takeSnapshot(workspace: Workspace, options: SnapshotOption
   if (stamps) rememberUnedited(workspace.dir, hash, stamps);
   const { shared } = workspace.settings.code;
   // Our trainer needs nothing of the folder, but the user's own program may import anything in it.
-  const partial = excess !== undefined || (!workspace.hasProjectRoot && !trainingOf(plan));
-  const source = recipe ? { name: recipe.name, file: nameOf(recipe.file) } : null;
+  const partial = excess !== undefined || (!whole && !trainingOf(plan));
+  const primary = recipe?.primary && { primary: recipe.primary };
+  const source = recipe ? { name: recipe.name, file: nameOf(recipe.file), ...primary } : null;
   return {
     record: { ...git, code_hash: hash, partial, source, ...(shared.length > 0 && { shared }) },
     file,
@@ -103,6 +109,19 @@ export async function takeSnapshot(workspace: Workspace, options: SnapshotOption
     hasPrivateRecipe,
     discard: scratch.discard,
   };
+}
+
+/**
+ * The folder to record whole. One that is marked as no project is taken for one only when a Hydra program in it is
+ * run, and then without what earlier training left there. The home folder never is.
+ */
+function recordedWhole(workspace: Workspace, recipe: RecipeFiles | undefined): Workspace | undefined {
+  if (workspace.hasProjectRoot) return workspace;
+  const holds = (folder: string) => (folder + sep).startsWith(join(workspace.dir, sep));
+  if (!recipe || !isProgramName(recipe.file) || holds(homedir()) || holds(tmpdir())) return undefined;
+  const { code } = workspace.settings;
+  const exclude = [...code.exclude, ...TRAINING_OUTPUTS];
+  return { ...workspace, settings: { ...workspace.settings, code: { ...code, exclude } } };
 }
 
 function announceSecrets({ secretsLeftOut, secretsTracked }: ProjectFiles, { remote, dialog }: SnapshotOptions): void {

@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import { scratchFolder, writingScratch } from "../../base/scratch.ts";
-import { loadRecipe } from "../../recipe/load/load.ts";
+import { openRecipe } from "../../codegen/program/open-recipe.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import { intactCode } from "../code/store.ts";
 import { unpackCode } from "../code/unpack.ts";
@@ -21,7 +21,8 @@ export async function recordedRecipe(
   // It is kept, since a recipe may read its files as late as it is compiled.
   const dir = join(scratchFolder().dir, "project");
   writingScratch(() => unpackCode(intactCode(run), dir, projectDir));
-  const recipe = await loadRecipe(join(dir, source.file), { library, cwd: dir, project: dir, transient: true });
+  const options = { library, cwd: dir, project: dir, transient: true, primary: source.primary };
+  const recipe = await openRecipe(join(dir, source.file), options);
   unpacked.set(recipe, realpathSync(dir));
   return recipe;
 }
@@ -36,5 +37,5 @@ export function unpackedAt(recipe: Recipe): string | undefined {
 /** The run's recipe as the project has it today. */
 export async function currentRecipe(run: RunFolder, projectDir: string, library: Library): Promise<Recipe | undefined> {
   const { source } = run.code();
-  return source ? loadRecipe(source.name, { library, cwd: projectDir }) : undefined;
+  return source ? openRecipe(source.name, { library, cwd: projectDir, primary: source.primary }) : undefined;
 }
