@@ -16,6 +16,7 @@ const ROOMS = [
   ["src/supervisor/"],
   ["launchers/"],
   ["src/api/"],
+  ["src/rehearse/"],
   ["src/web/"],
   ["src/cli/", "src/bin/", "src/index.ts"],
 ];

@@ -4,7 +4,8 @@ import { findParents, parentsToAwait } from "./parents.ts";
 import type { RunSession, Session } from "./session.ts";
 
 /** What the new runs are made of. */
-export interface Launchable extends Pick<LaunchRequest, "plans" | "varied" | "snapshot" | "callbackCode"> {
+export interface Launchable
+  extends Pick<LaunchRequest, "plans" | "varied" | "snapshot" | "callbackCode" | "onCreated"> {
   /** The place to take if the caller names none. */
   defaultPlace?: string;
   /** Called once the launcher is open, before anything is checked or made. */

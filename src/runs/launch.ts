@@ -23,6 +23,8 @@ export interface LaunchRequest extends Omit<LaunchOptions, "inPlace" | "code">, 
   snapshot?: Snapshot;
   /** Every run that must succeed first, for the record. `after` holds those of them that have not ended yet. */
   parents?: readonly RunFolder[];
+  /** Hears of the runs before their jobs start, so that a caller can remove them if that is cut short. */
+  onCreated?(runs: readonly RunFolder[]): void;
 }
 
 /** Whether workers start in the project itself. Recorded code, and a run that outlives this process, need a copy. */
@@ -44,8 +46,10 @@ export function launchRuns(context: LaunchContext, request: LaunchRequest): Prom
   return withDrafts(context, request, async (drafts, runs, options) => {
     await launcher.preflight(drafts, options);
     createRuns(workspace, launcher, drafts, runs);
+    const made = drafts.map(({ run }) => run);
+    request.onCreated?.(made);
     await launcher.start(drafts, options);
-    return drafts.map(({ run }) => run);
+    return made;
   });
 }
 

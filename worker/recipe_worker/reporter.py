@@ -5,7 +5,7 @@ import reprlib
 from pathlib import Path
 from typing import Any
 
-from recipe_worker import stopping
+from recipe_worker import rehearsal, stopping
 from recipe_worker.announced import refuse_later_start, require_announced_step
 from recipe_worker.errors import UserError
 from recipe_worker.events import read_events
@@ -36,6 +36,7 @@ class Reporter:
     def __init__(self) -> None:
         if self._job:
             stopping.listen()
+            rehearsal.watch_data()
 
     @property
     def _job(self) -> Job | None:
@@ -58,6 +59,7 @@ class Reporter:
         fields = {"step": 0, "resumed_from": None, **describe(model, optimizer, scheduler), **fields}
         _Progress.training, _Progress.step, _Progress.max_steps = True, fields["step"], fields.get("max_steps")
         self._job.report("train_start", **fields)
+        rehearsal.watch_data()
 
     def step(
         self,
@@ -73,14 +75,17 @@ class Reporter:
             return
         _check_first_step(self._job, step)
         _Progress.training, _Progress.step = True, step
+        rehearsal.preempt_if_due(self._job, step)
         if self._job.rank != 0:  # Reading a tensor would make this rank wait for its GPU.
             self._job.exit_if_replaced()
+            rehearsal.kill_if_due(self._job, step, _Progress.max_steps)
             return
         if isinstance(lr, list | tuple) and lr:  # As from `scheduler.get_last_lr()`.
             lr = lr[0]
         measures = {"loss": loss, "lr": lr, "grad_norm": grad_norm, "tokens_per_s": tokens_per_s}
         numbers = {name: _as_number(name, value) for name, value in measures.items()}
-        self._job.report("step", step=step, **numbers, metrics=metrics)
+        self._job.report("step", step=step, **numbers, metrics=metrics, **rehearsal.step_fields())
+        rehearsal.kill_if_due(self._job, step, _Progress.max_steps)
 
     def validation(self, step: int, **metrics: Any) -> None:
         if self._job:

@@ -5,6 +5,7 @@ from typing import Any
 
 from transformers import TrainerCallback
 
+from recipe_worker import rehearsal
 from recipe_worker.frameworks import as_metrics, job_unless_attached, refuse_fresh_start, refuse_lone_ranks, retention
 from recipe_worker.job import Job, process_group
 from recipe_worker.live import describe
@@ -54,6 +55,9 @@ class RecipeCallback(TrainerCallback):
             return
         self._report_step({})
         self._unreported_step = self._offset + state.global_step
+        if rehearsal.is_on():
+            control.should_log = True  # It compares every step's loss.
+            rehearsal.preempt_if_due(self._job, self._unreported_step)  # The step is reported too late for that.
         if state.global_step >= state.max_steps:
             control.should_log = True
         elif self._reporter.should_stop():

@@ -1,0 +1,3 @@
+_target_: loaders.ResumableLoader
+_partial_: true
+batch_size: ${batch_size}
