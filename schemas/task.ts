@@ -13,6 +13,28 @@ const attach = z
 
 const cwd = z.string().optional().describe("The working folder, relative to the project. The project's own if unset.");
 
+const hydraSettingsSchema = z.lazy(() => {
+  const section = z.record(z.string(), z.unknown());
+  return z.object({
+    groups: section.describe("The option of each of Hydra's own groups that the job loads. Null loads none."),
+    job: section,
+    callbacks: section.optional(),
+    job_logging: section.optional(),
+    hydra_logging: section.optional(),
+    verbose: z.unknown().optional(),
+    searchpath: z.array(z.unknown()).optional(),
+    output_subdir: z.unknown().optional(),
+    overrides: z.array(z.string()).optional().describe("Overrides of the options in `groups`, which Hydra applies."),
+    multirun: section.optional().describe("`hydra.sweeper.params`, in the unswept plan of a tree that sweeps."),
+    max_batch_size: z.number().optional(),
+    launcher: z
+      .object({ name: z.string(), settings: section })
+      .optional()
+      .describe("submitit's launcher, as the program sees it. The plan's own `launcher` holds what takes effect."),
+  });
+});
+export type HydraSettings = z.infer<typeof hydraSettingsSchema>;
+
 export const taskSchema = z.lazy(() =>
   z.discriminatedUnion("kind", [
     z.object({
@@ -42,10 +64,20 @@ export const taskSchema = z.lazy(() =>
       config_name: z.string().describe("The primary config's name, without its extension."),
       choices: z.record(z.string(), z.unknown()).default({}).describe("Becomes `hydra.runtime.choices`."),
       chdir: z.boolean().optional().describe("The tree's `hydra.job.chdir`."),
+      hydra: hydraSettingsSchema.optional().describe("The tree's `hydra` node, if the recipe has `hydra_settings`."),
+      config_dir: z.string().optional().describe("The folder that `hydra.compose` reads, relative to the project."),
+      references: z
+        .array(z.object({ path: z.array(z.string()), text: z.string() }))
+        .optional()
+        .describe("The config's references as written. The job puts them back, so that they follow what is assigned."),
       config_store: z
         .array(z.string())
         .optional()
         .describe("A defaults list of configs in Hydra's ConfigStore, which Hydra merges under the plan's config."),
+      structured: z
+        .array(z.object({ name: z.string(), package: z.string() }))
+        .optional()
+        .describe("The configs of a bound ConfigStore that the config was merged from. They give it its types."),
       integer_keys: z
         .array(z.array(z.string()))
         .optional()

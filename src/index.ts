@@ -25,7 +25,7 @@ export * from "./recipe/public.ts";
 export * from "./training/public.ts";
 export * from "./training/recipe.ts";
 
-/** Loads a recipe by its name, from a `.ts` or `.yaml` file, or for a Hydra program. */
+/** Loads a recipe by its name, from a `.ts`, YAML, JSON or TOML file, or for a Hydra program. */
 export function loadRecipe(name: string, { cwd }: { cwd?: string } = {}): Promise<Recipe> {
   return openRecipe(name, { library, cwd });
 }

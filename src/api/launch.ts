@@ -1,5 +1,6 @@
 import { openLauncher } from "../../launchers/registry.ts";
 import { describeLaunch, type LaunchContext, type LaunchRequest, launchRuns } from "../runs/launch.ts";
+import { checkHydraPlacement, hydraParallelism } from "./hydra-placement.ts";
 import { findParents, parentsToAwait } from "./parents.ts";
 import type { RunSession, Session } from "./session.ts";
 
@@ -44,16 +45,18 @@ export async function describeRuns(session: Session, what: Launchable, placement
 async function prepare(
   context: LaunchContext & Session,
   { announce, defaultPlace, ...contents }: Launchable,
-  { runDir, detach, maxParallel, skipPreflight, after = [] }: Placement,
+  { on, runDir, detach, maxParallel, skipPreflight, after = [] }: Placement,
   dryRun: boolean,
 ): Promise<LaunchRequest> {
+  checkHydraPlacement(context.workspace, contents.plans, on ?? defaultPlace);
   await announce?.(context);
   const parents = findParents(context, after);
   return {
     ...contents,
     runDir,
     detach,
-    maxParallel,
+    // This machine runs one point at a time unless it is told otherwise, which is within any limit.
+    maxParallel: maxParallel ?? (context.launcher.canRunInPlace ? undefined : hydraParallelism(contents.plans)),
     skipPreflight,
     parents,
     after: await parentsToAwait(context, parents, dryRun),

@@ -33,7 +33,7 @@ export async function launchSweep(
   settings: SweepSettings,
   library: Library,
 ): Promise<Sweep> {
-  const { plans, varied } = compileSweep(recipe, overrides, { zip: settings.zip });
+  const { plans, varied } = compileSweep(recipe, overrides, { zip: settings.zip, environment: process.env });
   const live = [...new Set(plans.flatMap((plan) => callbacksOf(recipe, plan.overrides)))];
   // Callbacks are looked up by name. If points differ in what a name means, each loads its own from its run folder.
   const isAmbiguous = new Set(live.map(({ name }) => name)).size < live.length;

@@ -28,12 +28,16 @@ export interface CompileOptions {
   allowMissing?: boolean;
   /** The plan's `recipe`, for one that was not loaded from a file. */
   name?: string;
+  /** The variables that `oc.env` reads in a defaults list. What they choose is added to the plan's overrides. */
+  environment?: Readonly<Record<string, string | undefined>>;
 }
 
 /** Turns a recipe and overrides into a plan, or throws one error that lists every problem. */
-export function compile(recipe: Recipe, overrides: readonly string[] = [], options: CompileOptions = {}): Plan {
+export function compile(recipe: Recipe, given: readonly string[] = [], options: CompileOptions = {}): Plan {
   const definition = definitionOf(recipe);
   const { allowMissing = false, name = definition.source?.name.replace(/^.*\//, "") ?? "recipe" } = options;
+  const chosen = options.environment ? composerOf(definition).choicesFrom(options.environment, given) : [];
+  const overrides = [...chosen, ...given];
   const refused: Problem[] = [];
   let composed: Composed;
   try {
@@ -72,7 +76,7 @@ export function compile(recipe: Recipe, overrides: readonly string[] = [], optio
     format: PLAN_FORMAT,
     recipe: name,
     hash,
-    overrides: [...overrides],
+    overrides,
     config: config.plain as Plan["config"],
     task,
     launcher,

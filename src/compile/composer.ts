@@ -1,4 +1,5 @@
 import { isRecipeError, UsageError } from "../base/errors.ts";
+import { ImportedJson } from "../config/formats/imported-json.ts";
 import type { Variables } from "../config/hydra/choice-text.ts";
 import type { GroupOverride } from "../config/hydra/defaults-list.ts";
 import { environmentOverrides } from "../config/hydra/environment.ts";
@@ -36,6 +37,7 @@ export class Composer {
   /** The arguments of `.with()`, less the groups that they declare. */
   private readonly variations: WrittenLayer[];
   private readonly bases = new Map<string, Composed>();
+  private imported: ImportedJson | undefined;
   private chosen: { key: string; variables: Variables; overrides: string[] } | undefined;
   private readonly overrides = new Map<string, GroupOverride | Override>();
 
@@ -75,7 +77,7 @@ export class Composer {
     const { choices } = this.sort(texts, []);
     const key = choices.map(({ from }) => from).join("\n");
     if (this.chosen?.key !== key || this.chosen.variables !== variables) {
-      const overrides = environmentOverrides(this.tree, this.inTree(choices), this.storedNames, variables);
+      const overrides = environmentOverrides(this.tree, this.inTree(choices), variables);
       this.chosen = { key, variables, overrides };
     }
     return this.chosen.overrides;
@@ -130,15 +132,10 @@ export class Composer {
     return [...written.choices, ...choices].filter(({ key }) => !this.groups.declared.includes(key));
   }
 
-  private get storedNames(): readonly string[] {
-    const named = this.definition.hydra?.config_store;
-    return typeof named === "object" ? named : [];
-  }
-
   private composeBase(choices: GroupOverride[], allowMissing: boolean): Composed {
-    const { given, site } = this.definition;
-    const composition = this.tree?.compose(this.inTree(choices), allowMissing, this.storedNames);
-    const config = composition?.config ?? fromLiteral(given.config ?? {}, originsAt(site, "0", "config"));
+    const { given, site, data } = this.definition;
+    const composition = this.tree?.compose(this.inTree(choices), allowMissing);
+    const config = composition?.config ?? data ?? fromLiteral(given.config ?? {}, originsAt(site, "0", "config"));
     if (config.kind !== "mapping") throw new UsageError(`${config.from}: config must be an object.`);
 
     let draft = layers.startDraft(config, given.schema && fieldOf(given.schema));
@@ -165,8 +162,10 @@ export class Composer {
       return { draft, hydra: { ...hydra, overrides: [...hydra.overrides, override] } };
     }
     const groups = () => [...this.groups.declared, ...(this.tree?.files.subgroups("") ?? [])];
-    const next = layers.withOverride(draft, override, groups);
-    if (next.config !== draft.config) this.tree?.files.store?.dataclasses.refuseFrozen(draft.config, override.path);
+    this.imported ??= new ImportedJson(this.definition.source?.inputs ?? []);
+    const config = this.imported.untyped(draft.config);
+    const next = layers.withOverride({ ...draft, config }, override, groups);
+    if (next.config !== config) this.tree?.files.store?.dataclasses.refuseFrozen(draft.config, override.path);
     return { hydra, draft: this.conformed(next, override.text) };
   }
 

@@ -29,7 +29,10 @@ const COUNT: Check = ["a positive whole number", (value) => isInteger(value) && 
 const SETTINGS: Record<string, Shape> = {
   mode: ["RUN or MULTIRUN", (value) => isMultirun(value) || value === "RUN" || value === "RunMode.RUN"],
   searchpath: TEXTS,
-  verbose: ["true, false or the names of loggers", (value) => /^(boolean|string)$/.test(typeof value) || isTextList(value)],
+  verbose: [
+    "true, false or the names of loggers",
+    (value) => /^(boolean|string)$/.test(typeof value) || isTextList(value),
+  ],
   job_logging: MAPPING,
   hydra_logging: MAPPING,
   callbacks: MAPPING,

@@ -36,7 +36,9 @@ export function referencesOf({ config, composed, definition }: Resolution): { pa
     if (slot.field) return [];
     if (written.kind !== "leaf") {
       return [...childrenOf(written)].flatMap(([key, node]) =>
-        node.kind === "leaf" && !String(node.value).includes("${") ? [] : below(slot.child(key) as Slot, [...path, key]),
+        node.kind === "leaf" && !String(node.value).includes("${")
+          ? []
+          : below(slot.child(key) as Slot, [...path, key]),
       );
     }
     const text = written.value;
@@ -54,7 +56,10 @@ export function referencesOf({ config, composed, definition }: Resolution): { pa
 function within(template: Template): Interpolation[] {
   return template.flatMap((part) => {
     if (typeof part === "string") return [];
-    return [part, ...(part.kind === "key" ? within(part.keys) : [...within(part.name), ...part.args.flatMap(withinArgument)])];
+    return [
+      part,
+      ...(part.kind === "key" ? within(part.keys) : [...within(part.name), ...part.args.flatMap(withinArgument)]),
+    ];
   });
 }
 

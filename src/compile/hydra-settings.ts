@@ -37,8 +37,8 @@ export function resolutionWithSettings(
 /** A Hydra task with what the job needs to honour the `hydra` node. The resolution must have no problems. */
 export function withSettings(task: Task | null, resolution: Resolution): Task | null {
   const { settings, hydra, definition } = resolution;
-  if (!settings || task?.kind !== "hydra") return task;
-  const { job, ...node } = hydra?.value as Record<string, unknown>;
+  if (!settings || !hydra || task?.kind !== "hydra") return task;
+  const { job, ...node } = hydra.value as Record<string, unknown>;
   const { chdir, name, id, env_set, env_copy, config } = isRecord(job) ? job : ({} as Record<string, unknown>);
   const { params, max_batch_size } = isRecord(node.sweeper) ? node.sweeper : ({} as Record<string, unknown>);
   const { callbacks, job_logging, hydra_logging, verbose, searchpath, output_subdir } = node;
@@ -50,7 +50,10 @@ export function withSettings(task: Task | null, resolution: Resolution): Task | 
   const sweeps = isMultirun(node.mode) && !isPoint(settings);
 
   const honoured = withoutNulls({
-    groups: Object.fromEntries([...own.map((group) => [group, null]), ...groups.map(([group, { choice }]) => [group, choice])]),
+    groups: Object.fromEntries([
+      ...own.map((group) => [group, null]),
+      ...groups.map(([group, { choice }]) => [group, choice]),
+    ]),
     job: withoutNulls({ name, id, env_copy, config, env_set: env_set && mapLeaves(env_set, asText) }),
     ...{ callbacks, job_logging, hydra_logging, verbose, searchpath },
   });
@@ -58,7 +61,9 @@ export function withSettings(task: Task | null, resolution: Resolution): Task | 
     ...(mapLeaves(honoured, forJob) as HydraSettings),
     ...(output_subdir !== undefined && { output_subdir: toTemplate(output_subdir) as string | null }),
     ...(settings.passedOn.length > 0 && { overrides: settings.passedOn }),
-    ...(sweeps && { multirun: mapLeaves(params ?? {}, (value) => toTemplate(asText(value))) as Record<string, string> }),
+    ...(sweeps && {
+      multirun: mapLeaves(params ?? {}, (value) => toTemplate(asText(value))) as Record<string, string>,
+    }),
     ...(typeof max_batch_size === "number" && { max_batch_size }),
     ...(SUBMITIT_DEFAULTS.has(launcher) && {
       launcher: { name: launcher, settings: withoutFloats(toTemplates(node.launcher)) as Record<string, unknown> },
@@ -67,11 +72,12 @@ export function withSettings(task: Task | null, resolution: Resolution): Task | 
   const changesFolder = staysInProject(settings) ? false : chdir;
   const references = referencesOf(resolution);
   const tree = composerOf(definition).tree as HydraTree;
+  const { project } = tree.options;
   return {
     ...task,
     ...(typeof changesFolder === "boolean" && { chdir: changesFolder }),
     hydra: planned,
-    config_dir: relative(tree.project, tree.files.folders[0] ?? tree.project) || ".",
+    config_dir: relative(project, tree.files.folders[0] ?? project) || ".",
     ...(references.length > 0 && { references }),
   };
 }

@@ -18,7 +18,7 @@ export function hydraTask(resolution: Resolution): Task | undefined {
   const { hydra } = composed;
   if (!hydra || !definition.hydra) return undefined;
   const sweeper = nodeAt(hydra.hydra, ["sweeper", "_target_"]);
-  if (sweeper && !/BasicSweeper$/.test(String(writtenValue(sweeper)))) {
+  if (!resolution.settings && sweeper && !/BasicSweeper$/.test(String(writtenValue(sweeper)))) {
     throw new UsageError(`${sweeper.from}: ${sweeperRefusal(String(writtenValue(sweeper)))}`);
   }
   for (const { text, key } of hydra.overrides) {
@@ -27,6 +27,11 @@ export function hydraTask(resolution: Resolution): Task | undefined {
   }
   if (!resolution.runsHydra) return undefined;
 
+  const defaults = nodeAt(composed.draft.config, ["defaults"]);
+  if (defaults?.kind === "mapping") {
+    const message = 'must be a list for a Hydra program, as in "- model: small".';
+    resolver.problems.push({ path: "defaults", from: defaults.from, message });
+  }
   const resume = (definition.hydra.resume ?? []).flatMap((text, index) => {
     try {
       const override = parseOverride(text);
@@ -54,24 +59,34 @@ export function hydraTask(resolution: Resolution): Task | undefined {
     config_name: primaryName(definition.hydra),
     choices: hydra.choices,
     ...(hydra.stored.length > 0 && { config_store: hydra.stored }),
-    ...(chdir !== undefined && chdir !== null && { chdir: chdir as boolean }),
+    ...(hydra.structured.length > 0 && { structured: hydra.structured }),
+    ...(!resolution.settings && chdir !== undefined && chdir !== null && { chdir: chdir as boolean }),
     ...(attach && { attach }),
     resume,
   };
 }
 
 /** What a user of a Hydra tree should know: the settings that have no effect here, and what is left open. */
-export function hydraNotices({ composed: { hydra }, definition, resolver }: Resolution): string[] {
+export function hydraNotices({ composed: { hydra }, definition, resolver, settings, dangling }: Resolution): string[] {
   const { missing } = resolver;
   const shown = `${missing.slice(0, 5).join(", ")}${missing.length > 5 ? ` and ${missing.length - 5} more` : ""}`;
   const notices = missing.length > 0 ? [`Left as ???, and an error if the program reads them: ${shown}.`] : [];
-  if (!hydra) return notices;
+  const loose = dangling.map(
+    ({ path, from, message }) => `${path} (${from}) ${message} It is an error if the program reads it.`,
+  );
+  if (loose.length > 5)
+    loose.splice(5, loose.length, `${loose.length - 5} more references name keys that do not exist.`);
+  if (!hydra || settings) return [...notices, ...new Set(loose)];
   const keys = [...hydra.hydra.entries].flatMap(([key, node]) =>
     key === "job" ? [...childrenOf(node)].map(([name]) => pathText(["hydra", key, name])) : [`hydra.${key}`],
   );
-  const settings = [...keys, ...hydra.overrides.map(({ key }) => key)];
-  const unused = settings.filter((key) => key !== "hydra.job.chdir" && key !== "hydra.searchpath");
-  const aside = new Set([...hydra.setAside, ...unused, ...(composerOf(definition).tree?.unsearched ?? [])]);
+  const given = [...keys, ...hydra.overrides.map(({ key }) => key)];
+  const unused = given.filter((key) => key !== "hydra.job.chdir" && key !== "hydra.searchpath");
+  const aside = new Set([
+    ...[...hydra.supplied.keys()].sort(),
+    ...unused,
+    ...(composerOf(definition).tree?.unsearched ?? []),
+  ]);
   if (aside.size > 0) notices.unshift(`Hydra's own settings were set aside: ${[...aside].join(", ")}.`);
   return notices;
 }

@@ -25,10 +25,12 @@ export function openTree({ hydra, site, source, root }: Definition): HydraTree |
   const binding = ` Write it with: recipe bind --hydra ${hydra.script ?? hydra.module ?? "PROGRAM"}`;
   const bound = typeof config_store === "string" ? find("config_store", config_store, "file", binding) : undefined;
   const store = bound === undefined ? undefined : new ConfigStore(bound, nameOf(bound));
+  const storedNames = typeof config_store === "object" ? config_store : [];
+  const options = { project, storedNames, honoursSettings: hydra.hydra_settings === true };
   if (config_name !== undefined) {
     const folder = config === undefined ? undefined : find("config", config, "folder");
-    return new HydraTree(new ConfigFiles(folder, nameOf, store), config_name ?? NO_PRIMARY, project);
+    return new HydraTree(new ConfigFiles(folder, nameOf, store), config_name ?? NO_PRIMARY, options);
   }
   const file = find("config", config as string, "file");
-  return new HydraTree(new ConfigFiles(dirname(file), nameOf, store), basename(file), project);
+  return new HydraTree(new ConfigFiles(dirname(file), nameOf, store), basename(file), options);
 }

@@ -4,6 +4,7 @@ import { MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from "./limits.ts";
 import { fromLiteral } from "./literal.ts";
 import { childPath, type Path, valueAt } from "./paths.ts";
 import type { Problem, Setting } from "./problems.ts";
+import { collectIntegerKeys } from "./python-keys.ts";
 import { evaluateText, FOREIGN } from "./reference/evaluate.ts";
 import { findLate, Late, toTemplates } from "./reference/late.ts";
 import { type ConfigScope, callBuiltIn } from "./reference/resolvers.ts";
@@ -13,7 +14,7 @@ import { type Field, fieldAt } from "./schema/field.ts";
 import { expectation } from "./schema/wording.ts";
 import { recall, remember, type SettledValue } from "./settled.ts";
 import { INVALID, Slot } from "./slot.ts";
-import { childrenOf, DEFAULT, type Leaf, type Node, showNode } from "./tree.ts";
+import { childrenOf, DEFAULT, keysOf, type Leaf, type Node, rememberOrder, showNode } from "./tree.ts";
 import { isRecord, MISSING, setKey, showValue } from "./values.ts";
 import { lazyView } from "./view.ts";
 
@@ -126,9 +127,12 @@ export class Resolver {
       if (field) return this.expand(slot, fromLiteral(toTemplates(value), origin));
       this.count(slot.size);
       if (isDeeperThan(value, MAX_DEPTH - slot.depth)) throw new UsageError(`${TOO_DEEP}.`);
+      if (collectIntegerKeys(value, this.integerKeys)) slot.varies = true;
       return value;
     }
     slot.size = 1;
+    const { convert } = written as Leaf;
+    if (convert) value = convert(value);
     if (value === null && field?.optional && !field.fallback && !field.schema.safeParse(null).success) return undefined;
     slot.input = value;
     const checked = checkScalar(value, field, slot.root.key !== "");
@@ -182,6 +186,7 @@ export class Resolver {
       setKey(value, key, INVALID);
       slot.spoiled = true;
     }
+    if (node.kind === "mapping") rememberOrder(value, node);
     if (node.kind === "mapping" && node.integerKeys) {
       this.integerKeys.set(value, node.integerKeys);
       slot.varies = true;
@@ -209,6 +214,12 @@ export class Resolver {
     const scope: ConfigScope = {
       find: (dots, keys) => this.follow(slot, dots, keys, false),
       lookUp: (dots, keys) => this.follow(slot, dots, keys, true),
+      keysAt: (dots, keys) => {
+        slot.varies = true;
+        const [start, rest] = this.startOf(slot, dots, keys);
+        const node = rest.reduce<Slot | undefined>((above, key) => above?.child(key), start)?.node;
+        return node?.kind === "mapping" ? keysOf(node) : undefined;
+      },
       call: (name, args, source) => {
         const value = callBuiltIn(name, args, source, scope);
         if (value !== undefined) return value;
@@ -219,6 +230,14 @@ export class Resolver {
     return scope;
   }
 
+  /** Where a reference that is written at `from` begins, and the keys that lead on from there. */
+  private startOf(from: Slot, dots: number, path: Path): [Slot | undefined, Path] {
+    if (dots === 0) return this.options.locate(path);
+    let slot: Slot | undefined = from;
+    for (let up = 0; up < dots; up++) slot = slot?.parent;
+    return [slot, path];
+  }
+
   private follow(from: Slot, dots: number, path: Path, required: boolean): unknown {
     from.varies = true;
     const dangling = (reason: string): Late => {
@@ -226,8 +245,7 @@ export class Resolver {
       if (this.options.keepsDangling(from, message)) return FOREIGN;
       throw new UsageError(message);
     };
-    let [slot, keys]: [Slot | undefined, Path] = dots === 0 ? this.options.locate(path) : [from, path];
-    for (let up = 0; up < dots; up++) slot = slot?.parent;
+    let [slot, keys] = this.startOf(from, dots, path);
     if (!slot) return dangling("which is above the top of the config.");
 
     for (; keys.length > 0 && slot.node.kind !== "leaf"; keys = keys.slice(1)) {

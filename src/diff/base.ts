@@ -6,7 +6,7 @@ import { UsageError } from "../base/errors.ts";
 import { offer } from "../base/suggest.ts";
 import { mapLeaves } from "../config/values.ts";
 import { findProject } from "../project/project.ts";
-import type { RecipeFile } from "../recipe/load/find.ts";
+import { isFileName, type RecipeFile } from "../recipe/load/find.ts";
 import type { Library } from "../recipe/load/load.ts";
 import { checkOut, type Mapping } from "./git/checkout.ts";
 import { findRevision } from "./git/ref.ts";
@@ -81,7 +81,7 @@ function chooseFiles(listed: RecipeFile[], project: string, moved: Mapping, { na
     const path = resolve(realpathSync(cwd), name);
     const file = moved(path);
     const found = listed.filter((recipe) => isCalled(recipe, name) || recipe.file === file);
-    const isFile = found.length === 0 && /\.(m?[jt]s|ya?ml|py)$/.test(name) && existsSync(file);
+    const isFile = found.length === 0 && isFileName(name) && existsSync(file);
     return isFile ? [{ name: relative(project, path), file, shipped: false }] : found;
   });
 }

@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { PLAN_FORMAT, type Plan, planSchema } from "../../schemas/plan.ts";
 import { codeOf, messageOf, UsageError } from "../base/errors.ts";
 import { metaLine } from "../compile/key-meta.ts";
@@ -21,6 +21,19 @@ export function readPlan(path: string): Plan {
   } catch (error) {
     const reason = codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
     throw new UsageError(`cannot read the plan ${file}: ${reason}`, { cause: error });
+  }
+}
+
+/** Whether a name is that of a stored plan, and not of a config that is written in JSON. */
+export function isPlanFile(name: string): boolean {
+  if (!name.endsWith(".json")) return false;
+  if (basename(name) === "plan.json") return true;
+  try {
+    const { format, hash, recipe } = parseJson(new TextDecoder().decode(readFileSync(name))) as Partial<Plan>;
+    return typeof format === "number" && (hash ?? recipe) !== undefined;
+  } catch {
+    // Reading it as a config reports the fault, with its line.
+    return false;
   }
 }
 

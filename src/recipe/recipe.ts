@@ -2,6 +2,7 @@ import type * as z from "zod";
 import type { PrimaryChoice } from "../../schemas/code.ts";
 import type { Task } from "../../schemas/task.ts";
 import { UsageError } from "../base/errors.ts";
+import type { Mapping } from "../config/tree.ts";
 import { checkOptions } from "./check-options.ts";
 import type { HydraOptions } from "./hydra-recipe.ts";
 import { type CallSite, captureSite, originOf } from "./origins/call-site.ts";
@@ -47,6 +48,8 @@ export interface Definition {
   given: Given;
   /** Set where the config is a YAML tree. */
   hydra?: HydraOptions;
+  /** Set where the config is a JSON or TOML file. */
+  data?: Mapping;
   site: CallSite;
   layers: { layer: unknown; site: CallSite; position: number }[];
   source?: Source;

@@ -1,14 +1,23 @@
 import type { Task } from "../../schemas/task.ts";
 
-/**
- * Calls a Python function with the config: instantiated, or with `instantiate: false` as plain data.
- * With `kwargs: true`, each of its top-level keys is a keyword argument.
- */
-export function pythonFunction(target: string, options: { instantiate?: boolean; kwargs?: boolean } = {}): Task {
+interface PythonOptions {
+  /** Adds our callback to each Lightning or Transformers `Trainer`, and resumes it from the run's checkpoint. */
+  attach?: boolean;
+}
+
+interface FunctionOptions extends PythonOptions {
+  /** If false, the function gets the config as plain data. */
+  instantiate?: boolean;
+  /** Passes each top-level key of the config as a keyword argument. */
+  kwargs?: boolean;
+}
+
+/** Calls a Python function with the config, in which each `_target_` node has become its object. */
+export function pythonFunction(target: string, options: FunctionOptions = {}): Task {
   return { kind: "python_function", target, ...options, instantiate: options.instantiate ?? true };
 }
 
-export interface ScriptOptions {
+export interface ScriptOptions extends PythonOptions {
   /** How the config is passed: as a `file` (the default), as `--flags`, as `key=value` `overrides`, or not at all. */
   config?: "file" | "flags" | "overrides" | "none";
   /** The flag that precedes the config file's path. */

@@ -66,7 +66,8 @@ never_read: \${absent.key}
 `,
   "conf/model/small.yaml": "width: 1",
   "conf/model/big.yaml": "width: 2",
-  "conf/search/grid.yaml": "# @package _global_\nhydra: {mode: MULTIRUN, sweeper: {params: {lr: '1e-3,2', seed: '1,2'}}}",
+  "conf/search/grid.yaml":
+    "# @package _global_\nhydra: {mode: MULTIRUN, sweeper: {params: {lr: '1e-3,2', seed: '1,2'}}}",
   "conf/hydra/default.yaml": `
 defaults:
   - override hydra_logging: colorlog
@@ -131,7 +132,14 @@ test("a single run has Hydra's job, logging, callbacks, references and compose, 
 
 test.for([
   [["hydra/job_logging=own", "hydra.job.name=typed", "hydra.job.chdir=false", "++hydra.job.env_set.FLAG=2.0"]],
-  [["hydra/job_logging=default", "hydra.verbose=true", "hydra.job_logging.root.handlers=[file]", "~hydra.callbacks.spy"]],
+  [
+    [
+      "hydra/job_logging=default",
+      "hydra.verbose=true",
+      "hydra.job_logging.root.handlers=[file]",
+      "~hydra.callbacks.spy",
+    ],
+  ],
 ])("the command line changes the settings as it does Hydra's: %s", async ([overrides]) => {
   expect((await both(overrides)).seen.map(([name]) => name)).toContain("logging");
 });
@@ -170,7 +178,8 @@ test("the job's script asks Slurm for what submitit's asks for", async () => {
   const alone = await execa(devPython, ["train.py", ...overrides], { cwd, env, reject: false });
   expect(existsSync(join(fake, "script")), alone.stderr).toBe(true);
 
-  const directives = (script) => Object.fromEntries([...script.matchAll(/^#SBATCH --(.*?)=(.*)/gm)].map((m) => m.slice(1)));
+  const directives = (script) =>
+    Object.fromEntries([...script.matchAll(/^#SBATCH --(.*?)=(.*)/gm)].map((m) => m.slice(1)));
   const { error, output, wckey, "job-name": _, ...theirs } = directives(readFileSync(join(fake, "script"), "utf8"));
   const ours = directives((await recipe(cwd, ["run", "app", ...overrides, "--on", "lab", "--dry-run"])).stdout);
   expect(theirs).toMatchObject({ time: "90", mem: "64GB", signal: "USR2@30" });

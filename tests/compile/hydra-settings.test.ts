@@ -118,7 +118,11 @@ test("hydra.mode and hydra.sweeper.params sweep, and each point has its number",
 });
 
 test.for([
-  ["", "hydra.job.nme=x", "hydra.job.nme  (hydra.job.nme=x)\n    is not a setting that recipe honours. Did you mean name?"],
+  [
+    "",
+    "hydra.job.nme=x",
+    "hydra.job.nme  (hydra.job.nme=x)\n    is not a setting that recipe honours. Did you mean name?",
+  ],
   ["hydra: {sweep: {mode: '777'}}", "a=1", "hydra.sweep.mode"],
   ["hydra: {mode: multirun}", "a=1", "must be RUN or MULTIRUN"],
   ["hydra: {job: 3}", "a=1", "must be a mapping"],

@@ -100,7 +100,8 @@ test("diff compares formats with each other, with a stored plan of any name, and
 
 test("an override of imported JSON is read as Hydra reads it, and a literal beside it keeps its kind", async () => {
   const dir = folder({
-    "ds.json": '{"batch": "auto", "steps": 1, "fp16": {"enabled": "auto"}, "betas": ["auto"], "offload": {"to": "cpu"}}',
+    "ds.json":
+      '{"batch": "auto", "steps": 1, "fp16": {"enabled": "auto"}, "betas": ["auto"], "offload": {"to": "cpu"}}',
     "r.ts": `import { command, defineRecipe } from "recipe-run";
       import ds from "./ds.json";
       const config = { whole: ds, spread: { ...ds, steps: 2, tag: "a" }, part: structuredClone(ds.fp16), batch: "auto" };

@@ -59,7 +59,9 @@ test("a mapping under defaults that names a group is a list without its dashes",
 });
 
 test("integer keys that a resolver makes stay integers, and a key's value may be missing", async () => {
-  const plan = compile(await loadYaml("a: ${oc.create:{1:x}}\nb: {c: '???'}\nd: ${oc.dict.keys:b}"), [], { allowMissing: true });
+  const plan = compile(await loadYaml("a: ${oc.create:{1:x}}\nb: {c: '???'}\nd: ${oc.dict.keys:b}"), [], {
+    allowMissing: true,
+  });
   expect([plan.meta.integer_keys, plan.config.d]).toEqual([[["a", "1"]], ["c"]]);
 });
 

@@ -20,7 +20,8 @@ const activated = (dir) => ({ VIRTUAL_ENV: dir, PATH: `${dir}/bin:${tools}` });
 const start = (program, cwd, args, env = {}) =>
   execa(program, args, { cwd, env: { ...bare, ...env }, extendEnv: false, reject: false });
 const uv = (args, env) => execa(join(dirname(devPython), "uv"), ["--offline", "--no-cache", ...args], { env });
-let wheel, obstacle;
+let wheel = "";
+let obstacle: string | undefined;
 
 beforeAll(async () => {
   try {

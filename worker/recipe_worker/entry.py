@@ -15,7 +15,7 @@ from recipe_worker.errors import UserError
 from recipe_worker.job import Job, current_job
 from recipe_worker.meeting import find_other_ranks
 from recipe_worker.saved import set_aside_superseded
-from recipe_worker.startup import attach_to_trainers, protect_data_loaders
+from recipe_worker.startup import patch_on_import, protect_data_loaders
 from recipe_worker.stopping import STOPPED_EXIT_CODE, note_own_handler
 from recipe_worker.tasks import run_task
 from recipe_worker.tasks.arguments import as_word
@@ -44,7 +44,7 @@ def main(arguments: list[str]) -> int:
         installed.activate_environment()
         find_other_ranks(attempt_dir)
         protect_data_loaders()
-        attach_to_trainers((job.sealed["task"] or {}).get("attach", False))
+        patch_on_import(job.sealed["task"] or {})
         if job.sealed["launcher"].get("mode", "rank") != "rank":
             _let_program_start_workers()
         set_aside_superseded(job.run_dir, job.attempt, job.notice)

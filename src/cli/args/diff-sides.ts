@@ -5,7 +5,7 @@ import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { compile } from "../../compile/compile.ts";
 import { parseGolden, readGoldenText } from "../../diff/golden.ts";
 import { type Side, sideOf } from "../../diff/side.ts";
-import { readPlan } from "../../plan/plan-file.ts";
+import { isPlanFile, readPlan } from "../../plan/plan-file.ts";
 import { findProject } from "../../project/project.ts";
 import { findRecipe } from "../../recipe/load/find.ts";
 import { recipeNamed } from "./named-recipe.ts";
@@ -13,13 +13,14 @@ import { recipeNamed } from "./named-recipe.ts";
 /** What a word of `recipe diff` stands for: a recipe or its file, a stored or golden plan, or a run. */
 export async function sideNamed(name: string, overrides: readonly string[], primary?: PrimaryChoice): Promise<Side> {
   const stored = await storedSide(name);
-  if (!stored) return sideOf(compile(await recipeNamed(name, primary), overrides, { allowMissing: true }));
+  const options = { allowMissing: true, environment: process.env };
+  if (!stored) return sideOf(compile(await recipeNamed(name, primary), overrides, options));
   if (overrides.length === 0 && !primary) return stored;
   throw new UsageError(`${name} is a sealed plan, and takes no overrides. Try: recipe diff ${name} RECIPE OVERRIDE...`);
 }
 
 async function storedSide(name: string): Promise<Side | undefined> {
-  if (name.endsWith(".json")) return sideOf(readPlan(name));
+  if (isPlanFile(name)) return sideOf(readPlan(name));
   const golden = name.endsWith(".yaml") && existsSync(name) ? readGoldenText(name) : undefined;
   if (golden !== undefined) {
     const { side, error } = parseGolden(golden, name);

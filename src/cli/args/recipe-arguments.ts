@@ -4,12 +4,15 @@ import type { Command } from "commander";
 import type { Plan } from "../../../schemas/plan.ts";
 import { UsageError } from "../../base/errors.ts";
 import { compile, compileSweep } from "../../compile/compile.ts";
-import { readPlan } from "../../plan/plan-file.ts";
+import { sweepsUnasked } from "../../compile/hydra-sweep.ts";
+import { overrideWarnings } from "../../config/override/warnings.ts";
+import { isPlanFile, readPlan } from "../../plan/plan-file.ts";
+import { dialog } from "../views/terminal.ts";
 import { primaryChoiceOf, recipeNamed, withPrimaryOptions } from "./named-recipe.ts";
 
 /** Adds `<recipe> [overrides...]`, `-o` and `--allow-missing`. `between` adds arguments that precede the overrides. */
 export function withRecipeArguments(command: Command, between?: (command: Command) => void): Command {
-  command.argument("<recipe>", "a recipe's name, a Hydra program, or the path of a .ts, .yaml or plan.json file");
+  command.argument("<recipe>", "a recipe's name, a Hydra program, or the path of a recipe, a config or a stored plan");
   between?.(command);
   return withPrimaryOptions(withOverrides(command)).option(
     "--allow-missing",
@@ -30,7 +33,10 @@ export function withSweepOptions(command: Command): Command {
     .option("--zip <keys>", "pair the values of these swept keys instead of crossing them; may be repeated", collect);
 }
 
-/** The bare overrides and those behind `-o`, in the order in which they were typed, since the last one wins. */
+/**
+ * The bare overrides and those behind `-o`, in the order in which they were typed, since the last one wins.
+ * Warns of those that look mistyped.
+ */
 export function overridesOf(command: Command): string[] {
   const position = command.registeredArguments.findIndex((argument) => argument.name() === "overrides");
   const bare = position < 0 ? [] : command.args.slice(position);
@@ -46,7 +52,9 @@ export function overridesOf(command: Command): string[] {
     if (isFlagged) ordered.push(...flagged.splice(0, 1));
     else if (word === bare[0]) ordered.push(...bare.splice(0, 1));
   }
-  return [...ordered, ...bare, ...flagged];
+  const all = [...ordered, ...bare, ...flagged];
+  for (const warning of all.flatMap(overrideWarnings)) dialog.notice(`warning: ${warning}`);
+  return all;
 }
 
 /** The plans that the command line names. Under `-m`, `varied` holds each point's own overrides. */
@@ -61,22 +69,25 @@ export async function compileArguments(
     zip?: string[];
     allowMissing?: boolean;
   }>();
-  if (zip && !multirun) throw new UsageError("--zip pairs the values of a sweep, so it needs -m.");
   const primary = primaryChoiceOf(command);
   if (isStoredPlan(name)) {
-    if (overrides.length === 0 && !primary) return { plans: [readPlan(name)] };
+    if (overrides.length === 0 && !primary && !zip) return { plans: [readPlan(name)] };
     throw new UsageError(`${name} is a sealed plan, and takes no overrides. Give its recipe instead.`);
   }
   const recipe = await recipeNamed(name, primary, { launches });
-  if (!multirun) return { plans: [compile(recipe, overrides, { allowMissing })] };
+  const canSweep = command.options.some(({ long }) => long === "--multirun");
+  const sweeps = multirun || (canSweep && sweepsUnasked(recipe, overrides));
+  if (zip && !sweeps) throw new UsageError("--zip pairs the values of a sweep, so it needs -m.");
+  const options = { allowMissing, environment: process.env };
+  if (!sweeps) return { plans: [compile(recipe, overrides, options)] };
   return compileSweep(recipe, overrides, {
-    allowMissing,
+    ...options,
     zip: zip?.map((keys) => keys.split(",").map((key) => key.trim())),
   });
 }
 
 function isStoredPlan(name: string): boolean {
-  return name.endsWith(".json") || (name.includes("/") && existsSync(join(name, "plan.json")));
+  return isPlanFile(name) || (name.includes("/") && existsSync(join(name, "plan.json")));
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

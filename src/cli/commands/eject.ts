@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
 import { stringifyJson } from "../../config/json.ts";
 import * as library from "../../index.ts";
+import { isPlanFile } from "../../plan/plan-file.ts";
 import { findProject } from "../../project/project.ts";
 import { primaryChoiceOf, recipeNamed } from "../args/named-recipe.ts";
 import { overridesOf, withRecipeArguments } from "../args/recipe-arguments.ts";
@@ -22,7 +23,7 @@ export function define(command: Command): void {
     .option("--json", "print the file's path, its text and the plan's hash as JSON")
     .action(async (name: string) => {
       const { to, force, allowMissing, json } = command.opts<Options>();
-      if (name.endsWith(".json")) throw new UsageError(`${name} is a sealed plan. Give its recipe and its overrides.`);
+      if (isPlanFile(name)) throw new UsageError(`${name} is a sealed plan. Give its recipe and its overrides.`);
       const destination = destinationOf(to);
       const [recipe, { eject }] = await Promise.all([
         recipeNamed(name, primaryChoiceOf(command)),

@@ -7,7 +7,7 @@ import { type ParallelConfig, parallelSchema, type TrainingConfig, trainingSchem
 import { UsageError } from "../../base/errors.ts";
 import { compile } from "../../compile/compile.ts";
 import * as library from "../../index.ts";
-import { readPlan } from "../../plan/plan-file.ts";
+import { isPlanFile, readPlan } from "../../plan/plan-file.ts";
 import { loadRecipe } from "../../recipe/load/load.ts";
 import { definitionOf, recipeFrom } from "../../recipe/recipe.ts";
 import type { Recipe } from "../../recipe/types.ts";
@@ -94,7 +94,7 @@ async function trainingRecipeAt(name: string): Promise<Recipe> {
     `${name} is not made by trainingRecipe, so its layout is not known. Leave the recipe out, as in: ` +
       "recipe layout --world-size 8 parallel.tp=2",
   );
-  if (name.endsWith(".json") || existsSync(join(name, "plan.json"))) {
+  if (isPlanFile(name) || existsSync(join(name, "plan.json"))) {
     const plan = readPlan(name);
     const config = trainingOf(plan);
     if (!config) throw refusal;

@@ -18,7 +18,9 @@ export function programDefinition(program: Program, tree: Primary & HydraOptions
   const bound = boundFileOf(program);
   const store = existsSync(bound) ? { config_store: within(program.project, bound) } : {};
   const hydra = { ...tree, ...program.target, ...store, attach: true, hydra_settings: true };
-  const launcher = launcherOptionsFor(defaultConfig(treeDefinition({ ...tree, ...store }, source)));
+  const launcher = launcherOptionsFor(
+    defaultConfig(treeDefinition({ ...tree, ...store, hydra_settings: true }, source)),
+  );
   return { ...treeDefinition(hydra, source), given: { launcher, callbacks: [finiteLoss({ optional: true })] } };
 }
 

@@ -2,12 +2,6 @@ import { readFileSync } from "node:fs";
 import { childrenOf, type List, type Mapping, type Node } from "../tree.ts";
 import { isRecord } from "../values.ts";
 
-/** The JSON among the files that a recipe was built from, if there is any. */
-export function importedJsonOf(inputs: readonly string[]): ImportedJson | undefined {
-  const files = inputs.filter((file) => /(?<!\/tsconfig)\.json$/.test(file));
-  return files.length > 0 ? new ImportedJson(files) : undefined;
-}
-
 /**
  * The JSON files that a recipe imports. Their values reach us as if they were TypeScript literals, whose kind an
  * override must keep, but `"auto"` in DeepSpeed's JSON says nothing of its key's type. They are recognised by their
@@ -18,17 +12,17 @@ export class ImportedJson {
   private readonly containers = new Map<string | undefined, object[]>();
   /** Each override changes few nodes, so the others are not looked at again. */
   private readonly done = new WeakMap<Node, Node>();
-  /** Parsed only once an override needs them. */
-  private readonly unparsed: Buffer[];
 
-  constructor(files: readonly string[]) {
-    this.unparsed = files.map((file) => readFileSync(file));
+  /** `inputs` are the files that the recipe was built from. */
+  constructor(inputs: readonly string[]) {
+    for (const file of inputs.filter((input) => /(?<!\/tsconfig)\.json$/.test(input))) {
+      this.index(JSON.parse(new TextDecoder().decode(readFileSync(file))));
+    }
   }
 
   /** The config with all that was imported as untyped as YAML. */
   untyped(config: Mapping): Mapping {
-    for (const bytes of this.unparsed.splice(0)) this.index(JSON.parse(new TextDecoder().decode(bytes)));
-    return this.within(config) as Mapping;
+    return this.containers.size > 0 ? (this.within(config) as Mapping) : config;
   }
 
   private index(value: unknown): void {
@@ -65,7 +59,11 @@ export class ImportedJson {
 function holds(node: Node, value: unknown): boolean {
   if (node.kind === "leaf") return node.value === value;
   if (node.kind === "list") {
-    return Array.isArray(value) && value.length === node.items.length && node.items.every((item, index) => holds(item, value[index]));
+    return (
+      Array.isArray(value) &&
+      value.length === node.items.length &&
+      node.items.every((item, index) => holds(item, value[index]))
+    );
   }
   if (!isRecord(value) || Object.keys(value).length !== node.entries.size) return false;
   return [...node.entries].every(([key, child]) => holds(child, value[key]));

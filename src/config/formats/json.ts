@@ -53,7 +53,9 @@ export function parseJsonConfig(text: string, name: string): Node {
     try {
       return JSON.parse(text.slice(start, scanner.at));
     } catch {
-      throw new UsageError("this text holds a backslash or a control character. Write \\\\ for a backslash, and \\t for a tab");
+      throw new UsageError(
+        "this text holds a backslash or a control character. Write \\\\ for a backslash, and \\t for a tab",
+      );
     }
   }
 

@@ -17,7 +17,8 @@ export function parseToml(text: string, name: string): Mapping {
     if (depth > MAX_DEPTH) throw new UsageError(`${from}: ${TOO_DEEP}.`);
     if (++values > MAX_VALUES) throw new UsageError(`${from}: ${TOO_MANY_VALUES}.`);
     if (item.type === "TOMLValue") return { kind: "leaf", value: scalarOf(item), from };
-    if (item.type === "TOMLArray") return { kind: "list", items: item.elements.map((one) => read(one, depth + 1)), from };
+    if (item.type === "TOMLArray")
+      return { kind: "list", items: item.elements.map((one) => read(one, depth + 1)), from };
     const table = emptyMapping(from);
     for (const pair of item.body) addPair(table, pair, depth);
     return table;
@@ -61,7 +62,9 @@ function tableAt(start: Node, keys: readonly Key[], from: string): Node {
   if (keys.length > MAX_DEPTH) throw new UsageError(`${from}: ${TOO_DEEP}.`);
   return keys.reduce<Node>((parent, key, index) => {
     const isArray = typeof keys[index + 1] === "number";
-    return childOf(parent, String(key)) ?? add(parent, key, isArray ? { kind: "list", items: [], from } : emptyMapping(from));
+    return (
+      childOf(parent, String(key)) ?? add(parent, key, isArray ? { kind: "list", items: [], from } : emptyMapping(from))
+    );
   }, start);
 }
 

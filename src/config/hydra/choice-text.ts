@@ -30,6 +30,7 @@ export function interpolateName(
   const scope: ConfigScope = {
     find: (_dots, keys) => choices.get(keys.join(".")),
     lookUp: (_dots, keys) => choices.get(keys.join(".")) ?? refuse(keys.join(".")),
+    keysAt: () => undefined,
     call(name, args, source) {
       if (name !== "oc.env") {
         const value = callBuiltIn(name, args, source, scope);

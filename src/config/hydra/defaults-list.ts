@@ -22,7 +22,7 @@ export interface DefaultsList {
   /** What was chosen for each `group` or `group@package`. */
   choices: Map<string, Choice>;
   /** Choices among Hydra's own groups and plugins, which we have no files for. */
-  setAside: Map<string, { choice: Choice; from: string }>;
+  supplied: Map<string, { choice: Choice; from: string }>;
 }
 
 /** The variables that `oc.env` reads, and what they turn out to choose. Without them, each gives its default. */
@@ -31,6 +31,15 @@ export interface Environment {
   choices: Map<string, Choice>;
   /** Set if one changes what no override can. */
   refusal?: string;
+}
+
+export interface ExpandOptions {
+  allowMissing: boolean;
+  /** The configs that only Python has. */
+  storedNames: readonly string[];
+  /** Entries that come before the primary config's own. */
+  leading: readonly Entry[];
+  environment?: Environment | undefined;
 }
 
 /** The file whose defaults list is being read. */
@@ -45,12 +54,10 @@ export function expandDefaults(
   files: ConfigFiles,
   primary: string,
   given: readonly GroupOverride[],
-  allowMissing: boolean,
-  configStore: readonly string[],
-  environment?: Environment,
+  { allowMissing, storedNames, leading, environment }: ExpandOptions,
 ): DefaultsList {
   const choices: DefaultsList["choices"] = new Map();
-  const setAside: DefaultsList["setAside"] = new Map();
+  const supplied: DefaultsList["supplied"] = new Map();
   const overrides = new Map<string, { choice: Choice; from: string; typed?: GroupOverride; used?: boolean }>();
   const places = new Map<string, string>();
   const appended: Entry[] = [];
@@ -117,10 +124,10 @@ export function expandDefaults(
     const option = isOption ? name : posix.basename(name);
     const path = posix.join(group, option);
     const file = files.load(path);
-    if (!file && configStore.includes(path)) {
+    if (!file && storedNames.includes(path)) {
       return [{ stored: path, package: packageOf(entry.package, written, parent), from: entry.from }];
     }
-    if (!file && /^hydra\//.test(path)) setAside.set(group, { choice: option, from: entry.from });
+    if (!file && /^hydra\//.test(path)) supplied.set(group, { choice: option, from: entry.from });
     if (!file && (entry.optional || /^hydra\//.test(path))) return [];
     if (!file) throw new UsageError(`${entry.from}: ${notFound(files, group, option, isOption)}`);
     const chain = [...parent.chain, path];
@@ -157,12 +164,17 @@ export function expandDefaults(
   // A primary config in a subfolder is an option of that group, and goes under its key.
   const group = groupOf(posix.dirname(primary), top);
   const destination = packageOf(headerOf(file, group, posix.basename(primary)), group, top);
-  const parts = expandFile(file, { ...top, group, package: destination }, appended);
+  const parts = expandFile(
+    { ...file, defaults: [...leading, ...file.defaults] },
+    { ...top, group, package: destination },
+    appended,
+  );
   for (const [key, { choice, from, typed, used }] of overrides) {
-    if (!used && key.startsWith("hydra/")) setAside.set(key, { choice, from });
+    if (!used && key.startsWith("hydra/")) supplied.set(key, { choice, from });
     else if (!used) throw new UsageError(`${from}: ${unused(key, choice, typed, choices)}`);
   }
-  return { parts, choices, setAside };
+  for (const { group = "" } of leading) if (choices.get(group.slice(1)) === null) choices.delete(group.slice(1));
+  return { parts, choices, supplied };
 }
 
 function groupOf(written: string, parent: Parent): string {

@@ -1,19 +1,14 @@
 import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { optionText } from "../override/written.ts";
 import type { Variables } from "./choice-text.ts";
-import { type Environment, expandDefaults, type GroupOverride } from "./defaults-list.ts";
+import type { Environment, GroupOverride } from "./defaults-list.ts";
 import type { HydraTree } from "./tree.ts";
 
 /** What `oc.env` chooses in a tree's defaults lists, as overrides. A plan records those, and so needs no variable. */
-export function environmentOverrides(
-  { files, primary }: HydraTree,
-  given: readonly GroupOverride[],
-  configStore: readonly string[],
-  variables: Variables,
-): string[] {
+export function environmentOverrides(tree: HydraTree, given: readonly GroupOverride[], variables: Variables): string[] {
   const environment: Environment = { variables, choices: new Map() };
   try {
-    expandDefaults(files, primary, given, true, configStore, environment);
+    tree.expand(given, true, environment);
   } catch (error) {
     // Composing with the overrides meets the same fault, and reports it with the others.
     if (!isRecipeError(error)) throw error;

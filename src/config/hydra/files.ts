@@ -1,7 +1,7 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { UsageError } from "../../base/errors.ts";
-import { emptyMapping, type List, type Mapping, type Node, withEntry } from "../tree.ts";
+import { emptyMapping, type List, type Mapping, type Node, nodeAt, withEntry } from "../tree.ts";
 import { parseYaml, readConfigText, YAML_EXTENSION } from "../yaml/read.ts";
 import { type Entry, readEntries } from "./entries.ts";
 import type { ConfigStore } from "./store.ts";
@@ -88,7 +88,11 @@ export class ConfigFiles {
     // Hydra stops looking at the first ordinary comment, which silently puts the file's keys elsewhere.
     const comments = text.slice(0, text.search(/^[ \t]*(?!#|---)\S|$(?![\s\S])/m));
     const header = /^[ \t]*#[ \t]*@package[ \t]+(\S+)[ \t]*$/m.exec(comments)?.[1];
-    return configFile(root, header);
+    // Files that were not written for Hydra often keep shared values under `defaults`.
+    const defaults = nodeAt(root, ["defaults"]);
+    const isOrdinary =
+      defaults?.kind === "mapping" && ![...defaults.entries.keys()].some((key) => this.options(key)?.length);
+    return isOrdinary ? { content: root as Mapping, defaults: [], header } : configFile(root, header);
   }
 
   private fromStore(path: string): ConfigFile | undefined {

@@ -5,8 +5,8 @@ import { offer } from "../../base/suggest.ts";
 import { type MergeRules, merge } from "../merge.ts";
 import { splitPath } from "../paths.ts";
 import { emptyMapping, type Mapping, type Node, nodeAt, withEntry, writtenValue } from "../tree.ts";
-import { expandDefaults, type GroupOverride } from "./defaults-list.ts";
-import type { Choice } from "./entries.ts";
+import { type DefaultsList, type Environment, expandDefaults, type GroupOverride } from "./defaults-list.ts";
+import type { Choice, Entry } from "./entries.ts";
 import type { ConfigFiles } from "./files.ts";
 
 export interface Composition {
@@ -14,8 +14,8 @@ export interface Composition {
   /** The `hydra` node, which is no part of the config. */
   hydra: Mapping;
   choices: Record<string, Choice>;
-  /** Hydra's own groups that the tree chose from. */
-  setAside: string[];
+  /** The tree's choices among Hydra's own groups that it has no file for. */
+  supplied: DefaultsList["supplied"];
   /** The configs of Hydra's ConfigStore that go under `config`, as entries of a defaults list. */
   stored: string[];
   /** The configs of a bound ConfigStore that `config` was merged from, in order, each with its dotted path. */
@@ -25,17 +25,30 @@ export interface Composition {
 /** Deeper groups work, but are not looked for: a lone YAML file may lie in any large folder. */
 const DEEPEST_GROUP = 4;
 
+/** Hydra lists these before the primary config's defaults, so that a tree can choose files of its own for them. */
+const OWN_GROUPS = ["output", "launcher", "sweeper", "hydra_logging", "job_logging", "callbacks", "env"].map(
+  (name): Entry => ({ group: `/hydra/${name}`, choice: null, package: undefined, from: "Hydra's defaults" }),
+);
+
+export interface TreeOptions {
+  /** Where the program runs, and so where relative search paths start. */
+  project: string;
+  /** The configs that only Python has. */
+  storedNames: readonly string[];
+  honoursSettings: boolean;
+}
+
 /** A Hydra tree: a primary file, and the groups in the folders around it. */
 export class HydraTree {
   /** Entries of `hydra.searchpath` that name no folder here. */
   readonly unsearched: string[] = [];
 
-  /** Relative search paths start at `project`, where the program runs. */
   constructor(
     readonly files: ConfigFiles,
     readonly primary: string,
-    project: string,
+    readonly options: TreeOptions,
   ) {
+    const { project } = options;
     const [top = project] = files.folders;
     const content = files.load(primary)?.content;
     if (!content) {
@@ -67,17 +80,20 @@ export class HydraTree {
     return Object.keys(this.groups(folder)).length > 0;
   }
 
-  compose(
-    overrides: readonly GroupOverride[],
-    allowMissing: boolean,
-    configStore: readonly string[] = [],
-  ): Composition {
-    const { parts, choices, setAside } = expandDefaults(this.files, this.primary, overrides, allowMissing, configStore);
+  expand(overrides: readonly GroupOverride[], allowMissing: boolean, environment?: Environment): DefaultsList {
+    const { storedNames, honoursSettings } = this.options;
+    const leading = honoursSettings ? OWN_GROUPS : [];
+    return expandDefaults(this.files, this.primary, overrides, { allowMissing, storedNames, leading, environment });
+  }
+
+  compose(overrides: readonly GroupOverride[], allowMissing: boolean): Composition {
+    const { parts, choices, supplied } = this.expand(overrides, allowMissing);
     const stored: string[] = [];
     const structured: Composition["structured"] = [];
     const dataclasses = this.files.store?.dataclasses;
-    for (const { choice, from } of [setAside.get("hydra/sweeper")].filter((sweeper) => sweeper !== undefined)) {
-      if (choice !== null && choice !== "basic") throw new UsageError(`${from}: ${sweeperRefusal(String(choice))}`);
+    const sweeper = supplied.get("hydra/sweeper");
+    if (!this.options.honoursSettings && sweeper?.choice && sweeper.choice !== "basic") {
+      throw new UsageError(`${sweeper.from}: ${sweeperRefusal(String(sweeper.choice))}`);
     }
     let config = emptyMapping(this.files.load(this.primary)?.content.from ?? this.primary);
     const rules: MergeRules = { hydra: { dereference: (node, path) => referredMapping(config, node, path) ?? node } };
@@ -105,7 +121,7 @@ export class HydraTree {
       config: withEntry(config, "hydra", undefined),
       hydra: hydra?.kind === "mapping" ? hydra : emptyMapping(config.from),
       choices: Object.fromEntries([...choices].sort()),
-      setAside: [...setAside.keys()].sort(),
+      supplied,
       stored,
       structured,
     };

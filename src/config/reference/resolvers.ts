@@ -68,7 +68,8 @@ export function callBuiltIn(name: string, args: unknown[], source: string, scope
 /** A call kept for later, with the references in its arguments replaced, so that it means the same anywhere. */
 export function lateCall(name: string, args: unknown[], source: string): Late {
   const call = source.includes("${", 2) ? `\${${name}:${args.map(argumentText).join(",")}}` : source;
-  const isText = name !== "oc.decode" && name !== "oc.create" && source !== "${run:last_checkpoint}" && args[1] !== null;
+  const isText =
+    name !== "oc.decode" && name !== "oc.create" && source !== "${run:last_checkpoint}" && args[1] !== null;
   return new Late([{ source: call }], isText ? "text" : "any");
 }
 

@@ -120,7 +120,11 @@ function asPair(item: Node): Node {
   if (item.kind !== "mapping" || item.entries.size !== 1) {
     throw new UsageError(`${from}: each item of an !!omap or of !!pairs must be one "key: value".`);
   }
-  return { kind: "list", items: [{ kind: "leaf", value: keysOf(item)[0] as Scalar, from }, ...item.entries.values()], from };
+  return {
+    kind: "list",
+    items: [{ kind: "leaf", value: keysOf(item)[0] as Scalar, from }, ...item.entries.values()],
+    from,
+  };
 }
 
 /** Counts the scalars that are not keys, in a small part of the time that parsing so many would take. */

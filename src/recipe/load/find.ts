@@ -25,9 +25,14 @@ export function isProgramName(name: string): boolean {
   return name.endsWith(".py");
 }
 
+/** Whether a name is that of a file: a recipe's, a config's or a Hydra program's. */
+export function isFileName(name: string): boolean {
+  return /\.(m?[jt]s|ya?ml|json|toml)$/i.test(name) || isProgramName(name);
+}
+
 /** The file that a name or a path stands for. */
 export function findRecipe(name: string, project: string, cwd: string): RecipeFile {
-  if (/\.(m?[jt]s|ya?ml)$/i.test(name) || isProgramName(name)) {
+  if (isFileName(name)) {
     const file = resolve(cwd, name);
     if (kindOf(file) !== "file") throw new UsageError(`there is no file ${name}`);
     return {
@@ -59,7 +64,9 @@ export function findRecipe(name: string, project: string, cwd: string): RecipeFi
 function fileAdvice(name: string, cwd: string): string | undefined {
   const path = resolve(cwd, name);
   const inFolder = kindOf(path) === "folder" ? readdirSync(path).filter((file) => YAML_EXTENSION.test(file)) : [];
-  const extensions = [".ts", ".yaml", ".yml", ".py"].filter((extension) => existsSync(path + extension));
+  const extensions = [".ts", ".yaml", ".yml", ".json", ".toml", ".py"].filter((extension) =>
+    existsSync(path + extension),
+  );
   const files = [...extensions.map((extension) => name + extension), ...inFolder.map((file) => join(name, file))];
   return files.length > 0 ? `Did you mean the file ${files.slice(0, 5).join(" or ")}?` : undefined;
 }

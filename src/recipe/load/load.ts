@@ -4,6 +4,7 @@ import { pathToFileURL } from "node:url";
 import { unlessAbandoned } from "../../base/abandoned.ts";
 import { isRecipeError, messageOf, UsageError } from "../../base/errors.ts";
 import { composerOf } from "../../compile/composer.ts";
+import { DATA_EXTENSION, readDataFile } from "../../config/formats/data-file.ts";
 import { YAML_EXTENSION } from "../../config/yaml/read.ts";
 import { findProject } from "../../project/project.ts";
 import { excerpt, originName, placeIn, registerBundle } from "../origins/call-site.ts";
@@ -27,7 +28,7 @@ export interface LoadOptions {
   transient?: boolean | undefined;
 }
 
-/** Loads a recipe by its name, or from a `.ts` or `.yaml` file. Several loads at once share one build. */
+/** Loads a recipe by its name, or from a recipe's or a config's file. Several loads at once share one build. */
 export async function loadRecipe(name: string, options: LoadOptions): Promise<Recipe> {
   const cwd = resolve(options.cwd ?? options.project ?? ".");
   const here = realpathSync(options.project ?? findProject(cwd).dir);
@@ -41,6 +42,10 @@ export async function loadRecipe(name: string, options: LoadOptions): Promise<Re
   const source: Source = { ...found, file, project, inputs: [file] };
   if (YAML_EXTENSION.test(file)) {
     return recipeFrom({ given: {}, hydra: { config: file }, site: { stack: "" }, layers: [], source, root });
+  }
+  if (DATA_EXTENSION.test(file)) {
+    const data = await readDataFile(file, originName(file, root));
+    return recipeFrom({ given: {}, data, site: { stack: "" }, layers: [], source: { ...source, inputs: [] }, root });
   }
   const library = typeof options.library === "function" ? await options.library() : options.library;
   const bundle = await bundleOf({ file, root, modules: modulesOf(library), transient: options.transient });
@@ -92,6 +97,6 @@ function modulesOf(library: Library): Modules {
 }
 
 function looseRoot(file: string): string {
-  const folder = YAML_EXTENSION.test(file) ? -1 : file.lastIndexOf(`${sep}recipes${sep}`);
+  const folder = YAML_EXTENSION.test(file) || DATA_EXTENSION.test(file) ? -1 : file.lastIndexOf(`${sep}recipes${sep}`);
   return folder > 0 ? file.slice(0, folder) : dirname(file);
 }

@@ -40,7 +40,8 @@ PROGRAM = """
 
 BEST = """
     best = {"load_best_model_at_end": True, "metric_for_best_model": "acc", "save_total_limit": 1}
-    trainer = Trainer([hf.EarlyStoppingCallback(3)], max_steps=30, eval_strategy="steps", eval_steps=2, save_steps=2, **best)
+    best |= {"eval_strategy": "steps", "eval_steps": 2, "save_steps": 2}
+    trainer = Trainer([hf.EarlyStoppingCallback(3)], max_steps=30, **best)
     last = trainer.train().global_step
     show(last, trainer.predict(ROWS).metrics["test_loss"])
 """

@@ -1,4 +1,4 @@
 """`attach: true`: reports and resumes each Lightning or Transformers `Trainer` of a program that knows nothing of us.
 
-`startup/recipe_attach_hook.py` calls `patch` of `lightning.py` or `transformers.py` as the framework is imported.
+`startup/recipe_import_hook.py` calls `patch` of `lightning.py` or `transformers.py` as the framework is imported.
 """

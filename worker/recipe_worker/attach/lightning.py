@@ -15,7 +15,8 @@ from recipe_worker.job import current_job
 from recipe_worker.stopping import STOPPED_EXIT_CODE
 
 
-def patch(trainer_class: Any) -> None:
+def patch(module: Any) -> None:
+    trainer_class = module.Trainer
     trainer_class.__init__ = _wrap_init(trainer_class.__init__)
     trainer_class.fit = _wrap_fit(trainer_class.fit)
     trainer_class.validate = _wrap_evaluation(trainer_class.validate)

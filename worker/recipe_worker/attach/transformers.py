@@ -8,7 +8,8 @@ from recipe_worker.attach.fits import begin_fit, own_choice
 from recipe_worker.job import current_job
 
 
-def patch(trainer_class: Any) -> None:
+def patch(module: Any) -> None:
+    trainer_class = module.Trainer
     trainer_class.__init__ = _wrap_init(trainer_class.__init__)
     trainer_class.train = _wrap_train(trainer_class.train)
 

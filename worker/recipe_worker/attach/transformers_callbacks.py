@@ -89,9 +89,9 @@ class FitCallback(RecipeCallback):
         """Leaves the program as the training had left it."""
         trainer, state = self._trainer, self._trainer.state
         trainer._load_rng_state(self._fit.checkpoint)
-        if trainer.args.load_best_model_at_end and state.best_model_checkpoint:
-            if not self._fit.loads_its_end(self._job):
-                trainer._load_best_model()
+        ends_with_best = trainer.args.load_best_model_at_end and state.best_model_checkpoint
+        if ends_with_best and not self._fit.loads_its_end(self._job):
+            trainer._load_best_model()
         trainer.control.should_training_stop = True
         trainer.control = trainer.callback_handler.on_train_end(trainer.args, state, trainer.control)
         if trainer.neftune_noise_alpha is not None:

@@ -3,7 +3,6 @@
 import copy
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
 from omegaconf import DictConfig, ListConfig, OmegaConf, flag_override
@@ -11,31 +10,33 @@ from omegaconf.errors import OmegaConfBaseException
 
 from recipe_worker.config_store.describe import plain_scalar
 from recipe_worker.errors import UserError
+from recipe_worker.job import current_job
 
 _ADVICE = "Run `recipe bind --hydra` on the program, and launch it again"
 
 
-def restore_dataclasses(folder: str, parts: list[dict[str, str]]) -> None:
-    """From now on, a primary config in `folder` is typed by these configs of the ConfigStore.
+def patch(module: Any) -> None:
+    """From now on, Hydra gives the sealed config the types of the stored configs that it was merged from.
 
     A defaults list could not do this. It would bring back deleted keys and the stored configs' own default choices,
     and refuse the keys that an override added.
     """
-    load = ConfigLoaderImpl._load_single_config
+    load = module.ConfigLoaderImpl._load_single_config
 
-    def load_typed(self: ConfigLoaderImpl, default: Any, repo: Any) -> Any:
+    def load_typed(self: Any, default: Any, repo: Any) -> Any:
+        job = current_job()
         loaded = repo.load_config(config_path=default.config_path) if default.primary else None
-        if loaded is None or loaded.path != f"file://{folder}":
+        if job is None or loaded is None or not loaded.path.startswith(f"file://{job.attempt_dir / 'config'}"):
             return load(self, default, repo)
         result = copy.copy(loaded)
         try:
-            result.config = _merged(parts)
+            result.config = _merged(job.sealed["task"]["structured"])
             _assign_all(result.config, OmegaConf.to_container(loaded.config))
         except OmegaConfBaseException as error:
             raise UserError(f"the config does not fit the program's dataclasses: {error}\n{_ADVICE}") from error
         return result
 
-    ConfigLoaderImpl._load_single_config = load_typed  # type: ignore[method-assign]
+    module.ConfigLoaderImpl._load_single_config = load_typed
 
 
 def _merged(parts: list[dict[str, str]]) -> DictConfig:

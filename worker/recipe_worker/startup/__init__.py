@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from typing import Any
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 
@@ -16,9 +17,13 @@ def protect_data_loaders() -> None:
     importlib.import_module("recipe_loader_guard").install()
 
 
-def attach_to_trainers(wanted: bool) -> None:
-    """Carries out the task's `attach`, here and in every Python below. It follows `protect_data_loaders`."""
-    os.environ.pop("RECIPE_ATTACH", None)
-    if wanted:
-        os.environ["RECIPE_ATTACH"] = "1"
-        importlib.import_module("recipe_attach_hook").install()
+def patch_on_import(task: dict[str, Any]) -> None:
+    """Carries out the task's `attach` and `structured`, here and in every Python below.
+
+    It must follow `protect_data_loaders`, which puts this folder on the path.
+    """
+    for option in ("attach", "structured"):
+        os.environ.pop(f"RECIPE_{option.upper()}", None)
+        if task.get(option):
+            os.environ[f"RECIPE_{option.upper()}"] = "1"
+    importlib.import_module("recipe_import_hook").install()

@@ -7,7 +7,7 @@ import os
 import sys
 from importlib.machinery import PathFinder
 
-import recipe_attach_hook
+import recipe_import_hook
 import recipe_loader_guard
 
 
@@ -24,5 +24,5 @@ def _run_hidden_sitecustomize() -> None:
 
 
 recipe_loader_guard.install()
-recipe_attach_hook.install()
+recipe_import_hook.install()
 _run_hidden_sitecustomize()

@@ -1,4 +1,4 @@
-"""Waits for the program to import a framework's Trainer, and hands that module to `recipe_worker.attach`.
+"""Waits for the program to import a module that we change, and hands it to the `patch` of a module of ours.
 
 Like the loader guard, it is imported before the program is, and so uses only built-in modules.
 """
@@ -12,18 +12,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+# For each module, the variable that asks for the change, and our module that makes it.
 _PATCHERS = {
-    "lightning.pytorch.trainer.trainer": "recipe_worker.attach.lightning",
-    "pytorch_lightning.trainer.trainer": "recipe_worker.attach.lightning",
-    "transformers.trainer": "recipe_worker.attach.transformers",
+    "lightning.pytorch.trainer.trainer": ("RECIPE_ATTACH", "recipe_worker.attach.lightning"),
+    "pytorch_lightning.trainer.trainer": ("RECIPE_ATTACH", "recipe_worker.attach.lightning"),
+    "transformers.trainer": ("RECIPE_ATTACH", "recipe_worker.attach.transformers"),
+    "hydra._internal.config_loader_impl": ("RECIPE_STRUCTURED", "recipe_worker.config_store.restore"),
 }
 _installed = False
 
 
 def install() -> None:
     global _installed
+    is_wanted = any(variable in os.environ for variable, _ in _PATCHERS.values())
     # The program may start another Python, which is too old for recipe_worker.
-    if _installed or "RECIPE_ATTACH" not in os.environ or sys.hexversion < 0x030A0000:
+    if _installed or not is_wanted or sys.hexversion < 0x030A0000:
         return
     _installed = True
     sys.meta_path.insert(0, _PatchOnImport())
@@ -46,5 +49,6 @@ class _PatchOnImport:
 
 
 def _patch(module: "Any") -> None:
-    if "RECIPE_ATTACH" in os.environ:  # The program may have launched a run of its own, which does not attach.
-        import_module(_PATCHERS[module.__name__]).patch(module.Trainer)
+    variable, patcher = _PATCHERS[module.__name__]
+    if variable in os.environ:  # The program may have launched a run of its own, which wants no change.
+        import_module(patcher).patch(module)
