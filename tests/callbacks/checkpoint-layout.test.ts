@@ -113,7 +113,11 @@ describe("other programs' runs", () => {
     files,
   });
   const verdict = (options, files, reports = [], start = {}, reason = "finished") =>
-    judge(checkpointLayout(options), [{ plan, events: [...stretch(0, 5, start, reason), ...reports] }], files);
+    judge(
+      checkpointLayout(options),
+      [{ plan, events: stretch(0, 5, start, reason).toSpliced(-1, 0, ...reports) }],
+      files,
+    );
 
   test("single files are found where they were reported, and checked by size, number and step", async () => {
     const files = { "out/step=2.ckpt": 9, "out/step=4.ckpt": 9, "out/last.ckpt": 9, "out/hparams.yaml": 1 };
@@ -130,6 +134,13 @@ describe("other programs' runs", () => {
     expect(await check({ last: true })).toContain("no checkpoint of step 5");
     expect(await check({}, {}, {}, "SIGTERM")).toContain("no checkpoint of step 5");
     expect(await check({ dir: "elsewhere" })).toBe("failed: elsewhere holds no checkpoint in the files layout");
+  });
+
+  test("what a program saves after its fit is no surplus under the framework's rule", async () => {
+    const [start, end] = [{ checkpoints: { dir: "out", keep: 1 } }, report(5, "final.ckpt")];
+    const events = [...stretch(0, 5, start).toSpliced(-1, 0, report(4, "step=4.ckpt")), end];
+    const files = { "out/step=4.ckpt": 9, "out/final.ckpt": 9 };
+    expect(await judge(checkpointLayout({ layout: "files" }), [{ plan, events }], files)).toMatch(/^passed/);
   });
 
   test("Transformers' folders need weights and the trainer's state, and its save at the end is no surplus", async () => {

@@ -5,7 +5,7 @@ import { isRecipeError } from "../../src/base/errors.ts";
 import { stepsFor } from "../../src/codegen/eject/layers.ts";
 import { variantText } from "../../src/codegen/eject/variant-text.ts";
 import { compile } from "../../src/compile/compile.ts";
-import { sourceOf } from "../../src/recipe/load/load.ts";
+import { definitionOf } from "../../src/recipe/recipe.ts";
 import { folder, writeFiles } from "../support/cli.ts";
 import { load } from "../support/plans.ts";
 
@@ -32,7 +32,7 @@ async function ejected(name, overrides) {
   const base = await load(dir, name);
   const file = `recipes/out${count++}.ts`;
   const steps = stepsFor(base, overrides, () => true);
-  const text = variantText(sourceOf(base), steps, join(dir, file));
+  const text = variantText(definitionOf(base), steps, join(dir, file));
   writeFiles(dir, { [file]: text });
   const [wanted, got] = [compile(base, overrides), compile(await load(dir, file))];
   expect([got.hash, got.launcher]).toEqual([wanted.hash, wanted.launcher]);

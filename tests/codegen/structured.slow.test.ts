@@ -117,6 +117,23 @@ test.each(Object.entries(QUESTIONS))("%s, once bound, composes as it does in Hyd
   }
 });
 
+test.each([
+  ["nested.py", "model.precision=HALF model.adapter={width:4} data=a/b +model.experts={a:{width:3}}"],
+  ["inherited.py", "+optim=adam optim.lr=2"],
+  ["same_group.py", "optim=adam"],
+  ["wrapped.py", "decay=1"],
+  ["zen.py", "model=large optim.lr=1"],
+])("%s gets the same values, classes and order in a run as under Hydra", async (program, line) => {
+  const [cwd, overrides] = [structuredPrograms(), line.split(" ")];
+  const [ours, theirs] = await Promise.all([
+    recipe(cwd, ["run", program, ...overrides, "--run-dir", "run"], { all: true }),
+    execa(devPython, ["-B", program, ...overrides], { cwd: structuredPrograms() }),
+  ]);
+  expect(ours.exitCode, ours.all).toBe(0);
+  expect(theirs.stdout).not.toBe("");
+  expect(readFileSync(join(cwd, "run/attempts/0/logs/rank-0.log"), "utf8").trim()).toBe(theirs.stdout);
+});
+
 test("a refusal names the field, and the line of YAML that is at fault", async () => {
   const program = await loadRecipe("same_group.py", { cwd: dir });
   expect(refusal(() => compile(program, ["optim.lr=fast"]))).toContain(

@@ -126,3 +126,8 @@ test("an unquoted value that starts with = gets a warning", async () => {
   const quiet = ["a='=1'", "a=\\=1", "a=runs/step=4", "a=[=", "~a"];
   expect([...warned, ...quiet].filter((text) => overrideWarnings(text).length > 0)).toEqual(warned);
 });
+
+test("a config by itself cannot be ejected as a recipe", async () => {
+  const { exitCode, stderr } = await recipe(folder({ "a.toml": "lr = 1" }), ["eject", "a.toml", "--to", "b.ts"]);
+  expect([exitCode, stderr]).toEqual([2, expect.stringContaining("a.toml holds only a config")]);
+});

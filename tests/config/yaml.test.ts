@@ -55,7 +55,7 @@ test.each([
 
 test("a mapping under defaults that names a group is a list without its dashes", async () => {
   const recipe = await loadYaml({ "config.yaml": "defaults:\n  model: a", "model/a.yaml": "dim: 1" });
-  expect(refusal(() => compile(recipe))).toContain("config.yaml:2: defaults must be a list");
+  expect(refusal(() => compile(recipe))).toContain("config.yaml:1: defaults must be a list");
 });
 
 test("integer keys that a resolver makes stay integers, and a key's value may be missing", async () => {

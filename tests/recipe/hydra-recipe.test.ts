@@ -170,7 +170,7 @@ test.each([
   ],
   [{ "config.yaml": "defaults:\n  - m: ???", "m/small.yaml": "" }, ["m=smal"], "Did you mean small?"],
   [{ "config.yaml": "a: 1", "m/small.yaml": "" }, ["m=small"], "To add it, write +m=small"],
-  [{ "config.yaml": "defaults: {m: small}" }, [], "config.yaml:1: defaults must be a list"],
+  [{ "config.yaml": "defaults: {m: small}", "m/small.yaml": "" }, [], "config.yaml:1: defaults must be a list"],
 ])("a broken tree is refused with its line and the way out: %#", async (files, overrides, message) => {
   const recipe = await loadYaml(files);
   expect(refusal(() => compile(recipe, overrides))).toContain(message);
@@ -191,4 +191,16 @@ test("a tree that is named by its folder, or without its extension, gets the fil
   for (const name of ["conf", "conf/train"]) {
     await expect(load(dir, name)).rejects.toThrow("Did you mean the file conf/train.yaml?");
   }
+});
+
+test("a variable in a defaults list chooses an option through an override, which the plan records", async () => {
+  const options = { "site/lab.yaml": "cores: 1", "site/cloud.yaml": "cores: 2" };
+  const recipe = await loadYaml({ ...options, "config.yaml": "defaults:\n  - site: ${oc.env:SITE,lab}" });
+  const environment = { SITE: "cloud" };
+  expect(compile(recipe, [], { environment: {} }).config).toEqual({ site: { cores: 1 } });
+  expect(compile(recipe, [], { environment })).toEqual(compile(recipe, ["site=cloud"]));
+  expect(compile(recipe, ["site=lab"], { environment }).config).toEqual({ site: { cores: 1 } });
+
+  const byFile = await loadYaml({ ...options, "config.yaml": "defaults:\n  - site/${oc.env:SITE,lab}" });
+  expect(refusal(() => compile(byFile, [], { environment }))).toContain("SITE");
 });

@@ -15,6 +15,15 @@ test.each([
   expect(suspects(output)).toEqual([part]);
 });
 
+test.each([
+  ["optimizer", "the optimizer's state"],
+  ["scheduler", "the learning-rate scheduler"],
+  ["data", "the data position"],
+  ["random", "the random state"],
+])("a PyTorch loop that forgets its %s is told so", async (forget, part) => {
+  expect(suspects(await loops().rehearse(["torch_loop", `forget=${forget}`], 1))).toEqual([part]);
+});
+
 test("a loop that never loads its checkpoint is inconclusive", async () => {
   const project = loops();
   const output = await project.rehearse(["loop", "forget=checkpoint"], 3);

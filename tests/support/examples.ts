@@ -13,7 +13,7 @@ from recipe_worker import Reporter
 calls, should_stop = itertools.count(1), Reporter.should_stop
 
 def hold(self):
-    if next(calls) == ${HELD_STEP} and os.environ["RECIPE_ATTEMPT"] == os.environ["RANK"] == "0":
+    if next(calls) == ${HELD_STEP} and os.environ["RECIPE_ATTEMPT"] == "0" and self._job.rank == 0:
         pathlib.Path(os.environ["RECIPE_RUN_DIR"], "held").touch()
         print("held")
         while not self.stop_signal:

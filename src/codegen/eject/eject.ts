@@ -5,6 +5,7 @@ import type { Plan } from "../../../schemas/plan.ts";
 import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { compile } from "../../compile/compile.ts";
+import { DATA_EXTENSION } from "../../config/formats/data-file.ts";
 import { canonicalJson } from "../../config/json.ts";
 import { type Library, loadRecipe, sourceOf } from "../../recipe/load/load.ts";
 import { definitionOf, type Source } from "../../recipe/recipe.ts";
@@ -29,6 +30,11 @@ export async function eject(
 ): Promise<{ text: string; hash: string }> {
   const wanted = compile(recipe, overrides, { allowMissing });
   const base = sourceOf(recipe) as Source;
+  if (DATA_EXTENSION.test(base.file)) {
+    throw new UsageError(
+      `${shown(base.file)} holds only a config, so no recipe can be a variant of it. Write one with defineRecipe.`,
+    );
+  }
   refuseOverwriting(to, base, force);
 
   const madeFolder = makeFolder(dirname(to));
