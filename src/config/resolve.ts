@@ -251,7 +251,8 @@ export class Resolver {
     for (; keys.length > 0 && slot.node.kind !== "leaf"; keys = keys.slice(1)) {
       const key = keys[0] as string;
       const child: Slot | undefined = slot.child(key);
-      if (!child && !required) return undefined;
+      // OmegaConf's `oc.select` does not count from the end of a list, and gives its default.
+      if (!required && (!child || (slot.node.kind === "list" && key.startsWith("-")))) return undefined;
       if (!child && slot.below.keys.includes(key)) {
         if (slot.below.of(key)?.optional) return null;
         throw INVALID;

@@ -5,31 +5,36 @@ import os
 import runpy
 import sys
 import warnings
+from enum import Enum
 from pathlib import Path
 
 from hydra._internal.hydra import Hydra
 from hydra.types import RunMode
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 
 
 def answer_all(hydra, config_name, *_args, **_kwargs):
     for overrides in questions:
         try:
             config = hydra.config_loader.load_configuration(config_name, overrides, RunMode.RUN)
-            values = OmegaConf.to_container(
-                OmegaConf.masked_copy(config, list(config)[1:]), resolve=True, enum_to_str=True
-            )
-            print(json.dumps(tagged(values)), flush=True)
+            print(json.dumps({key: tagged(read(config, key)) for key in config if key != "hydra"}), flush=True)
         except Exception:
             print('"refused"', flush=True)
     os._exit(0)
 
 
+def read(node, key):
+    """As a program reads it. `to_container` would not convert a reference to its field's type."""
+    return "???" if OmegaConf.is_missing(node, key) else node[key]
+
+
 def tagged(value):
-    if isinstance(value, dict):
-        return {str(key): tagged(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [tagged(item) for item in value]
+    if isinstance(value, DictConfig):
+        return {str(key): tagged(read(value, key)) for key in value}
+    if isinstance(value, ListConfig):
+        return [tagged(read(value, index)) for index in range(len(value))]
+    if isinstance(value, Enum):
+        return value.name
     if type(value) in (int, float):
         return {type(value).__name__: repr(value)}
     return str(value) if isinstance(value, Path) else value

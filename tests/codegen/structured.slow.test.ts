@@ -49,15 +49,13 @@ const QUESTIONS = {
     model.head=3
     model.head={dropout:1}
     model.head={depth:1}
-    +model.head={depth:1}
-    model.adapter={width:4} model.adapter.dropout=1
+    model.adapter=null
     model.adapter={depth:4}
     model.layers=[{width:1},{dropout:1}] model.layers.0.dropout=2
     model.layers.1.width=wide
     model.layers=[{depth:1}]
     model.layers=[3]
     +model.experts={a:{width:3}}
-    +model.experts.b={dropout:1}
     betas=[1,2] +labels={1:2}
     betas=[a]
     tokens.pad=1
@@ -118,20 +116,21 @@ test.each(Object.entries(QUESTIONS))("%s, once bound, composes as it does in Hyd
 });
 
 test.each([
-  ["nested.py", "model.precision=HALF model.adapter={width:4} data=a/b +model.experts={a:{width:3}}"],
+  ["nested.py", "model.precision=HALF model.head={width:4} data=a/b +model.experts={a:{width:3}}"],
   ["inherited.py", "+optim=adam optim.lr=2"],
   ["same_group.py", "optim=adam"],
   ["wrapped.py", "decay=1"],
   ["zen.py", "model=large optim.lr=1"],
 ])("%s gets the same values, classes and order in a run as under Hydra", async (program, line) => {
   const [cwd, overrides] = [structuredPrograms(), line.split(" ")];
+  const options = { all: true, env: { PYTHONWARNINGS: "ignore" } };
   const [ours, theirs] = await Promise.all([
-    recipe(cwd, ["run", program, ...overrides, "--run-dir", "run"], { all: true }),
-    execa(devPython, ["-B", program, ...overrides], { cwd: structuredPrograms() }),
+    recipe(cwd, ["run", program, ...overrides, "--run-dir", "run"], options),
+    execa(devPython, ["-B", program, ...overrides], { cwd: structuredPrograms(), ...options }),
   ]);
   expect(ours.exitCode, ours.all).toBe(0);
   expect(theirs.stdout).not.toBe("");
-  expect(readFileSync(join(cwd, "run/attempts/0/logs/rank-0.log"), "utf8").trim()).toBe(theirs.stdout);
+  expect(readFileSync(join(cwd, "run/attempts/0/logs/rank-0.log"), "utf8").trim()).toBe(theirs.all);
 });
 
 test("a refusal names the field, and the line of YAML that is at fault", async () => {

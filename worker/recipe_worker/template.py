@@ -30,6 +30,9 @@ def fill(template: str, resolvers: Resolvers, null: str = "None") -> Any:
 
 def decode(text: str, resolvers: Resolvers) -> Any:
     """Reads text as a resolver's argument is read: `1` is a number and `[a,b]` a list."""
+    # To OmegaConf, a blank at either end is part of a plain word, and makes it text.
+    if text != text.strip(" \t") and not re.search(r"""[\\$\[{'"]""", text):
+        return text
     reader = _Reader(text, resolvers, "None")
     value = reader.element()
     if reader.at < len(text):

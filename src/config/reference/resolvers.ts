@@ -76,6 +76,8 @@ export function lateCall(name: string, args: unknown[], source: string): Late {
 export function decode(text: unknown, scope: Scope): unknown {
   if (text === null) return null;
   if (typeof text !== "string") throw new UsageError(`gives oc.decode ${showValue(text)}, and it takes only text.`);
+  // To OmegaConf, a blank at either end is part of a plain word, and makes it text.
+  if (/^[ \t]|[ \t]$/.test(text) && !/[\\$[{'"]/.test(text)) return text;
   return evaluateArgument(parseArgument(text), scope);
 }
 

@@ -47,7 +47,9 @@ def _tree_of(hydra: Any) -> str | None:
     if path is None or not path.startswith("pkg://"):
         return path and path.removeprefix("file://")
     spec = find_spec(path.removeprefix("pkg://").replace("/", ".").rstrip("."))
-    return next(iter(spec.submodule_search_locations or []), None) if spec else None
+    folders = (spec and spec.submodule_search_locations) or []
+    # With no `config_path`, Hydra searches the package of whatever called it, which may be hydra-zen's own.
+    return next((folder for folder in folders if any(Path(folder).rglob("*.y*ml"))), None)
 
 
 def _imported_from(project: Path) -> list[Path]:

@@ -68,7 +68,8 @@ def _is_dense_array(node: Any) -> bool:
     torch = sys.modules.get("torch")
     if torch and isinstance(node, torch.Tensor):
         return node.layout == torch.strided and not node.is_nested
-    return isinstance(node, getattr(sys.modules.get("numpy"), "ndarray", ())) and node.dtype.kind in "biuf"
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(node, numpy.ndarray) and node.dtype.kind in "biuf"
 
 
 @functools.cache
