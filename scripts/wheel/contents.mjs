@@ -17,7 +17,7 @@ export const esbuildProgram = join(root, esbuildPackage, "bin/esbuild");
 /** Beside the environment's `bin`, where the script `recipe` finds it without starting Python. */
 const HOME = `${stem}.data/data/lib/recipe-run`;
 /** Tests, and the native code that install scripts leave, which the platform tag does not cover. */
-const UNUSED = /^node_modules\/(esbuild\/bin|ssh2\/(test|examples|util|lib\/protocol\/crypto)|zod\/src)\//;
+const UNUSED = /^node_modules\/(esbuild\/bin|ssh2\/(test|examples|util|lib\/protocol\/crypto\/(build|src))|zod\/src)\//;
 
 /** All but the RECORD, which lists them. @type {(node: string, tag: string) => Entry[]} */
 export function wheelContents(node, tag) {

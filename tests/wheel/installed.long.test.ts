@@ -91,7 +91,7 @@ describe.each(Object.entries(commands))("installed with %s, the command", (_, co
     const cli = (...args) => start(command, dir, args);
     await succeeds(start(command, dirname(dir), ["init", "my project"]));
     const { stdout } = await succeeds(cli("run", "hello", "--json"));
-    expect(JSON.parse(stdout)).toMatchObject({ state: "completed", step: 10 });
+    expect(JSON.parse(stdout)).toMatchObject({ state: "succeeded", step: 10 });
 
     writeFiles(dir, { "models.py": "def net(width: int = 4): ..." });
     await succeeds(cli("bind", "models.net"));
@@ -108,7 +108,7 @@ describe.each(Object.entries(commands))("installed with %s, the command", (_, co
     writeFiles(dir, { "recipes/hello.ts": `${mistakes}\n${hello}` });
     const { exitCode, stdout: found } = await cli("check");
     expect(found).toMatch(/'string' is not assignable to type 'number'[\s\S]*'boolean' is not assignable to type '1'/);
-    expect(exitCode).toBe(1);
+    expect(exitCode).toBe(2);
   });
 
   test.for([
@@ -134,7 +134,7 @@ describe.each(Object.entries(commands))("installed with %s, the command", (_, co
     const { exitCode, stdout } = await run;
     expect([exitCode, JSON.parse(stdout)]).toMatchObject([130, { state: "stopped", step: 1 }]);
     const resumed = await succeeds(start(command, dir, ["resume", "runs/one", "--json"]));
-    expect(JSON.parse(resumed.stdout)).toMatchObject({ state: "completed", step: 3 });
+    expect(JSON.parse(resumed.stdout)).toMatchObject({ state: "succeeded", step: 3 });
   });
 
   test("gives workers the shell's exported functions, and does not run BASH_ENV", async () => {

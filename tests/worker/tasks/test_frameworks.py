@@ -53,6 +53,7 @@ def test_lightning_starts_its_own_ranks_in_node_mode_and_all_stop_when_one_gets_
     assert "went on" not in run.stdout
 
 
+@pytest.mark.long
 def test_lightning_resumes_from_a_stop_and_refuses_to_start_over(run):
     options = "max_epochs=2, accumulate_grad_batches=4"
     run.script(MODULE + f"\n    fit(Module(1), {options})").finish(code=75)
