@@ -37,6 +37,7 @@ const trainStartSchema = event("train_start", {
     .describe("Where a framework saves, and how many checkpoints it keeps beside the last."),
   monitor: monitorSchema.optional(),
   fit: z.int().optional().describe("Under `attach`, which of the program's fits this is, counting from 1."),
+  restarts_data: z.boolean().optional().describe("This resume begins its epoch's data again, in mid-epoch."),
   world_size: z.int().optional(),
   device: z.string().optional(),
   versions: z.record(z.string(), z.string()).optional().describe("Of `python` and `torch`."),

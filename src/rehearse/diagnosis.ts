@@ -16,8 +16,7 @@ export const REMEDIES = {
     "Save and load the scheduler's state_dict, or work the learning rate out from the step.",
   "the data position":
     "Save where the loader is, and go on from there. Lightning does that only for a loader that has state_dict and load_state_dict.",
-  "the random state":
-    "Save and restore each generator's state on every rank, or seed the generators from the step. Lightning saves none of them.",
+  "the random state": "Save and restore each generator's state on every rank, or seed the generators from the step.",
 };
 
 /** A resumed attempt's steps, beside what the unbroken runs did. */
@@ -75,7 +74,9 @@ function fromLosses(comparison: Comparison, lossAt: number): Suspect[] {
   if (lossAt === 0) {
     if (hasSameBatch)
       return [{ part: "the model's weights", reason: `Step ${step} has the right batch, but another loss.` }];
-    const reason = "The first loss after the resume differs already, before the optimizer has taken a step.";
+    const reason =
+      "The first loss after the resume differs already, before the optimizer has taken a step. " +
+      "Lost weights can show in the same way, so check those too.";
     return [{ part: "the data position", reason }];
   }
   // A wrong update shows in the very next loss, however slightly.
@@ -109,7 +110,8 @@ function fromFingerprints({ baseline, resumed }: Comparison, lossAt: number): Su
   }
   if (lost.length > 0) {
     const reason = `Training draws from ${lost.join(" and ")}, whose state after the resume is not the unbroken runs'.`;
-    suspects.push({ part: "the random state", reason });
+    const doubt = " A loader that starts again draws from it too, so mend the data position first.";
+    suspects.push({ part: "the random state", reason: suspects.length > 0 ? reason + doubt : reason });
   }
   return suspects;
 }

@@ -210,6 +210,16 @@ test.each([
   expect((await ended()).warnings).toEqual(Array(count).fill(warning));
 });
 
+test("a resume that began its data again is still warned of after the next one", async () => {
+  const { write, resume, ended } = watched();
+  await write([start(0), ...steps(1, 2)]);
+  resume();
+  await write([{ ...start(2), restarts_data: true }, ...steps(3, 4)]);
+  resume();
+  await write([start(4), ...steps(5, 6), end(6)]);
+  expect((await ended()).warnings).toEqual([expect.stringContaining("from step 2 began its epoch's data again")]);
+});
+
 test("an attempt that no supervisor judged keeps the failure that its resume saw", async () => {
   const { run, write, resume, ended } = watched();
   await write([...steps(1, 2), end(2)]);

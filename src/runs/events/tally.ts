@@ -20,6 +20,8 @@ export class Tally {
   monitor: MonitoredMetric | undefined;
   /** Whether a framework's Trainer was attached to. */
   isAttached = false;
+  /** The first step at which a resume began its epoch's data again. */
+  dataRestartedAt: number | undefined;
   /** The loss at evenly spaced steps, thinned out as the run grows. */
   losses: number[] = [];
   #lossesSeen = 0;
@@ -40,6 +42,7 @@ export class Tally {
       case "train_start":
         this.startStep = event.step;
         this.monitor = event.monitor;
+        if (event.restarts_data) this.dataRestartedAt ??= event.step;
         this.isAttached ||= event.fit !== undefined;
         [this.step, this.maxSteps, this.#trainEnd] = [event.step, event.max_steps ?? null, undefined];
         break;

@@ -142,6 +142,12 @@ export class Monitor {
     const warnings = readers.flatMap(({ file, torn }) =>
       torn ? `${file} ends in a torn line, which was left out` : [],
     );
+    if (this.tally.dataRestartedAt !== undefined) {
+      warnings.push(
+        `the resume from step ${this.tally.dataRestartedAt} began its epoch's data again, so some batches were seen ` +
+          "twice and others never. To avoid that, give the training loader state_dict and load_state_dict",
+      );
+    }
     const failedSteps = [this.#failure, ...this.#failedAssertions()].flatMap((failure) => failure?.step ?? []);
     const failed_at_step = failedSteps.length > 0 ? Math.min(...failedSteps) : undefined;
     const say = (state: State, message: string): Status =>

@@ -171,6 +171,7 @@ def test_a_broken_run_ends_as_an_unbroken_one_does(run, warm, case):
         result = warm.attempt(run, PROGRAM + body, code, BREAK=moment)
         if start := run.events("train_start"):
             assert run.attempt == 0 or start[0]["step"] > 0
+            assert not any("restarts_data" in event for event in start)
             steps = steps[: start[0]["step"]] + [event["step"] for event in run.events("step")]
     assert result == warm.plain(run, PROGRAM + body)
     assert steps == list(range(1, run.events("train_end")[-1]["step"] + 1))
@@ -184,6 +185,29 @@ def test_the_monitored_metric_an_early_stop_and_a_test_are_reported(run, warm):
     assert (end["step"], end["reason"], end["stopped_early"], last) == (16, "finished", True, 16)
     assert (test["step"], test["metrics"]) == (16, tested)
     assert [event["metrics"] for event in run.events("checkpoint")] == [{"val/acc": -1}, {"val/acc": 0}, {}]
+
+
+def test_a_resume_in_mid_epoch_says_that_a_plain_loader_starts_again(run, warm):
+    source = PROGRAM + fit("max_epochs=2", "shuffled()")
+    warm.attempt(run, source, 75, BREAK="TERM:6")
+    warm.attempt(run, source)
+    assert [(e["step"], e["restarts_data"]) for e in run.events("train_start")] == [(6, True)]
+
+
+def test_a_module_that_optimizes_by_itself_and_returns_nothing_reports_what_it_backpropagates(run, warm):
+    manual = """
+    class Manual(Net):
+        automatic_optimization = False
+
+        def training_step(self, batch):
+            for constant in (1.0, 2.0 if self.global_step < 2 else float("nan")):
+                self.manual_backward(self.loss(batch) * 0 + constant)
+            self.optimizers().step()
+
+    Trainer(max_steps=3).fit(Manual(), Resumable())
+    """
+    warm.attempt(run, PROGRAM + manual)
+    assert [str(event["loss"]).lower() for event in run.events("step")] == ["3.0", "3.0", "nan"]
 
 
 def test_a_checkpoint_to_fine_tune_from_gives_way_to_the_runs_own(run, warm):

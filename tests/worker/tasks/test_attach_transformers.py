@@ -92,3 +92,9 @@ def test_the_monitored_metric_an_early_stop_and_a_test_are_reported(run, warm):
     assert (end["step"], end["stopped_early"], last) == (10, True, 10)
     assert (test["step"], test["metrics"]) == (10, {"test_loss": loss, "test_acc": -6})
     assert [event["step"] for event in run.events("validation")] == [2, 4, 6, 8, 10]
+
+
+def test_a_run_of_one_rank_is_not_distributed(run, warm):
+    body = "t = Trainer(max_steps=2); t.train(); show(t.model_wrapped is model, os.environ['LOCAL_RANK'])"
+    alone = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
+    assert warm.attempt(run, f"{PROGRAM}\n    {body}", **alone)[1:] == [True, "0"]

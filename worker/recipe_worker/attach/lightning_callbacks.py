@@ -37,7 +37,8 @@ class FitCallback(RecipeCallback):
         super().__init__()
         self._fit = fit
         self._loaded: dict[str, Any] | None = None
-        self._has_trained = self._is_over = self._is_stopping = False
+        self._has_trained = self._is_over = self._is_stopping = self._restarts_data = False
+        self._manual_loss: Any = None
         self._asked_at: int | None = None
 
     @property
@@ -83,6 +84,7 @@ class FitCallback(RecipeCallback):
             raise self._fit.refusal_to_train()
         self._has_trained = True
         if self._fit.checkpoint:
+            self._restarts_data = loops.restarts_data(trainer)
             loops.begin_next_epoch_afresh(trainer)
         super().on_train_start(trainer, pl_module)
         self._asked_at = trainer.global_step
@@ -90,6 +92,18 @@ class FitCallback(RecipeCallback):
         loops.call_after(trainer.fit_loop, "on_advance_end", partial(self._after_epoch, trainer))
         loops.call_after(trainer.fit_loop, "on_run_end", partial(self._save_end, trainer))
         self._restore_random_state(trainer)
+
+    def on_before_backward(self, trainer: Any, pl_module: Any, loss: Any) -> None:
+        if not pl_module.automatic_optimization:
+            scaler = getattr(trainer.precision_plugin, "scaler", None)
+            unscaled = loss.detach().float().mean() / (scaler.get_scale() if scaler else 1)
+            self._manual_loss = unscaled if self._manual_loss is None else self._manual_loss + unscaled
+
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        """A module that optimizes by itself need not return a loss, so what it has backpropagated stands in."""
+        returned = outputs.get("loss") if isinstance(outputs, dict) else outputs
+        loss, self._manual_loss = self._manual_loss if returned is None else returned, None
+        super().on_train_batch_end(trainer, pl_module, loss, batch, batch_idx)
 
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
         """A rank that Lightning has started does not run under the worker, which reports the others' errors."""
@@ -122,7 +136,7 @@ class FitCallback(RecipeCallback):
 
     def _begin(self, job: Job, trainer: Any) -> dict[str, Any]:
         self._offset = self._fit.enter(job, trainer.global_step)
-        return {"fit": self._fit.number}
+        return {"fit": self._fit.number, **({"restarts_data": True} if self._restarts_data else {})}
 
     def _restore_random_state(self, trainer: Any) -> None:
         states = (self._loaded or {}).get("random", [])

@@ -20,6 +20,13 @@ def is_epoch_over(trainer: Any) -> bool:
     return trainer.fit_loop.epoch_loop._num_ready_batches_reached()
 
 
+def restarts_data(trainer: Any) -> bool:
+    """Whether this resume is in mid-epoch, and a loader cannot say where it was."""
+    loop = trainer.fit_loop
+    is_under_way = loop.epoch_loop.batch_progress.current.processed > 0 and not is_epoch_over(trainer)
+    return is_under_way and not all(hasattr(loader, "state_dict") for loader in loop._combined_loader.flattened)
+
+
 def begin_next_epoch_afresh(trainer: Any) -> None:
     """After a checkpoint of an epoch's end, makes the next epoch begin as it does in an unbroken run.
 

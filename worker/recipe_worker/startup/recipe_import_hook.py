@@ -17,6 +17,7 @@ _PATCHERS = {
     "lightning.pytorch.trainer.trainer": ("RECIPE_ATTACH", "recipe_worker.attach.lightning"),
     "pytorch_lightning.trainer.trainer": ("RECIPE_ATTACH", "recipe_worker.attach.lightning"),
     "transformers.trainer": ("RECIPE_ATTACH", "recipe_worker.attach.transformers"),
+    "transformers.training_args": ("RECIPE_ATTACH", "recipe_worker.attach.transformers_ranks"),
     "hydra._internal.config_loader_impl": ("RECIPE_STRUCTURED", "recipe_worker.config_store.restore"),
 }
 _installed = False
