@@ -51,10 +51,10 @@ def main(config):
     L.seed_everything(config.seed)
     model, trainer = WaveModel(config), hydra.utils.instantiate(config.trainer, _convert_="all")
     trainer.fit(model)
-    best = float(trainer.checkpoint_callback.best_model_score)
+    loss = float(trainer.callback_metrics["val/loss"])
     trainer.test(model)
-    log.info("The best validation loss was %.4f", best)
-    return best
+    log.info("The last validation loss was %.4f", loss)
+    return loss
 
 
 if __name__ == "__main__":

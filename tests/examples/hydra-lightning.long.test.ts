@@ -6,12 +6,12 @@ import { devPython, until, writeFiles } from "../support/cli.ts";
 import { clusterHome, useCluster } from "../support/cluster.ts";
 import { example, HELD_STEP, hold } from "../support/examples.ts";
 
-const bestLoss = (output) => Number(/best validation loss was (\S+)/.exec(output)[1]);
+const lastLoss = (output) => Number(/last validation loss was (\S+)/.exec(output)[1]);
 
 /** What the program finds when Hydra alone runs it. */
 async function plainResult(overrides) {
   const { stdout } = await execa(devPython, ["train.py", ...overrides], { cwd: example("hydra-lightning").dir });
-  return bestLoss(stdout);
+  return lastLoss(stdout);
 }
 
 test("a sweep gives Hydra's results, with test metrics, the log file and the best point", async () => {
@@ -24,8 +24,9 @@ test("a sweep gives Hydra's results, with test metrics, the log file and the bes
   expect(points.map(({ state, step }) => [state, step])).toEqual(Array(2).fill(["succeeded", 24]));
   expect(all).toMatch(/step +loss +val\/loss +test\/loss +result/);
   expect(all).toContain(`best: ${points[0].id} `);
-  expect((await project.status("sweep/1")).metrics.result).toBeCloseTo(plain, 4);
-  expect(bestLoss(project.read(join("sweep/1/wave.log")))).toBe(plain);
+  const sgd = points.find(({ overrides }) => overrides.includes("optimizer=sgd"));
+  expect((await project.status(sgd.id)).metrics.result).toBeCloseTo(plain, 4);
+  expect(lastLoss(project.read(join("sweep", sgd.id, "wave.log")))).toBe(plain);
 });
 
 test("rehearse passes the loader that has a state_dict, and catches the one that has none", async () => {

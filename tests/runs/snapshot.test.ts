@@ -123,3 +123,10 @@ test("a project over the limit is refused with its largest files, and only warns
   expect(notices).toEqual([expect.stringContaining("warning")]);
   expect(record.partial).toBe(true);
 });
+
+test("a file that is removed after it has been listed is left out", async () => {
+  const dir = folder({ "recipe.yaml": "", ".env": "A=1", "a.py.swp": "" });
+  // The notice about .env comes between the listing and the packing.
+  const dialog = { notice: () => rmSync(join(dir, "a.py.swp"), { force: true }) };
+  expect((await snapshot(dir, { remote: true, dialog })).files).toEqual(["recipe.yaml"]);
+});

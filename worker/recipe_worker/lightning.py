@@ -143,8 +143,14 @@ class RecipeCallback(*callback_classes()):  # type: ignore[misc]
             self._note_save(trainer, Path(filepath).absolute(), not weights_only)
 
     def _note_save(self, trainer: Any, path: Path, resumable: bool) -> None:
-        rankings = [saver for saver in trainer.checkpoint_callbacks if str(path) in getattr(saver, "best_k_models", {})]
-        scores = as_metrics({saver.monitor: saver.best_k_models[str(path)] for saver in rankings})
+        scores = as_metrics(
+            {
+                saver.monitor: score
+                for saver in trainer.checkpoint_callbacks
+                for ranked, score in getattr(saver, "best_k_models", {}).items()
+                if Path(ranked).absolute() == path
+            }
+        )
         self._saves.append((self._offset + trainer.global_step, path, resumable, scores))
         self._report_saves()
 

@@ -7,7 +7,7 @@ import type { Plan } from "../../../schemas/plan.ts";
 import { taskScript } from "../../../schemas/task.ts";
 import type { Dialog } from "../../base/dialog.ts";
 import { hashFile } from "../../base/digest.ts";
-import { UsageError } from "../../base/errors.ts";
+import { codeOf, UsageError } from "../../base/errors.ts";
 import { scratchFolder, writingScratch } from "../../base/scratch.ts";
 import { formatBytes } from "../../base/units.ts";
 import { some } from "../../base/wording.ts";
@@ -55,8 +55,21 @@ export interface SnapshotOptions {
   dialog: Dialog;
 }
 
+const MOST_TRIES = 5;
+
 /** Packs the project as it is now. The same content always gives the same bytes, and so the same hash. */
 export async function takeSnapshot(workspace: Workspace, options: SnapshotOptions): Promise<Snapshot> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await listAndPack(workspace, options);
+    } catch (error) {
+      // An editor, a job or another launch may remove a temporary file after it has been listed.
+      if (codeOf(error) !== "ENOENT" || tries === MOST_TRIES) throw error;
+    }
+  }
+}
+
+async function listAndPack(workspace: Workspace, options: SnapshotOptions): Promise<Snapshot> {
   const whole = recordedWhole(workspace, options.recipe);
   const [{ problem, ...git }, found] = await Promise.all([
     gitState(workspace.dir),

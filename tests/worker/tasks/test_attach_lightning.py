@@ -124,6 +124,9 @@ def fit(options, data="Resumable(), VAL", before="pass"):
     """
 
 
+# Lightning's finders cannot load their own checkpoint if it holds a config.
+NO_CONFIG = "model.hparams.clear()"
+
 CASES = {
     "stopped twice in mid-epoch": (fit("max_epochs=3"), "TERM:2 TERM:4"),
     "stopped as an epoch ends": (fit("max_epochs=3"), "TERM:4 TERM:4"),
@@ -148,10 +151,13 @@ CASES = {
         "TERM:3",
     ),
     "lr_find": (
-        fit("max_epochs=3", "shuffled()", "Tuner(trainer).lr_find(model, shuffled(), num_training=20)"),
+        fit("max_epochs=3", "shuffled()", f"{NO_CONFIG}; Tuner(trainer).lr_find(model, shuffled(), num_training=20)"),
         "TERM:4",
     ),
-    "LearningRateFinder": (fit("max_epochs=3, callbacks=[LearningRateFinder(num_training_steps=20)]"), "TERM:6"),
+    "LearningRateFinder": (
+        fit("max_epochs=3, callbacks=[LearningRateFinder(num_training_steps=20)]", before=NO_CONFIG),
+        "TERM:6",
+    ),
     "two trainers": (TWO_TRAINERS, "TERM:3 TERM:7 KILL:4"),
     "killed between two fits": (TWO_TRAINERS, "KILL:9"),
     "one trainer that fits twice": (
@@ -207,7 +213,7 @@ def test_a_module_that_optimizes_by_itself_and_returns_nothing_reports_what_it_b
     Trainer(max_steps=3).fit(Manual(), Resumable())
     """
     warm.attempt(run, PROGRAM + manual)
-    assert [str(event["loss"]).lower() for event in run.events("step")] == ["3.0", "3.0", "nan"]
+    assert [event["loss"] for event in run.events("step")] == [3.0, 3.0, {"$float": "nan"}]
 
 
 def test_a_checkpoint_to_fine_tune_from_gives_way_to_the_runs_own(run, warm):
@@ -250,7 +256,8 @@ def test_going_back_to_the_start_runs_both_fits_again(run, warm):
 
 
 def test_a_model_that_cannot_be_saved_still_trains(run, warm):
-    warm.attempt(run, PROGRAM + fit("max_epochs=1, enable_checkpointing=False", before="model.hparams.f = lambda: 0"))
+    unsavable = "model.on_save_checkpoint = lambda checkpoint: checkpoint.update(numbers=(n for n in [1]))"
+    warm.attempt(run, PROGRAM + fit("max_epochs=1, enable_checkpointing=False", before=unsavable))
     assert "could not save the state at the end of the fit" in run.events("notice")[0]["message"]
 
 

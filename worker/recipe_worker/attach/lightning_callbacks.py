@@ -65,6 +65,7 @@ class FitCallback(RecipeCallback):
             "should_stop": bool(trainer.should_stop),
             "metrics": {name: value.tolist() for name, value in metrics if isinstance(value, torch.Tensor)},
             "tuned": _tuned_values(trainer),
+            "folder": os.getcwd(),
         }
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
@@ -78,6 +79,7 @@ class FitCallback(RecipeCallback):
             # A logger gives each attempt a new folder, in which ModelCheckpoint would forget its best scores.
             if "dirpath" in (state := checkpoint.get("callbacks", {}).get(saver.state_key, {})):
                 state["dirpath"] = saver.dirpath
+                _find_best_files(state, self._loaded.get("folder", ""))
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         if self._fit.is_replay:
@@ -187,6 +189,17 @@ class FitCallback(RecipeCallback):
 
 def _do_nothing(trainer: Any, pl_module: Any) -> None:
     pass
+
+
+def _find_best_files(state: dict[str, Any], earlier_folder: str) -> None:
+    """A ModelCheckpoint's paths may be relative to the folder that an earlier attempt worked in."""
+
+    def found(path: str) -> str:
+        return path if not path or "://" in path or os.path.exists(path) else os.path.join(earlier_folder, path)
+
+    state["best_k_models"] = {found(path): score for path, score in state.get("best_k_models", {}).items()}
+    for key in ("best_model_path", "kth_best_model_path"):
+        state[key] = found(state.get(key, ""))
 
 
 def _finders(trainer: Any) -> list[Any]:
