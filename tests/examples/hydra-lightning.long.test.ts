@@ -24,7 +24,7 @@ test("a sweep gives Hydra's results, with test metrics, the log file and the bes
   expect(points.map(({ state, step }) => [state, step])).toEqual(Array(2).fill(["succeeded", 24]));
   expect(all).toMatch(/step +loss +val\/loss +test\/loss +result/);
   expect(all).toContain(`best: ${points[0].id} `);
-  const sgd = points.find(({ overrides }) => overrides.includes("optimizer=sgd"));
+  const sgd = points.find(({ id }) => project.read(join("sweep", id, "config.yaml")).includes("SGD"));
   expect((await project.status(sgd.id)).metrics.result).toBeCloseTo(plain, 4);
   expect(lastLoss(project.read(join("sweep", sgd.id, "wave.log")))).toBe(plain);
 });
