@@ -28,7 +28,10 @@ const cwd = scratch({
   ...tree("conf", 80),
   ...tree("conf_8k", 8000),
   ...tree("conf_80k", 80_000),
-  "app.py": `import hydra
+  "app.py": `import sys
+
+sys.modules["hydra_plugins"] = None  # Importing the plugins that the tests install would slow Hydra's start.
+import hydra
 
 @hydra.main(config_path="conf", config_name="config", version_base="1.3")
 def main(config): ...
