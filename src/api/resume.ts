@@ -44,6 +44,19 @@ export async function resumeRuns(
   overrides: readonly string[],
   choices: ResumeChoices,
 ): Promise<Resumed> {
+  try {
+    return await planAndStart(session, overrides, choices);
+  } catch (error) {
+    // A `clean` that got there first can make any step fail, with an error that would not say so.
+    throw session.runs.map((run) => run.refusalIfCleaned()).find(Boolean) ?? error;
+  }
+}
+
+async function planAndStart(
+  session: RunSession,
+  overrides: readonly string[],
+  choices: ResumeChoices,
+): Promise<Resumed> {
   const { runs, sweep, launcher, access, dialog } = session;
   const {
     failed,

@@ -1,4 +1,4 @@
-import { appendFileSync, mkdirSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { command, compile, defineCallback, defineRecipe, z } from "recipe-run";
 import { expect, test } from "vitest";
@@ -218,6 +218,28 @@ test("a resume that began its data again is still warned of after the next one",
   resume();
   await write([start(4), ...steps(5, 6), end(6)]);
   expect((await ended()).warnings).toEqual([expect.stringContaining("from step 2 began its epoch's data again")]);
+});
+
+test.each(["", '{"type": "tra', "\0\0\0\n"])(
+  "a failure that a resume went back before stays superseded when that attempt's events become %j",
+  async (damage) => {
+    const { run, write, resume } = watched({ onStep: ({ event, fail }) => event.loss > 5 && fail("spike") });
+    await write([start(0), ...steps(1, 2), ...steps(3, 3, 9)]);
+    resume();
+    const announced = { step: 2, checkpoint: "2", rewinds: [{ attempt: 1, step: 2 }] };
+    writeFileSync(run.attemptPath(1, "resume.json"), JSON.stringify(announced));
+    await write(damage);
+    resume();
+    await write([start(6), ...steps(7, 8)]);
+    expect([...eventsOf(run)].filter(({ type }) => type === "step").map(({ step }) => step)).toEqual([1, 2, 7, 8]);
+  },
+);
+
+test("a resume that finds its run cleaned leaves no folder behind", () => {
+  const { run, resume } = watched();
+  rmSync(run.dir, { recursive: true });
+  expect(resume).toThrow("was not resumed, because `recipe clean` is removing its files");
+  expect(existsSync(run.dir)).toBe(false);
 });
 
 test("an attempt that no supervisor judged keeps the failure that its resume saw", async () => {

@@ -31,10 +31,16 @@ export class History {
 
   constructor(private readonly run: RunFolder) {
     // Knowing where each attempt began spares a rewind for every one of them.
-    for (let attempt = run.latestAttempt(); attempt > 0; attempt--) {
-      for (const event of new EventReader(run.eventsFile(attempt)).read()) {
+    const latest = run.latestAttempt();
+    for (let attempt = latest; attempt > 0; attempt--) {
+      const reader = new EventReader(run.eventsFile(attempt));
+      for (const event of reader.read()) {
         if (this.#learnStart(attempt, event)) break;
       }
+      if (this.#starts.has(attempt) || (attempt === latest && !reader.damage)) continue;
+      // Its events may have been destroyed, which must not bring back a failure that it went back before.
+      const rewind = run.resumeRecord(attempt)?.rewinds.find((each) => each.attempt === attempt);
+      if (rewind) this.#starts.set(attempt, rewind.step);
     }
   }
 

@@ -1,10 +1,8 @@
-import { RESUME_FILE, resumeRecordSchema } from "../../../schemas/checkpoint.ts";
 import type { RunEvent } from "../../../schemas/events.ts";
 import { EventReader } from "../events/event-reader.ts";
 import { eventsOfOtherRanks, firstError } from "../events/first-error.ts";
 import { Tally } from "../events/tally.ts";
 import type { RunFolder } from "../store/folder.ts";
-import { readRecord } from "../store/records.ts";
 import { interpretExit } from "./outcome.ts";
 
 /** Why each attempt before `latest` ended. */
@@ -18,7 +16,8 @@ function describeEnd(run: RunFolder, attempt: number): string {
   if (!exit && stop) return stop.message || stop.reason;
   if (!exit) return "it left no exit record, so its supervisor was killed or its machine was lost";
 
-  const failure = failureAtResume(run, attempt);
+  // Without a supervisor, nothing but the resume that followed has recorded what the callbacks said.
+  const failure = run.resumeRecord(attempt + 1)?.failure;
   if (failure) return failure;
 
   const tally = new Tally();
@@ -30,13 +29,4 @@ function describeEnd(run: RunFolder, attempt: number): string {
     exit,
   );
   return exit.failed_in_job ?? interpretExit({ exit, stop, trainEnd, error, step }).message;
-}
-
-/** Without a supervisor, nothing but the resume that followed has recorded what the callbacks said. */
-function failureAtResume(run: RunFolder, attempt: number): string | undefined {
-  try {
-    return readRecord(run.attemptPath(attempt + 1, RESUME_FILE), resumeRecordSchema)?.failure;
-  } catch {
-    return undefined; // A damaged record must not hide the status.
-  }
 }

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { readdirSync, renameSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { isDiskFull } from "../../base/disk-failure.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { FileEntry, Host, StoredFile } from "../../base/host.ts";
 import { localHost } from "../../base/local-host.ts";
@@ -9,7 +10,7 @@ import { shortPath } from "../../base/short-path.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { storeDir } from "../code/store.ts";
 import type { Launcher } from "../launcher.ts";
-import { isDiskFull, whileMarkedAsCleaning } from "./cleaning-marker.ts";
+import { whileMarkedAsCleaning } from "./cleaning-marker.ts";
 import { listRuns } from "./find.ts";
 import { RunFolder } from "./folder.ts";
 import { isRunRecord } from "./record-names.ts";

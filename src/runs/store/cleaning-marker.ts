@@ -1,6 +1,7 @@
 import { existsSync, linkSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { ownerSchema } from "../../../schemas/run.ts";
-import { codeOf, UsageError } from "../../base/errors.ts";
+import { isDiskFull } from "../../base/disk-failure.ts";
+import { UsageError } from "../../base/errors.ts";
 import { isAlive, thisProcess } from "../../base/process-identity.ts";
 import type { RunFolder } from "./folder.ts";
 import { CLEANING_FILE } from "./record-names.ts";
@@ -26,10 +27,6 @@ export async function whileMarkedAsCleaning<T>(run: RunFolder, work: () => Promi
   } finally {
     rmSync(marker, { force: true });
   }
-}
-
-export function isDiskFull(error: unknown): boolean {
-  return codeOf(error) === "ENOSPC" || codeOf(error) === "EDQUOT";
 }
 
 function isHeld(marker: string): boolean {

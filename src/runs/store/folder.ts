@@ -1,6 +1,7 @@
-import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import { RESUME_FILE, type ResumeRecord, resumeRecordSchema } from "../../../schemas/checkpoint.ts";
 import type { CodeRecord } from "../../../schemas/code.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import {
@@ -142,10 +143,24 @@ export class RunFolder {
     );
     if (!made) throw new UsageError(`Another process has just resumed ${this.id}. See: recipe status ${this.id}`);
     // `clean` writes its marker and then looks for this attempt, so at least one of the two sees the other.
-    const cleaner = this.#readLeniently(this.path(CLEANING_FILE), ownerSchema);
-    if (!(cleaner && isAlive(cleaner) !== false) && RunFolder.isAt(this.dir)) return;
+    const refusal = this.refusalIfCleaned();
+    if (!refusal) return;
     rmSync(this.attemptPath(attempt), { recursive: true, force: true });
-    throw new UsageError(`${this.id} was not resumed, because \`recipe clean\` is removing its files.`);
+    // If `clean` had finished already, the claim has made these two folders again.
+    if (!RunFolder.isAt(this.dir)) unlessDiskFails(() => [rmdirSync(this.path("attempts")), rmdirSync(this.dir)]);
+    throw refusal;
+  }
+
+  /** Why the run cannot be resumed, if `clean` is at work on it or has removed it. */
+  refusalIfCleaned(): UsageError | undefined {
+    const cleaner = this.#readLeniently(this.path(CLEANING_FILE), ownerSchema);
+    if (!(cleaner && isAlive(cleaner) !== false) && RunFolder.isAt(this.dir)) return undefined;
+    return new UsageError(`${this.id} was not resumed, because \`recipe clean\` is removing its files.`);
+  }
+
+  /** What `recipe resume` announced for this attempt, unless that is damaged. */
+  resumeRecord(attempt: number): ResumeRecord | undefined {
+    return unlessDiskFails(() => readRecord(this.attemptPath(attempt, RESUME_FILE), resumeRecordSchema));
   }
 
   owner(attempt: number): Owner | undefined {

@@ -20,7 +20,7 @@ async function resumeAndClean(run, dice) {
   await run.resting();
   const [resume, clean] = await atOnce(run, dice, [resuming(run), ["clean", run.dir, "--yes"]]);
   const said = `${resume.all}\n${clean.all}`;
-  assert.doesNotMatch(said, /ENOENT|\n\s+at /, "a command lost the race without a clear error");
+  assert.doesNotMatch(said, /ENOENT|\n\s+at /, `a command lost the race without a clear error: ${said}`);
   if (resume.exitCode === 0) return run.begins().then(() => run.goesOn());
   // Each may have given way to the other.
   if (existsSync(run.dir)) await run.isShownAs("failed|cancelled", /./);
