@@ -220,7 +220,7 @@ test("a resume that began its data again is still warned of after the next one",
   expect((await ended()).warnings).toEqual([expect.stringContaining("from step 2 began its epoch's data again")]);
 });
 
-test.each(["", '{"type": "tra', "\0\0\0\n"])(
+test.each(["", '{"type": "tra', "\0\0\0\n", '\0\n{"type": "step", "time": 0, "step": 7}\n'])(
   "a failure that a resume went back before stays superseded when that attempt's events become %j",
   async (damage) => {
     const { run, write, resume } = watched({ onStep: ({ event, fail }) => event.loss > 5 && fail("spike") });

@@ -38,9 +38,8 @@ export class History {
         if (this.#learnStart(attempt, event)) break;
       }
       if (this.#starts.has(attempt) || (attempt === latest && !reader.damage)) continue;
-      // Its events may have been destroyed, which must not bring back a failure that it went back before.
-      const rewind = run.resumeRecord(attempt)?.rewinds.find((each) => each.attempt === attempt);
-      if (rewind) this.#starts.set(attempt, rewind.step);
+      const step = this.#wentBackTo(attempt);
+      if (step !== undefined) this.#starts.set(attempt, step);
     }
   }
 
@@ -88,7 +87,12 @@ export class History {
 
   #learnStart(attempt: number, event: RunEvent): boolean {
     if (this.#starts.has(attempt) || (event.type !== "train_start" && event.type !== "step")) return false;
-    this.#starts.set(attempt, event.type === "step" ? event.step - 1 : event.step);
+    this.#starts.set(attempt, event.type === "step" ? (this.#wentBackTo(attempt) ?? event.step - 1) : event.step);
     return true;
+  }
+
+  /** Stands in for a `train_start` that was destroyed, which must not bring back a failure that the resume went back before. */
+  #wentBackTo(attempt: number): number | undefined {
+    return this.run.resumeRecord(attempt)?.rewinds.find((rewind) => rewind.attempt === attempt)?.step;
   }
 }
