@@ -8,6 +8,11 @@ import type { SchedulerView } from "../../../src/supervisor/protocol.ts";
 
 const COMMAND_MILLISECONDS = 30_000;
 const LOG_END_BYTES = 1 << 16;
+/**
+ * Nodes can be excluded only once the job is pending again. One shell does both, because the requeue's TERM would kill
+ * a second one before it had come to ignore it.
+ */
+const THEN_EXCLUDE = 'job=$1 nodes=$2; shift 2; "$@"; scontrol update "JobId=$job" "ExcNodeList=$nodes"';
 
 /** The id that addresses this job alone. The last task of an array has the array's own id, which addresses all. */
 export function ownJobId({ SLURM_ARRAY_JOB_ID, SLURM_ARRAY_TASK_ID, SLURM_JOB_ID } = process.env): string {
@@ -63,8 +68,9 @@ export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]
 
     async requeue({ revive, exclude }) {
       // A plain requeue would bring a cancelled job back to life, but only it works once the time limit has struck.
-      await askSlurm("scontrol", "requeue", ...(revive ? [] : ["Incomplete"]), id);
-      if (exclude.length > 0) await excludeNodes(id, (await describe()) ?? "", exclude);
+      const requeue = ["scontrol", "requeue", ...(revive ? [] : ["Incomplete"]), id];
+      const excluded = exclude.length > 0 && (await listOfExcluded((await describe()) ?? "", exclude));
+      await askSlurm(...(excluded ? ["/bin/sh", "-c", THEN_EXCLUDE, "sh", id, excluded] : []), ...requeue);
     },
 
     async withdraw() {
@@ -99,15 +105,14 @@ export function readKill(log: string, beganAt: number): Kill {
 }
 
 /** A job that excludes too many nodes would wait for ever, so then it keeps them all. */
-async function excludeNodes(id: string, job: string, nodes: readonly string[]): Promise<void> {
+async function listOfExcluded(job: string, nodes: readonly string[]): Promise<string | undefined> {
   const before = field(job, "ExcNodeList").replace("(null)", "");
   const list = [before, ...nodes].filter(Boolean).join();
   const excluded = new Set((await askSlurm("scontrol", "show", "hostnames", list))?.split("\n"));
   const all = await askSlurm("sinfo", "--noheader", "--Node", `--partition=${field(job, "Partition")}`, "--format=%N");
   const left = new Set(all?.split("\n").filter((node) => !excluded.has(node)));
   const isRequired = field(job, "ReqNodeList") !== "(null)";
-  if (isRequired || left.size < Number(process.env.SLURM_JOB_NUM_NODES)) return;
-  await askSlurm("scontrol", "update", `JobId=${id}`, `ExcNodeList=${list}`);
+  return isRequired || left.size < Number(process.env.SLURM_JOB_NUM_NODES) ? undefined : list;
 }
 
 /** The job's name comes first and may hold anything, so the search begins after it. */
