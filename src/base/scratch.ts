@@ -1,7 +1,8 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { codeOf, EnvironmentError, messageOf } from "./errors.ts";
+import { isDiskFull } from "./disk-failure.ts";
+import { EnvironmentError, messageOf } from "./errors.ts";
 
 /** A temporary folder, which goes when this process exits if it has not been discarded by then. */
 export function scratchFolder(): { dir: string; discard(): void } {
@@ -17,7 +18,7 @@ export function writingScratch<T>(write: () => T): T {
     return write();
   } catch (error) {
     const failedToMake = (error as NodeJS.ErrnoException).syscall === "mkdtemp";
-    if (!failedToMake && codeOf(error) !== "ENOSPC" && codeOf(error) !== "EDQUOT") throw error;
+    if (!failedToMake && !isDiskFull(error)) throw error;
     throw new EnvironmentError(
       `The temporary folder ${tmpdir()} cannot be written (${messageOf(error)}). Free some space there, or set TMPDIR to another folder.`,
     );

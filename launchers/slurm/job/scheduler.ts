@@ -69,8 +69,9 @@ export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]
     async requeue({ revive, exclude }) {
       // A plain requeue would bring a cancelled job back to life, but only it works once the time limit has struck.
       const requeue = ["scontrol", "requeue", ...(revive ? [] : ["Incomplete"]), id];
-      const excluded = exclude.length > 0 && (await listOfExcluded((await describe()) ?? "", exclude));
-      await askSlurm(...(excluded ? ["/bin/sh", "-c", THEN_EXCLUDE, "sh", id, excluded] : []), ...requeue);
+      const list = exclude.length > 0 ? await listOfExcluded((await describe()) ?? "", exclude) : undefined;
+      if (list) await askSlurm("/bin/sh", "-c", THEN_EXCLUDE, "sh", id, list, ...requeue);
+      else await askSlurm(...requeue);
     },
 
     async withdraw() {

@@ -332,6 +332,8 @@ describe("a second machine", () => {
   test("skips records that are not what they claim, and continues a pull that was killed", async () => {
     const dir = `${clusterHome}/odd records`;
     const run = await project(cluster, { dir }).submit("shell");
+    await run.reached("attempts/0/exit.json");
+    // Its heartbeat is removed after that, which would break the copying below.
     await run.left();
     const record = readJson(run.remote("run.json"));
     const changes = [
