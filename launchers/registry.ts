@@ -21,8 +21,8 @@ type LauncherFactory = (place: string, cluster: () => Cluster, session: Session)
 const FACTORIES = new Map<string, LauncherFactory>([
   [
     "local",
-    async (_place, _cluster, { dialog, access }) =>
-      new (await import("./local/launcher.ts")).LocalLauncher(dialog, access),
+    async (_place, _cluster, { dialog, access, workspace }) =>
+      new (await import("./local/launcher.ts")).LocalLauncher(dialog, access, workspace.settings.queue.respect_others),
   ],
   [
     "slurm",
@@ -44,6 +44,11 @@ export async function openRunLauncher(run: RunFolder, session: Session): Promise
   const factory = FACTORIES.get(kind);
   if (!factory) throw new UsageError(`${run.id} was launched with "${kind}", which this version lacks.`);
   return factory(place, () => clusterOfRun(run, session), session);
+}
+
+/** Who holds this machine's GPUs and who waits for them, as rows of a run, a user and what it does. */
+export async function gpuQueueHere(): Promise<string[][]> {
+  return (await import("./process/queue/view.ts")).queueRows();
 }
 
 /** Sorts runs into groups that one launcher can serve. */

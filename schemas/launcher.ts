@@ -100,6 +100,10 @@ export const launcherSchema = z.strictObject({
   nodes: resources(z.int().positive().default(1), "Number of machines."),
   nproc_per_node: resources(z.int().positive().optional(), "Ranks on each node. `gpus_per_node` if unset, else 1."),
   gpus_per_node: resources(z.int().nonnegative().optional(), "GPUs on each node."),
+  gpu_share: resources(
+    z.number().positive().max(1).optional(),
+    "The part of a GPU that the run takes, on this machine or an SSH box. With 0.25, four runs share one.",
+  ),
   mode: resources(
     z.enum(["rank", "node", "head"]).default("rank"),
     "Start a process for each `rank`, for each `node`, or one in all (`head`).",

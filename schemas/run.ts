@@ -27,7 +27,7 @@ export const runRecordSchema = z.looseObject({
 });
 export type RunRecord = z.infer<typeof runRecordSchema>;
 
-const processSchema = z.object({
+export const processSchema = z.object({
   host: z.string(),
   pid: z.int(),
   started: z.string(),

@@ -33,6 +33,14 @@ export const settingsSchema = z.strictObject({
         .describe("Folders that are never recorded, and that every working copy links to."),
     })
     .prefault({}),
+  queue: z
+    .strictObject({
+      respect_others: z
+        .boolean()
+        .default(false)
+        .describe("Wait for GPUs on which other programs are computing. Otherwise they are only chosen last."),
+    })
+    .prefault({}),
   clusters: z.record(z.string(), clusterSchema).default({}),
 });
 export type Settings = z.infer<typeof settingsSchema>;

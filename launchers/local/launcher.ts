@@ -2,42 +2,49 @@ import type { Readable } from "node:stream";
 import type { Plan } from "../../schemas/plan.ts";
 import type { RunRecord, Status, StopRequest } from "../../schemas/run.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
-import { unlessDiskFails } from "../../src/base/disk-failure.ts";
 import { UsageError } from "../../src/base/errors.ts";
-import type { Host } from "../../src/base/host.ts";
-import { localHost } from "../../src/base/local-host.ts";
 import { processState, thisProcess } from "../../src/base/process-identity.ts";
 import { findProject } from "../../src/project/project.ts";
 import { foreseePython, installedHere, type Python, requirePython } from "../../src/python/find.ts";
-import { visibleGpus } from "../../src/python/gpus.ts";
+import { type Gpu, visibleGpus } from "../../src/python/gpus.ts";
 import type { Installed } from "../../src/python/installed.ts";
 import { workDir } from "../../src/runs/code/unpack.ts";
+import { openWorkingFolder } from "../../src/runs/code/working-folder.ts";
 import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
 import type { JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import { pythonNeeds } from "../../src/runs/python-needs.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
-import { signalGroups } from "../../src/supervisor/takeover.ts";
+import { Batch, type BatchRequest, batchRequest } from "../process/machine/batch.ts";
+import { asksForGpus, checkOneMachine } from "../process/machine/gpu-needs.ts";
+import { stopHere } from "../process/machine/stop.ts";
+import { type SupervisorProcess, serveBatch, spawnSupervisor } from "../process/machine/supervisor-process.ts";
+import { MachineWatcher } from "../process/machine/watcher.ts";
+import { countGpus } from "../process/queue/choice.ts";
+import { makeQueueDir } from "../process/queue/entries.ts";
 import { showCommand } from "../process/show-command.ts";
-import { Batch, type BatchRequest } from "./batch.ts";
-import { showOwnEnv, workerCommands } from "./commands.ts";
-import { jobState } from "./job-state.ts";
-import { checkMachine, checkOneNode, gpusUsed } from "./preflight.ts";
-import { type SupervisorProcess, serveBatch, spawnSupervisor } from "./supervisor-process.ts";
+import { showOwnEnv, workerCommands } from "../process/worker-commands.ts";
+import { checkMachine } from "./preflight.ts";
+
+interface LocalRequest extends BatchRequest {
+  inPlace?: boolean;
+}
 
 /** Runs plans on this machine, in torchrun's place. */
-export class LocalLauncher implements Launcher {
-  readonly pollMilliseconds = 100;
+export class LocalLauncher extends MachineWatcher implements Launcher {
   readonly canRunInPlace = true;
   readonly needsConnection = false;
   /** What supervises the runs that end with this process, and the folders of those runs. */
   #own: (Pick<SupervisorProcess, "done" | "stop"> & Partial<SupervisorProcess> & { dirs: Set<string> }) | undefined;
   readonly #pythons = new Map<string, Promise<Python>>();
-  #gpus: Promise<string[]> | undefined;
+  #gpus: Promise<Gpu[]> | undefined;
 
   constructor(
     private readonly dialog: Dialog,
     private readonly access: CallbackAccess,
-  ) {}
+    private readonly respectsOthers: boolean,
+  ) {
+    super();
+  }
 
   get supervising(): boolean {
     return this.#own !== undefined;
@@ -50,13 +57,19 @@ export class LocalLauncher implements Launcher {
   async describe(launches: readonly Launch[], options: LaunchOptions): Promise<string> {
     const [{ plan, run }] = launches as [Launch];
     const python = await foreseePython(pythonNeeds(plan, run.record.project));
-    const concurrentRuns = countConcurrentRuns(launches, options);
+    const concurrentRuns = Math.min(options.maxParallel ?? 1, launches.length);
     const commands = launches.flatMap((launch) => {
-      checkOneNode(launch.plan);
+      checkOneMachine(launch.plan, "this machine");
+      const { gpus_per_node: count = 1, gpu_share: share = 1 } = launch.plan.launcher;
       const cwd = options.inPlace ? launch.run.record.project : workDir(launch.run);
-      const gpus = launch.plan.launcher.gpus_per_node === 0 ? [] : undefined;
-      const workers = workerCommands(launch, { python, cwd, port: 29500, gpus, concurrentRuns, restarts: 0 });
-      return [...showOwnEnv(launch.plan), ...workers.map(showCommand)];
+      const meeting = { masterAddress: "127.0.0.1", masterPort: 29500, restarts: 0 };
+      const placement = { ...meeting, python, cwd, gpus: count === 0 ? [] : undefined, concurrentRuns };
+      const waits = asksForGpus(launch.plan) && usesQueue(options);
+      return [
+        ...(waits ? [`# It waits for ${countGpus({ count, share })}, which CUDA_VISIBLE_DEVICES then names.`] : []),
+        ...showOwnEnv(launch.plan),
+        ...workerCommands(launch, placement).map(showCommand),
+      ];
     });
     return ["# A free port takes the place of MASTER_PORT when the run starts.", ...commands].join("\n");
   }
@@ -65,38 +78,34 @@ export class LocalLauncher implements Launcher {
     const remote = options.after?.find(({ record }) => record.launcher.kind !== "local");
     if (remote)
       throw new UsageError(`${remote.id} runs on ${remote.record.launcher.place}, so --after needs --on that cluster.`);
-    await checkMachine(launches, await this.#visibleGpus(), options, this.dialog);
+    checkMachine(launches, await this.#visibleGpus(), options, this.dialog);
+    if (usesQueue(options) && launches.some(({ plan }) => asksForGpus(plan))) makeQueueDir();
     for (const launch of launches) await this.#python(launch);
   }
 
   async start(launches: readonly Launch[], options: LaunchOptions): Promise<void> {
-    const gpus = await this.#visibleGpus();
-    const concurrentRuns = countConcurrentRuns(launches, options);
     const pythons = await Promise.all(launches.map((launch) => this.#python(launch)));
-    const request: BatchRequest = {
-      launches: launches.map(({ run, attempt, plan }, index) => ({
-        dir: run.dir,
-        attempt,
-        python: (pythons[index] as Python).program,
-        gpuCount: gpusUsed(plan, gpus.length),
-        isConfined: gpus.length > 0 && (concurrentRuns > 1 || plan.launcher.gpus_per_node !== undefined),
-      })),
-      gpus,
-      concurrentRuns,
+    const request: LocalRequest = {
+      ...batchRequest(launches, await this.#visibleGpus(), {
+        pythons: pythons.map(({ program }) => program),
+        maxParallel: options.maxParallel,
+        isPacked: ({ launcher }) => launcher.gpu_share !== undefined,
+        usesQueue: usesQueue(options),
+      }),
+      respectsOthers: this.respectsOthers,
       inPlace: options.inPlace,
       after: (options.after ?? []).map(({ dir }) => dir),
     };
-    if (options.detach) return void (await spawnSupervisor(launches, request));
+    if (options.detach) return void (await spawnSupervisor(launches, request, ["supervisor.js"]));
     // Callbacks that a program holds in memory can only be called in that program.
-    const { dialog, access } = this;
-    const supervisor = access.live
-      ? new Batch(request, { dialog, access, launcher: this })
-      : await spawnSupervisor(launches, { ...request, foreground: thisProcess() });
+    const supervisor = this.access.live
+      ? localBatch(request, this.dialog, this.access)
+      : await spawnSupervisor(launches, { ...request, foreground: thisProcess() }, ["supervisor.js"]);
     this.#own = Object.assign(supervisor, { dirs: new Set(request.launches.map(({ dir }) => dir)) });
   }
 
-  async poll(runs: readonly RunFolder[]): Promise<JobState[]> {
-    const states = await Promise.all(runs.map(jobState));
+  override async poll(runs: readonly RunFolder[]): Promise<JobState[]> {
+    const states = await super.poll(runs);
     this.#own?.relay?.(this.dialog);
     return states;
   }
@@ -106,22 +115,8 @@ export class LocalLauncher implements Launcher {
     const own = this.#own;
     const isAllOurs = own?.dirs.size === runs.length && runs.every(({ dir }) => own.dirs.has(dir));
     if (isAllOurs) own.stop(request);
-    for (const run of runs) {
-      const attempt = run.latestAttempt();
-      const exit = run.exit(attempt);
-      if (exit && !exit.next) continue;
-      if (isAllOurs) unlessDiskFails(() => run.requestStop(attempt, request));
-      else run.requestStop(attempt, request);
-      const owner = run.owner(attempt);
-      if (!owner?.workers) continue;
-      // The supervisor may be suspended, stuck or gone.
-      if (request.force) signalGroups(owner.workers, "SIGKILL");
-      else if (processState(owner) !== "running") signalGroups(owner.workers, "SIGTERM");
-    }
-  }
-
-  async home(run: RunFolder): Promise<{ host: Host; dir: string }> {
-    return { host: localHost, dir: run.dir };
+    for (const run of runs) stopHere(run, request, isAllOurs);
+    this.forget();
   }
 
   installed(plan: Plan): Promise<Installed | undefined> {
@@ -138,7 +133,7 @@ export class LocalLauncher implements Launcher {
     return owner !== undefined && processState(owner) === "running" && !run.exit(attempt);
   }
 
-  #visibleGpus(): Promise<string[]> {
+  #visibleGpus(): Promise<Gpu[]> {
     this.#gpus ??= visibleGpus();
     return this.#gpus;
   }
@@ -152,14 +147,16 @@ export class LocalLauncher implements Launcher {
   }
 }
 
-function countConcurrentRuns(launches: readonly Launch[], { maxParallel = 1 }: LaunchOptions): number {
-  return Math.min(maxParallel, launches.length);
+/** A launch from inside a run would wait for the GPUs that its own parent holds. */
+function usesQueue({ queue }: LaunchOptions): boolean {
+  return queue !== false && !process.env.RECIPE_RUN_DIR;
+}
+
+function localBatch(request: LocalRequest, dialog: Dialog, access: CallbackAccess): Batch {
+  return new Batch(request, { dialog, access, openFolder: (run) => openWorkingFolder(run, request) });
 }
 
 /** Supervises the runs that another process's launcher hands over on `input`. */
 export function superviseHandedOver(input: Readable, dialog: Dialog, access: CallbackAccess): Promise<void> {
-  return serveBatch(
-    input,
-    (request) => new Batch(request, { dialog, access, launcher: new LocalLauncher(dialog, access) }),
-  );
+  return serveBatch<LocalRequest>(input, (request) => localBatch(request, dialog, access));
 }

@@ -8,6 +8,8 @@ export interface Meeting {
   masterPort: number | string;
   attempt: number;
   restarts: number;
+  /** The first node if unset. */
+  nodeRank?: number;
 }
 
 /** The variables that say which rank a process is. A program that starts its own workers must not have them. */
@@ -22,20 +24,20 @@ const OF_ONE_RANK = [
 ];
 
 /**
- * The variables that a worker on the first node gets under every launcher, apart from paths. Undefined removes one.
- * On a cluster, `shell/task.sh` then puts in each task's own rank and node.
+ * The variables that a worker gets under every launcher, apart from paths. Undefined removes one.
+ * On Slurm, `shell/task.sh` then puts in each task's own rank and node.
  */
 export function workerEnv(
   record: Pick<RunRecord, "id" | "created">,
   launcher: LauncherSettings,
-  { attempt, ...meeting }: Meeting,
+  { attempt, nodeRank = 0, ...meeting }: Meeting,
   localRank: number,
 ): Record<string, string | undefined> {
   const { nodes, mode, max_restarts: maxRestarts } = launcher;
   const topology = {
     ...meeting,
     nodes,
-    nodeRank: 0,
+    nodeRank,
     ranksPerNode: ranksPerNode(launcher),
     runId: record.id,
     maxRestarts,
@@ -44,7 +46,7 @@ export function workerEnv(
     ...torchrunEnv(topology, localRank),
     ...(mode !== "rank" && Object.fromEntries(OF_ONE_RANK.map((name) => [name, undefined]))),
     NNODES: String(nodes),
-    NODE_RANK: "0",
+    NODE_RANK: String(nodeRank),
     RECIPE_MODE: mode,
     RECIPE_NODES: String(nodes),
     RECIPE_RANKS_PER_NODE: String(topology.ranksPerNode),

@@ -14,7 +14,8 @@ export interface Launchable
 }
 
 /** Where and when the new runs start. */
-export interface Placement extends Pick<LaunchRequest, "runDir" | "detach" | "maxParallel" | "skipPreflight"> {
+export interface Placement
+  extends Pick<LaunchRequest, "runDir" | "detach" | "maxParallel" | "skipPreflight" | "queue"> {
   on?: string;
   /** The names of runs or sweeps that must succeed first. */
   after?: readonly string[];
@@ -45,7 +46,7 @@ export async function describeRuns(session: Session, what: Launchable, placement
 async function prepare(
   context: LaunchContext & Session,
   { announce, defaultPlace, ...contents }: Launchable,
-  { on, runDir, detach, maxParallel, skipPreflight, after = [] }: Placement,
+  { on, runDir, detach, maxParallel, skipPreflight, queue, after = [] }: Placement,
   dryRun: boolean,
 ): Promise<LaunchRequest> {
   checkHydraPlacement(context.workspace, contents.plans, on ?? defaultPlace);
@@ -58,6 +59,7 @@ async function prepare(
     // This machine runs one point at a time unless it is told otherwise, which is within any limit.
     maxParallel: maxParallel ?? (context.launcher.canRunInPlace ? undefined : hydraParallelism(contents.plans)),
     skipPreflight,
+    queue,
     parents,
     after: await parentsToAwait(context, parents, dryRun),
   };

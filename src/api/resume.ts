@@ -110,7 +110,7 @@ async function planAndStart(
     description: await startResume(
       session,
       launches,
-      { ...request, after, skipPreflight: choices.skipPreflight },
+      { ...request, after, skipPreflight: choices.skipPreflight, queue: choices.queue },
       dryRun,
     ),
   };

@@ -69,6 +69,8 @@ export interface LaunchSettings {
   detach?: boolean;
   /** Start although the checks that come first would refuse. */
   skipPreflight?: boolean;
+  /** False starts at once, without waiting in the machine's GPU queue. */
+  queue?: boolean;
   /** Start only once all of these have succeeded. A string is a name that `openRun` or `openSweep` takes. */
   after?: readonly (Run | Sweep | string)[];
   /** Where the project is looked for. */
@@ -94,6 +96,8 @@ export interface ResumeSettings {
   detach?: boolean;
   /** Start although the checks that come first would refuse. */
   skipPreflight?: boolean;
+  /** False starts at once, without waiting in the machine's GPU queue. */
+  queue?: boolean;
 }
 
 export interface OpenSettings {

@@ -1,12 +1,50 @@
 import { execa } from "execa";
 
-/** The GPUs that workers may use, as CUDA_VISIBLE_DEVICES names them. */
-export async function visibleGpus(): Promise<string[]> {
-  const query = await execa("nvidia-smi", ["--query-gpu=index", "--format=csv,noheader"], { reject: false });
-  const present = query.failed ? [] : query.stdout.split(/\s+/).filter(Boolean);
-  const chosen = process.env.CUDA_VISIBLE_DEVICES?.split(",").map((name) => name.trim());
-  if (!chosen || present.length === 0) return present;
-  // CUDA stops at the first entry that names no device.
-  const invalid = chosen.findIndex((name) => !present.includes(name) && !/^(GPU|MIG)-/.test(name));
-  return invalid < 0 ? chosen : chosen.slice(0, invalid);
+export interface Gpu {
+  /** As CUDA_VISIBLE_DEVICES names it. */
+  name: string;
+  /** The same for everyone on the machine, although a container may number its GPUs afresh. */
+  id: string;
+  /** Undefined where nvidia-smi does not say, as for a MIG slice or a GPU that shares the host's memory. */
+  gib?: number;
+}
+
+const CSV = "--format=csv,noheader,nounits";
+/** The arguments with which nvidia-smi prints what `parseGpus` reads. */
+export const GPU_QUERY = ["--query-gpu=index,uuid,memory.total", CSV];
+const APPS_MILLISECONDS = 10_000;
+
+/** The GPUs that workers on this machine may use. */
+export async function visibleGpus(): Promise<Gpu[]> {
+  const query = await execa("nvidia-smi", GPU_QUERY, { reject: false });
+  return narrowGpus(parseGpus(query.failed ? "" : query.stdout), process.env.CUDA_VISIBLE_DEVICES);
+}
+
+export function parseGpus(listing: string): Gpu[] {
+  return [...listing.matchAll(/^(\d+)(?:, *([^\s,]+))?(?:, *(\d+))?/gm)].map(([, name = "", id = name, mebibytes]) => ({
+    name,
+    id,
+    gib: mebibytes === undefined ? undefined : Number(mebibytes) / 1024,
+  }));
+}
+
+/** Those that a value of CUDA_VISIBLE_DEVICES leaves, in its order. */
+export function narrowGpus(present: readonly Gpu[], chosen: string | undefined): Gpu[] {
+  if (chosen === undefined || present.length === 0) return [...present];
+  const gpus: Gpu[] = [];
+  for (const name of chosen.split(",").map((word) => word.trim())) {
+    const named = present.find((gpu) => gpu.name === name || (name.startsWith("GPU-") && gpu.id.startsWith(name)));
+    const gpu = named ?? (name.startsWith("MIG-") ? { id: name } : undefined);
+    // CUDA stops at the first entry that names no device.
+    if (!gpu) break;
+    if (!gpus.some(({ id }) => id === gpu.id)) gpus.push({ ...gpu, name });
+  }
+  return gpus;
+}
+
+/** The processes that are computing on this machine's GPUs. */
+export async function computingProcesses(): Promise<{ gpu: string; pid: number }[]> {
+  const options = { reject: false, timeout: APPS_MILLISECONDS };
+  const { stdout = "" } = await execa("nvidia-smi", ["--query-compute-apps=gpu_uuid,pid", CSV], options);
+  return [...stdout.matchAll(/^([^\s,]+), *(\S+)/gm)].map(([, gpu = "", pid]) => ({ gpu, pid: Number(pid) }));
 }

@@ -81,7 +81,7 @@ async function withDrafts<T>(
   request: LaunchRequest,
   use: (drafts: Launch[], runs: NewRuns, options: LaunchOptions) => Promise<T>,
 ): Promise<T> {
-  const { plans, maxParallel, detach, skipPreflight, after, parents = [] } = request;
+  const { plans, maxParallel, detach, skipPreflight, queue, after, parents = [] } = request;
   const inPlace = runsInPlace(context.launcher, { detach, currentCode: !request.snapshot });
   const plan = plans[0] as Plan;
   if (!plan.task) {
@@ -103,7 +103,7 @@ async function withDrafts<T>(
     const drafts = draftRuns(context.workspace, context.launcher, runs);
     if (parents.length > 0)
       for (const { run } of drafts) run.record.after = parents.map(({ id, dir }) => ({ id, dir }));
-    return await use(drafts, runs, { maxParallel, detach, skipPreflight, inPlace, after, code });
+    return await use(drafts, runs, { maxParallel, detach, skipPreflight, queue, inPlace, after, code });
   } finally {
     snapshot.discard?.();
   }

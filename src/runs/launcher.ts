@@ -22,6 +22,8 @@ export interface LaunchOptions {
   detach?: boolean;
   /** Start although the checks that come first would refuse. */
   skipPreflight?: boolean;
+  /** False starts the runs at once, without waiting in a machine's GPU queue. */
+  queue?: boolean;
   /** Run the project as it is now, where the launcher can, and not its snapshot. */
   inPlace?: boolean;
   /** The snapshot that will run. `files` is given for a new one. */
@@ -86,6 +88,9 @@ export interface Launcher {
   /** Waits for the jobs that this process supervises, and closes connections. */
   close(): Promise<void>;
 }
+
+/** What following runs needs of their launcher. */
+export type JobWatcher = Pick<Launcher, "poll" | "pollMilliseconds" | "home">;
 
 export interface PullRequest {
   checkpoint?: "best" | "last";

@@ -17,6 +17,8 @@ export async function shutOutPredecessors(run: RunFolder, attempt: number): Prom
 
 async function shutOut(run: RunFolder, previous: number): Promise<void> {
   if (!run.hasMarker(previous, "heartbeat")) return;
+  // One that was cancelled as it waited for its turn will never begin, although its launch goes on.
+  if (!run.hasMarker(previous, "begun") && run.stopRequest(previous)) return;
   const owner = run.owner(previous);
   signalGroups(owner?.workers ?? [], "SIGKILL");
   const deadline = performance.now() + PATIENCE_MILLISECONDS;

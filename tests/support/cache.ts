@@ -7,5 +7,6 @@ export default function setup() {
   const dir = mkdtempSync(join(tmpdir(), "recipe-test-home-"));
   process.env.RECIPE_CACHE = join(dir, "cache");
   process.env.XDG_CONFIG_HOME = join(dir, "config");
+  process.env.RECIPE_QUEUE_DIR = join(dir, "queue");
   return () => rmSync(dir, { recursive: true, force: true });
 }

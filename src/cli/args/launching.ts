@@ -10,6 +10,7 @@ export interface StartFlags extends WatchFlags {
   maxParallel?: number;
   dryRun?: boolean;
   skipPreflight?: boolean;
+  queue?: boolean;
 }
 
 export type LaunchFlags = StartFlags & Placement;
@@ -20,6 +21,7 @@ export function withStartOptions(command: Command): Command {
     .option("--max-parallel <n>", "how many points of a sweep run at once", wholeNumber(1))
     .option("--dry-run", "print what would be run, and start nothing")
     .option("--skip-preflight", "start although the checks that come first would refuse")
+    .option("--no-queue", "start at once, without waiting in the machine's GPU queue")
     .option("--detach", "return once it has started")
     .option("--json", "print the result as JSON");
 }

@@ -1,5 +1,6 @@
 import { basename } from "node:path";
 import type { Command } from "commander";
+import { gpuQueueHere } from "../../../launchers/registry.ts";
 import type { Status } from "../../../schemas/run.ts";
 import { type Listed, listAndRefresh, type RunFilters } from "../../api/list.ts";
 import { UsageError } from "../../base/errors.ts";
@@ -7,6 +8,7 @@ import { shortPath } from "../../base/short-path.ts";
 import { offer } from "../../base/suggest.ts";
 import { formatDuration } from "../../base/units.ts";
 import { stringifyJson } from "../../config/json.ts";
+import { isLive } from "../../runs/judging/follow.ts";
 import { bestFirst, monitoredNames } from "../../runs/monitored.ts";
 import { formatMetric, formatStep } from "../../runs/status-wording.ts";
 import { openSession, wholeNumber } from "../args/run-arguments.ts";
@@ -41,12 +43,13 @@ export function define(command: Command): void {
       const listed = inOrder(all, flags).slice(0, flags.limit);
       if (flags.json) {
         print(stringifyJson(listed.map(({ run, status, asOf }) => ({ ...runSummary(run, status), as_of: asOf }))));
-      } else if (listed.length === 0) {
-        dialog.notice("No runs.");
-      } else {
-        print(runsTable(listed, flags.sort));
-        if (listed.some(({ asOf }) => asOf)) dialog.notice("--refresh asks the clusters for news.");
+        return;
       }
+      if (listed.length === 0) dialog.notice("No runs.");
+      else print(runsTable(listed, flags.sort));
+      const queue = await gpuQueueHere();
+      if (queue.length > 0) print(`\n${style.bold("GPUs of this machine")}\n${table(queue)}`);
+      if (listed.some(({ asOf }) => asOf)) dialog.notice("--refresh asks the clusters for news.");
     });
 }
 
@@ -82,6 +85,7 @@ function runsTable(listed: readonly Listed[], sort: string | undefined): string 
     escapeLine(
       [...(record.sweep?.varied ?? []), ...(basename(dir) === record.id ? [] : [`in ${shortPath(dir)}`])].join(" "),
     ),
+    isLive(status.state) ? escapeLine(status.message) : "",
   ]);
   return table([
     ["run", "recipe", "state", "step", ...metrics.map(escapeLine), "age", "place"].map(style.bold),

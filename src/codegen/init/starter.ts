@@ -1,4 +1,9 @@
-export const SETTINGS = `# Marks the project's folder. To run on Slurm with \`recipe run NAME --on lab\`, name a cluster:
+export const SETTINGS = `# Marks the project's folder.
+
+# A run that asks for GPUs waits for those on which other programs are computing.
+queue: { respect_others: true }
+
+# To run on Slurm with \`recipe run NAME --on lab\`, name a cluster:
 #
 # clusters:
 #   lab:

@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { EventOf, RunEvent } from "../../../schemas/events.ts";
 import type { State, Status } from "../../../schemas/run.ts";
-import type { JobState, Launcher } from "../launcher.ts";
+import type { JobState, JobWatcher } from "../launcher.ts";
 import type { RunFolder } from "../store/folder.ts";
 import type { CallbackAccess } from "./callback-code.ts";
 import { reviveCallbacks } from "./callback-code.ts";
@@ -30,7 +30,7 @@ export function isLive(state: State): boolean {
 /** Reports on runs until all have ended. It never changes what a job does. */
 export async function follow(
   runs: readonly RunFolder[],
-  launcher: Launcher,
+  launcher: JobWatcher,
   options: FollowOptions,
 ): Promise<Status[]> {
   const poller = new StatusPoller(runs, launcher, options);
@@ -45,7 +45,7 @@ export async function follow(
 /** The true status of runs, now. */
 export async function fetchStatuses(
   runs: readonly RunFolder[],
-  launcher: Launcher,
+  launcher: JobWatcher,
   options: FollowOptions,
 ): Promise<Status[]> {
   const known: (Status | undefined)[] = [];
@@ -91,7 +91,7 @@ class StatusPoller {
 
   constructor(
     runs: readonly RunFolder[],
-    private readonly launcher: Launcher,
+    private readonly launcher: JobWatcher,
     private readonly options: FollowOptions,
   ) {
     this.#watched = runs.map((run) => ({ run, storedAt: 0 }));

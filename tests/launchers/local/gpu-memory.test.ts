@@ -1,12 +1,10 @@
-import { chmodSync } from "node:fs";
-import { join } from "node:path";
-import { afterEach, expect, test, vi } from "vitest";
-import { checkMachine, gpusUsed } from "../../../launchers/local/preflight.ts";
+import { expect, test } from "vitest";
+import { checkMachine } from "../../../launchers/local/preflight.ts";
+import { gpuNeed } from "../../../launchers/process/machine/gpu-needs.ts";
 import * as library from "../../../src/index.ts";
+import { narrowGpus, parseGpus } from "../../../src/python/gpus.ts";
 import { loadRecipe } from "../../../src/recipe/load/load.ts";
-import { folder, root } from "../../support/cli.ts";
-
-afterEach(() => vi.unstubAllEnvs());
+import { root } from "../../support/cli.ts";
 
 const recipe = await loadRecipe("small_llama", { library });
 const large = ["data.seq_length=1024", "data.global_batch_size=256", "data.micro_batch_size=128"];
@@ -16,12 +14,9 @@ const card = (share) => `0, GPU-aaaa, ${Math.round((1024 * neededGib) / share)}`
 
 /** The warnings of the pre-flight, on a machine whose nvidia-smi prints these rows. */
 async function warnings(rows, { plan = planOf(), gpus = ["0"], options = {} } = {}) {
-  const bin = folder({ "nvidia-smi": `#!/bin/sh\necho '${rows}'` });
-  chmodSync(join(bin, "nvidia-smi"), 0o755);
-  vi.stubEnv("PATH", `${bin}:${process.env.PATH}`);
   const notices = [];
   const launch = { plan, attempt: 0, run: { dir: "/unmade", record: { project: root } } };
-  await checkMachine([launch], gpus, options, { notice: (line) => notices.push(line) });
+  checkMachine([launch], narrowGpus(parseGpus(rows), gpus.join()), options, { notice: (line) => notices.push(line) });
   return notices;
 }
 
@@ -57,5 +52,11 @@ test("only the GPUs that are visible count, and one of unknown size is not judge
 });
 
 test("a run that skips the pre-flight does not wait for GPUs that the machine lacks", () => {
-  expect(gpusUsed(planOf(["launcher.gpus_per_node=2"]), 1)).toBe(1);
+  expect(gpuNeed(planOf(["launcher.gpus_per_node=2"]), parseGpus("0")).count).toBe(1);
+});
+
+test("a run that shares a GPU must fit its share", async () => {
+  const plan = planOf(["launcher.gpu_share=0.5"]);
+  expect(await warnings(card(0.49), { plan })).toEqual([]);
+  await expect(warnings(card(0.7), { plan })).rejects.toThrow("launcher.gpu_share=0.5");
 });

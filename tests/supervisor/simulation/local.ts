@@ -51,7 +51,7 @@ export class Local implements Platform {
     if (code === EXIT_CODES.SIGKILL) attempt.workers?.kill();
   }
 
-  /** Follows `launchers/local/job-state.ts`, which reads real processes and so cannot be called. */
+  /** Follows `launchers/process/machine/job-state.ts`, which reads real processes and so cannot be called. */
   finalState(): string | undefined {
     const { exit, isBegun, stop, supervisor } = this.world.folder.latest;
     if (exit && !exit.next) return exit.outcome?.state;

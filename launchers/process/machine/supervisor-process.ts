@@ -1,19 +1,22 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
-import type { StopRequest } from "../../schemas/run.ts";
-import type { Dialog } from "../../src/base/dialog.ts";
-import { packageDir } from "../../src/base/install-paths.ts";
-import { readRange } from "../../src/base/local-host.ts";
-import { identify } from "../../src/base/process-identity.ts";
-import type { Launch } from "../../src/runs/launcher.ts";
-import { SUPERVISOR_NODE_OPTIONS } from "../process/node-options.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { StopRequest } from "../../../schemas/run.ts";
+import type { Dialog } from "../../../src/base/dialog.ts";
+import { packageDir } from "../../../src/base/install-paths.ts";
+import { readRange } from "../../../src/base/local-host.ts";
+import { identify } from "../../../src/base/process-identity.ts";
+import type { Launch } from "../../../src/runs/launcher.ts";
+import { SUPERVISOR_NODE_OPTIONS } from "../node-options.ts";
+import { readQueue } from "../queue/entries.ts";
 import type { Batch, BatchRequest } from "./batch.ts";
 
 const RELAY_BYTES = 1 << 16;
+const JOINING_MILLISECONDS = 5000;
 
 /** A supervisor in a process of its own, as the command that started it sees it. */
 export interface SupervisorProcess {
@@ -25,13 +28,18 @@ export interface SupervisorProcess {
 
 /**
  * Hands the attempts to a supervisor in a session of its own, which neither a blocked terminal nor Ctrl-Z can hold up.
+ * The last argument names its bundle in dist/, with its own arguments.
  * It reads the request on its standard input. In the foreground, further lines stop the runs, and the input's end kills them.
  */
-export async function spawnSupervisor(launches: readonly Launch[], request: BatchRequest): Promise<SupervisorProcess> {
+export async function spawnSupervisor(
+  launches: readonly Launch[],
+  request: BatchRequest,
+  [bundle, ...words]: [string, ...string[]],
+): Promise<SupervisorProcess> {
   const [first] = launches as [Launch];
   const logFile = first.run.attemptPath(first.attempt, "launcher.log");
   const log = openSync(logFile, "a");
-  const args = [...SUPERVISOR_NODE_OPTIONS, join(packageDir(), "dist/supervisor.js")];
+  const args = [...SUPERVISOR_NODE_OPTIONS, join(packageDir(), "dist", bundle), ...words];
   const child = spawn(process.execPath, args, { stdio: ["pipe", log, log], detached: true });
   closeSync(log);
   const done = new Promise((resolve) => child.once("exit", resolve));
@@ -48,6 +56,7 @@ export async function spawnSupervisor(launches: readonly Launch[], request: Batc
   await new Promise((resolve) => input.write(`${JSON.stringify(request)}\n`, resolve));
   if (!request.foreground) {
     input.end();
+    await joinedQueue(first, request, child);
     child.unref();
   }
 
@@ -64,13 +73,26 @@ export async function spawnSupervisor(launches: readonly Launch[], request: Batc
   };
 }
 
+/** Waits until the launch has its place in the queue, so that one that follows this command also comes after it. */
+async function joinedQueue({ run, attempt }: Launch, request: BatchRequest, child: ChildProcess): Promise<void> {
+  const [first] = request.launches;
+  if (!first?.need.isShared || first.need.count === 0 || request.after.length > 0) return;
+  const hasJoined = (): boolean =>
+    run.hasMarker(attempt, "begun") || readQueue().some(({ supervisor }) => supervisor.pid === child.pid);
+  const deadline = performance.now() + JOINING_MILLISECONDS;
+  while (child.exitCode === null && !hasJoined() && performance.now() < deadline) await sleep(20);
+}
+
 /** The other end of `spawnSupervisor`. It resolves when all the runs have ended. */
-export async function serveBatch(input: Readable, begin: (request: BatchRequest) => Batch): Promise<void> {
+export async function serveBatch<Request extends BatchRequest>(
+  input: Readable,
+  begin: (request: Request) => Batch,
+): Promise<void> {
   const lines = createInterface({ input })[Symbol.asyncIterator]();
   const first = await lines.next();
   // The command was killed before it had handed anything over.
   if (first.done) return;
-  const request: BatchRequest = JSON.parse(first.value);
+  const request: Request = JSON.parse(first.value);
   const batch = begin(request);
   process.on("SIGTERM", () => batch.stop({ reason: "interrupted", message: "", force: false }));
   // Left alone, the pipe would keep Node from noticing a callback whose promise never settles.

@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type ExitRecord, markers, type Owner } from "../../schemas/run.ts";
-import { isAlive, isOfEarlierBoot, processState } from "../../src/base/process-identity.ts";
-import type { JobState } from "../../src/runs/launcher.ts";
-import type { RunFolder } from "../../src/runs/store/folder.ts";
-import { isBeating } from "../../src/runs/store/heartbeat.ts";
+import { type ExitRecord, markers, type Owner } from "../../../schemas/run.ts";
+import { isAlive, isOfEarlierBoot, processState } from "../../../src/base/process-identity.ts";
+import type { JobState } from "../../../src/runs/launcher.ts";
+import type { RunFolder } from "../../../src/runs/store/folder.ts";
+import { isBeating } from "../../../src/runs/store/heartbeat.ts";
+import { placeInQueue } from "../queue/view.ts";
 
 /** How long a run that is being ended for the loss of its launcher is waited for, so as not to call it running. */
 const SETTLING_MILLISECONDS = 5000;
 
-/** The state of a local run. It is called dead only on proof, and without proof it lives while its heartbeat moves. */
+/** The state of a run on this machine. It is called dead only on proof, and without proof it lives while its heartbeat moves. */
 export async function jobState(run: RunFolder): Promise<JobState> {
   for (const deadline = performance.now() + SETTLING_MILLISECONDS; ; await sleep(50)) {
     const attempt = run.latestAttempt();
@@ -43,7 +44,10 @@ interface Sighting {
 }
 
 async function withoutExit({ run, attempt, owner, supervisor, isBegun }: Sighting): Promise<JobState> {
-  const live: JobState = isBegun ? { phase: "running" } : { phase: "pending", detail: owner?.waiting };
+  const live: JobState = {
+    phase: isBegun ? "running" : "pending",
+    detail: (isBegun ? undefined : owner?.waiting) ?? placeInQueue(run.id, owner, isBegun),
+  };
   const heartbeat = run.attemptPath(attempt, markers.heartbeat);
   const request = run.stopRequest(attempt);
   const hasWorkers = owner?.workers?.some(isAlive);

@@ -1,0 +1,90 @@
+// What runs ask of one machine's GPUs.
+import { ranksPerNode } from "../../../schemas/launcher.ts";
+import type { Plan } from "../../../schemas/plan.ts";
+import type { Dialog } from "../../../src/base/dialog.ts";
+import { UsageError } from "../../../src/base/errors.ts";
+import { counted } from "../../../src/base/wording.ts";
+import { type Gpu, narrowGpus } from "../../../src/python/gpus.ts";
+import { SKIP_ADVICE } from "../../../src/runs/skip-preflight.ts";
+import { gpuMisfit } from "../../../src/training/gpu-fit.ts";
+import { trainingOf } from "../../../src/training/training-plan.ts";
+import type { GpuNeed } from "../queue/choice.ts";
+
+/** Whether the plan says how many GPUs it takes, and so waits for them in the machine's queue. */
+export function asksForGpus({ launcher }: Plan): boolean {
+  return (launcher.gpus_per_node ?? launcher.gpu_share ?? 0) > 0;
+}
+
+/** The GPUs that a run has to itself, or a share of, when it runs beside others. */
+export function gpuNeed(plan: Plan, present: readonly Gpu[]): GpuNeed {
+  const { launcher } = plan;
+  const share = launcher.gpu_share ?? 1;
+  const gpus = present.map(({ id, name }) => ({ id, name }));
+  // The worker sets this variable itself, so these are the GPUs that it will use, whichever it is given.
+  const named = asksForGpus(plan) ? narrowGpus(gpus, String(launcher.env?.CUDA_VISIBLE_DEVICES)) : [];
+  if (named.length > 0) return { count: named.length, share, gpus: named };
+  const unstated = onCpu(plan) ? 0 : Math.max(ranksPerNode(launcher), launcher.requires.min_gpus);
+  // If the pre-flight was skipped, a run may ask for more than there are, and must not wait for them.
+  const count = Math.min(gpus.length, launcher.gpus_per_node ?? (launcher.gpu_share ? 1 : unstated));
+  return { count, share, gpus };
+}
+
+/** How many of these can run at once. Unless a limit is given, only the queue holds back those that `isPacked` picks. */
+export function concurrency(
+  plans: readonly Plan[],
+  gpus: readonly Gpu[],
+  { maxParallel, isPacked }: { maxParallel: number | undefined; isPacked(plan: Plan): boolean },
+): { limit: number; concurrentRuns: number } {
+  const limit = Math.min(plans.length, maxParallel ?? (gpus.length > 0 && plans.every(isPacked) ? plans.length : 1));
+  const room = (plan: Plan): number => {
+    const { count, share } = gpuNeed(plan, gpus);
+    return Math.floor((gpus.length * Math.floor(1 / share + 1e-6)) / count) || limit;
+  };
+  return { limit, concurrentRuns: Math.min(limit, Math.max(...plans.map(room))) };
+}
+
+/** Throws for settings that one machine cannot honour. `machine` is "this machine" or a cluster's name. */
+export function checkOneMachine({ launcher }: Plan, machine: string): void {
+  if (launcher.nodes > 1) {
+    throw new UsageError(
+      `launcher.nodes is ${launcher.nodes}, and ${machine} is one node. Add --on CLUSTER, or set launcher.nodes=1.`,
+    );
+  }
+  if (launcher.gpu_share !== undefined && launcher.gpus_per_node === 0) {
+    throw new UsageError("launcher.gpu_share asks for part of a GPU, and launcher.gpus_per_node is 0. Remove one.");
+  }
+}
+
+/** Says so if the machine has too few GPUs for the plan. */
+export function gpuShortage(plan: Plan, present: number, machine: string): string | undefined {
+  const { launcher } = plan;
+  // Our trainer takes CUDA where there is any, and NCCL refuses two ranks on one GPU.
+  const takesCuda = trainingOf(plan) && !onCpu(plan) && present > 0 && launcher.gpus_per_node !== 0;
+  const demands = [
+    { count: launcher.gpus_per_node ?? 0, by: "launcher.gpus_per_node", advice: "Lower it, or add --on CLUSTER." },
+    { count: launcher.gpu_share ? 1 : 0, by: "launcher.gpu_share", advice: "Remove it, or add --on CLUSTER." },
+    { count: launcher.requires.min_gpus, by: "launcher.requires.min_gpus", advice: "Add --on CLUSTER." },
+    {
+      count: takesCuda ? ranksPerNode(launcher) : 0,
+      by: "launcher.nproc_per_node",
+      advice: "Lower it, or set trainer.device=cpu.",
+    },
+  ];
+  const { count, by, advice } = demands.reduce((most, demand) => (demand.count > most.count ? demand : most));
+  return count > present ? `${by} needs ${counted(count, "GPU")}, and ${machine} has ${present}. ${advice}` : undefined;
+}
+
+/** Throws or warns if a plan for the built-in trainer would not fit the largest of these GPUs, or its share of it. */
+export function checkGpuMemory(plans: readonly Plan[], gpus: readonly Gpu[], dialog: Dialog): void {
+  const gib = Math.max(0, ...gpus.map((gpu) => gpu.gib ?? 0));
+  const onGpus = gib > 0 ? plans.filter((plan) => gpuNeed(plan, gpus).count > 0) : [];
+  for (const share of new Set(onGpus.map(({ launcher }) => launcher.gpu_share))) {
+    const sharing = onGpus.filter(({ launcher }) => launcher.gpu_share === share);
+    const misfit = gpuMisfit(sharing, gib * (share ?? 1));
+    const message = `${misfit?.message}${share ? `\nThat is the part that launcher.gpu_share=${share} gives it.` : ""}`;
+    if (misfit?.isRefused) throw new UsageError(`${message}\n${SKIP_ADVICE}`);
+    if (misfit) dialog.notice(`warning: ${message}`);
+  }
+}
+
+const onCpu = (plan: Plan): boolean => trainingOf(plan)?.trainer.device === "cpu";

@@ -1,0 +1,185 @@
+import { type FSWatcher, lutimesSync, watch } from "node:fs";
+import { userInfo } from "node:os";
+import { join } from "node:path";
+import type { QueueEntry } from "../../../schemas/queue.ts";
+import type { ProcessIdentity } from "../../../schemas/run.ts";
+import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
+import { EnvironmentError, messageOf } from "../../../src/base/errors.ts";
+import { thisProcess } from "../../../src/base/process-identity.ts";
+import { bestFirst, type GpuNeed, loadOf, withRoom } from "./choice.ts";
+import {
+  listTickets,
+  newTicket,
+  QUEUE_ADVICE,
+  queueDir,
+  readLiveEntry,
+  removeEntry,
+  TOUCH_MILLISECONDS,
+  writeEntry,
+} from "./entries.ts";
+import { ComputingPrograms } from "./other-programs.ts";
+
+/** A killed holder changes no file, so it is found only by looking. */
+const LOOK_MILLISECONDS = 250;
+
+export interface QueueRequest extends GpuNeed {
+  run: string;
+  /** Otherwise only the runs of this launch are taken into account, and nobody else learns of this one. */
+  isShared: boolean;
+  /** Whether the run has been cancelled, and so needs no GPUs after all. */
+  isWithdrawn(): boolean;
+}
+
+export interface Hold {
+  /** As CUDA_VISIBLE_DEVICES names them. */
+  gpus: string[];
+  /** Keeps the GPUs for these processes, should they outlive this one. */
+  noteWorkers(workers: ProcessIdentity[]): void;
+  release(): void;
+}
+
+interface Claim {
+  ticket: string;
+  request: QueueRequest;
+  entry?: QueueEntry;
+}
+
+/**
+ * One launch's place in the machine's GPU queue. Its runs are served in order, so only the first that waits has an entry.
+ * There is no lock: a run first announces that it holds GPUs, and then looks whether another has done the same. Of two
+ * that do so at once, at least one sees the other and goes back to waiting.
+ */
+export class GpuQueue {
+  readonly #claims = new Set<Claim>();
+  readonly #programs = new ComputingPrograms();
+  readonly #timer = setInterval(() => this.#touch(), TOUCH_MILLISECONDS).unref();
+  #line: Promise<unknown> = Promise.resolve();
+  #watcher: FSWatcher | undefined;
+  #wake = (): void => {};
+
+  /** With `respectsOthers`, GPUs on which other programs compute are waited for, and not only chosen last. */
+  constructor(private readonly respectsOthers: boolean) {}
+
+  /** Undefined if the run was withdrawn before its turn. */
+  take(request: QueueRequest): Promise<Hold | undefined> {
+    const claim = { ticket: newTicket(), request };
+    const hold = this.#line.then(() => this.#await(claim));
+    this.#line = hold.catch(() => undefined);
+    return hold;
+  }
+
+  close(): void {
+    clearInterval(this.#timer);
+    this.#watcher?.close();
+  }
+
+  async #await(claim: Claim): Promise<Hold | undefined> {
+    const release = (): void => {
+      if (this.#claims.delete(claim) && claim.request.isShared) removeEntry(claim.ticket);
+      this.#wake();
+    };
+    try {
+      while (!claim.request.isWithdrawn()) {
+        if (!claim.entry) this.#announce(claim, { state: "waiting" });
+        const gpus = await this.#tryToHold(claim);
+        if (gpus) {
+          const noteWorkers = (workers: ProcessIdentity[]): void =>
+            unlessDiskFails(() => this.#announce(claim, { state: "holding", gpus, workers }));
+          return { gpus: gpus.map(({ name }) => name), noteWorkers, release };
+        }
+        await this.#nextChange(claim);
+      }
+    } catch (error) {
+      release();
+      throw new EnvironmentError(`the GPU queue cannot be used (${messageOf(error)}). ${QUEUE_ADVICE}`);
+    }
+    release();
+    return undefined;
+  }
+
+  async #tryToHold(claim: Claim): Promise<GpuNeed["gpus"] | undefined> {
+    const { request } = claim;
+    const unreserved = this.#unreserved(claim);
+    if (unreserved.length < request.count) return undefined;
+    const load = loadOf(this.#others(claim));
+    const free = withRoom({ ...request, gpus: unreserved }, load);
+    const hasRoom = free.length >= request.count;
+    // A run that waits for several GPUs keeps later ones from those that are free, in vain if others use the rest.
+    const looks = request.isShared && (hasRoom || (this.respectsOthers && free.length > 0));
+    const computing = looks ? await this.#programs.gpus(hasRoom && !claim.entry?.waits_for_others) : [];
+    // What computes on a GPU that is held is taken to be its holder.
+    const busy = new Set([...computing].filter((id) => !load.has(id)));
+    const isUsable = ({ id }: { id: string }): boolean => !(this.respectsOthers && busy.has(id));
+    const gpus = bestFirst(free.filter(isUsable), load, busy).slice(0, request.count);
+    if (gpus.length < request.count) {
+      const mustYield = request.gpus.filter(isUsable).length < request.count;
+      const [state, waits_for_others] = [mustYield ? "yielding" : "waiting", hasRoom || mustYield] as const;
+      const isNews = state !== claim.entry?.state || waits_for_others !== Boolean(claim.entry.waits_for_others);
+      if (isNews) this.#announce(claim, { state, waits_for_others });
+      return undefined;
+    }
+    this.#announce(claim, { state: "holding", gpus });
+    if (withRoom({ ...request, gpus }, loadOf(this.#others(claim))).length === gpus.length) return gpus;
+    this.#announce(claim, { state: "waiting" });
+    return undefined;
+  }
+
+  /** The GPUs that no earlier run waits for. The nearest such run is read first, as it usually settles the matter. */
+  #unreserved({ ticket, request }: Claim): GpuNeed["gpus"] {
+    let { gpus } = request;
+    const earlier = request.isShared ? listTickets().filter((other) => other < ticket) : [];
+    for (const other of earlier.reverse()) {
+      const entry = readLiveEntry(other, { tidies: true });
+      if (entry?.state === "waiting") gpus = gpus.filter(({ id }) => !entry.gpus.some((gpu) => gpu.id === id));
+      if (gpus.length < request.count) break;
+    }
+    return gpus;
+  }
+
+  /** Our own entries are not read back, since someone may have removed their files. */
+  #others(claim: Claim): QueueEntry[] {
+    const own = [...this.#claims];
+    const tickets = claim.request.isShared ? listTickets() : [];
+    return [
+      ...own.flatMap((other) => (other === claim ? [] : (other.entry ?? []))),
+      ...tickets
+        .filter((ticket) => !own.some((other) => other.ticket === ticket))
+        .flatMap((ticket) => readLiveEntry(ticket, { tidies: true }) ?? []),
+    ];
+  }
+
+  #announce(claim: Claim, news: Pick<QueueEntry, "state"> & Partial<QueueEntry>): void {
+    const { run, count, share, gpus, isShared } = claim.request;
+    claim.entry = { run, user: userName(), supervisor: thisProcess(), workers: [], count, share, gpus, ...news };
+    this.#claims.add(claim);
+    if (isShared) writeEntry(claim.ticket, claim.entry);
+  }
+
+  #nextChange({ request }: Claim): Promise<void> {
+    // A user has only so many watches, and looking alone is enough.
+    if (request.isShared) {
+      this.#watcher ??= unlessDiskFails(() =>
+        watch(queueDir(), { persistent: false }, (kind) => kind === "rename" && this.#wake()).on("error", () => {}),
+      );
+    }
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, LOOK_MILLISECONDS);
+      this.#wake = () => resolve(clearTimeout(timer));
+    });
+  }
+
+  /** Shows those who cannot see this process that it lives, and puts back what a cleaner of old files has removed. */
+  #touch(): void {
+    const now = new Date();
+    for (const { ticket, request, entry } of this.#claims) {
+      if (!request.isShared || !entry) continue;
+      const wasTouched = unlessDiskFails(() => lutimesSync(join(queueDir(), ticket), now, now) ?? true);
+      if (!wasTouched) unlessDiskFails(() => writeEntry(ticket, entry));
+    }
+  }
+}
+
+/** A container's user may have no name. */
+function userName(): string {
+  return unlessDiskFails(() => userInfo().username) ?? `user ${process.getuid?.()}`;
+}
