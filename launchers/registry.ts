@@ -1,4 +1,4 @@
-import { type Cluster, clusterSchema } from "../schemas/cluster.ts";
+import { type Cluster, clusterKinds, clusterSchema, type KubernetesCluster } from "../schemas/cluster.ts";
 import type { Dialog } from "../src/base/dialog.ts";
 import { UsageError } from "../src/base/errors.ts";
 import { offer } from "../src/base/suggest.ts";
@@ -14,36 +14,34 @@ export interface Session {
   access: CallbackAccess;
 }
 
-/** `cluster` gives the place's settings. A launcher that needs none does not call it. */
-type LauncherFactory = (place: string, cluster: () => Cluster, session: Session) => Promise<Launcher>;
-
-/** Every kind of launcher, by the name that `run.json` records. Each is loaded on first use, and connects to nothing yet. */
-const FACTORIES = new Map<string, LauncherFactory>([
-  [
-    "local",
-    async (_place, _cluster, { dialog, access, workspace }) =>
-      new (await import("./local/launcher.ts")).LocalLauncher(dialog, access, workspace.settings.queue.respect_others),
-  ],
-  [
-    "slurm",
-    async (place, cluster, { dialog }) => (await import("./slurm/launcher.ts")).slurmLauncher(place, cluster(), dialog),
-  ],
-]);
+/** Every kind of launcher is loaded on first use, and connects to nothing yet. No cluster means this machine. */
+async function launcherFor(place: string, cluster: Cluster | undefined, session: Session): Promise<Launcher> {
+  const { dialog, access, workspace } = session;
+  const respectsOthers = workspace.settings.queue.respect_others;
+  if (!cluster) return new (await import("./local/launcher.ts")).LocalLauncher(dialog, access, respectsOthers);
+  switch (cluster.kind) {
+    case "ssh":
+      return new (await import("./ssh/launcher.ts")).BoxLauncher(place, cluster, dialog, respectsOthers);
+    case "kubernetes":
+      return new (await import("./kubernetes/launcher.ts")).KubernetesLauncher(place, cluster, dialog);
+    default:
+      return new (await import("./slurm/launcher.ts")).SlurmLauncher(place, cluster, dialog);
+  }
+}
 
 /** The launcher for `--on`. */
 export async function openLauncher(place: string | undefined, session: Session): Promise<Launcher> {
   const isHere = place === undefined || (place === "local" && !session.workspace.settings.clusters.local);
-  const name = place ?? "local";
-  const factory = FACTORIES.get(isHere ? "local" : "slurm") as LauncherFactory;
-  return factory(name, () => clusterNamed(session.workspace, name), session);
+  return launcherFor(place ?? "local", isHere ? undefined : clusterNamed(session.workspace, place), session);
 }
 
 /** The launcher that a run was started with. */
 export async function openRunLauncher(run: RunFolder, session: Session): Promise<Launcher> {
   const { kind, place } = run.record.launcher;
-  const factory = FACTORIES.get(kind);
-  if (!factory) throw new UsageError(`${run.id} was launched with "${kind}", which this version lacks.`);
-  return factory(place, () => clusterOfRun(run, session), session);
+  if (kind !== "local" && !Object.hasOwn(clusterKinds, kind)) {
+    throw new UsageError(`${run.id} was launched with "${kind}", which this version lacks.`);
+  }
+  return launcherFor(place, kind === "local" ? undefined : clusterOfRun(run, session), session);
 }
 
 /** Who holds this machine's GPUs and who waits for them, as rows of a run, a user and what it does. */
@@ -56,7 +54,8 @@ export function groupByLauncher(runs: readonly RunFolder[]): [RunFolder, ...RunF
   const groups = new Map<string, [RunFolder, ...RunFolder[]]>();
   for (const run of runs) {
     const { kind, place, cluster } = run.record.launcher;
-    const key = JSON.stringify([kind, place, (cluster as Partial<Cluster> | undefined)?.dir]);
+    const { dir, claim, namespace, context } = (cluster ?? {}) as Partial<KubernetesCluster>;
+    const key = JSON.stringify([kind, place, dir, claim, namespace, context]);
     const group = groups.get(key);
     if (group) group.push(run);
     else groups.set(key, [run]);
@@ -76,7 +75,12 @@ function clusterOfRun(run: RunFolder, { workspace, access }: Session): Cluster {
   const recorded = clusterSchema.parse(cluster);
   // The way in, the partition and the set-up lines may have changed since; where the run lives has not.
   const current = workspace.settings.clusters[place];
-  if (current?.dir === recorded.dir) return current;
+  if (current?.dir === recorded.dir && (current.kind ?? "slurm") === (recorded.kind ?? "slurm")) {
+    if (current.kind !== "kubernetes" || recorded.kind !== "kubernetes") return current;
+    // The user may have made another context the current one since.
+    const { claim, namespace = current.namespace, context } = recorded;
+    return { ...current, claim, namespace, context: current.context ?? context };
+  }
   // A cluster's set-up lines and SSH config are code.
   if (access.trust || isTrusted(JSON.stringify(cluster))) return recorded;
   throw new UsageError(

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { schedulingShape, textOrNumber } from "./launcher.ts";
+import { schedulingShape, seconds, textOrNumber } from "./launcher.ts";
 
 const sshSchema = z.strictObject(
   {
@@ -27,12 +27,13 @@ const gibibytes = textOrNumber
   .transform((text) => Number(text.replace(/ ?G(i?B)?$/i, "")))
   .pipe(z.number({ error: "write a size in GiB, such as 80" }).positive());
 
-export const clusterSchema = z.strictObject({
-  ssh: sshSchema.optional().describe("Leave out on a login node."),
-  dir: clusterPath
-    // Slurm drops a backslash from a log's path, and a colon would split PYTHONPATH.
-    .regex(/^[^\\:\r\n]*$/, "cannot hold a backslash, a colon or a newline")
-    .describe("Holds runs and code snapshots. All nodes must share it."),
+// Slurm drops a backslash from a log's path, and a colon would split PYTHONPATH.
+const clusterDir = clusterPath.regex(/^[^\\:\r\n]*$/, "cannot hold a backslash, a colon or a newline");
+
+const nodePath = z.string().min(1);
+const NODE = "The Node.js 20+ that supervises jobs there. One is found or sent if unset.";
+
+const commonShape = {
   setup: z
     .union(
       [
@@ -45,13 +46,7 @@ export const clusterSchema = z.strictObject({
       { error: "write a list of shell lines, with quotes around any that holds a colon" },
     )
     .prefault([])
-    .describe("Shell lines that run before the pre-flight, before sbatch and before the job."),
-  node: z
-    .union([z.string().min(1), z.literal(false)])
-    .optional()
-    .describe(
-      "The Node.js 20+ that supervises jobs there. One is found or sent if unset. `false` runs jobs unguarded.",
-    ),
+    .describe("Shell lines that run before the pre-flight and before the job, and on Slurm before sbatch."),
   vars: z.record(z.string(), textOrInteger).prefault({}).describe("The values of `${cluster:NAME}`."),
   links: z
     .record(z.string().regex(/^(?!\/|(.*\/)?\.{0,2}(\/|$))/, "must be a path inside the working folder"), clusterPath)
@@ -61,9 +56,88 @@ export const clusterSchema = z.strictObject({
     )
     .default({})
     .describe("Symbolic links to make in the job's working folder."),
-  gpu_memory: gibibytes
+};
+
+const gpuMemory = gibibytes
+  .optional()
+  .describe("The GiB of one GPU, such as 80. A plan that would not fit is caught before it is submitted.");
+
+const slurmSchema = z.strictObject({
+  kind: z.literal("slurm").optional().describe("A cluster without a `kind` is a Slurm cluster."),
+  ssh: sshSchema.optional().describe("Leave out on a login node."),
+  dir: clusterDir.describe("Holds runs and code snapshots. All nodes must share it."),
+  setup: commonShape.setup,
+  node: z
+    .union([nodePath, z.literal(false)])
     .optional()
-    .describe("The GiB of one GPU, such as 80. A plan that would not fit is caught before it is submitted."),
+    .describe(`${NODE} \`false\` runs jobs unguarded.`),
+  vars: commonShape.vars,
+  links: commonShape.links,
+  gpu_memory: gpuMemory,
   ...schedulingShape,
 });
+export type SlurmCluster = z.infer<typeof slurmSchema>;
+
+const { python, env, grace, max_requeues, cpus_per_task, mem } = schedulingShape;
+
+const boxSchema = z.strictObject({
+  kind: z.literal("ssh").describe("One machine, which is reached over SSH."),
+  ssh: sshSchema,
+  dir: clusterDir.describe("Holds runs and code snapshots."),
+  node: nodePath.optional().describe(NODE),
+  ...commonShape,
+  ...{ python, env, grace },
+});
+export type Box = z.infer<typeof boxSchema>;
+
+const objectName = textOrInteger.pipe(
+  z.string().regex(/^[a-z\d]([a-z\d.-]*[a-z\d])?$/, "must be lower-case letters, digits, dots and dashes"),
+);
+
+/** The pods of a run find each other and are replaced through these, so they are not the user's to set. */
+const OWN_POD_KEYS = ["restartPolicy", "hostname", "subdomain"];
+
+const kubernetesSchema = z.strictObject({
+  kind: z.literal("kubernetes").describe("A Kubernetes cluster, which is reached through your `kubectl`."),
+  kubeconfig: z.string().min(1).optional().describe("The file that `kubectl` reads. Its usual one if unset."),
+  context: textOrInteger.optional().describe("The context in that file. The current one if unset."),
+  namespace: objectName.optional().describe("The context's own if unset."),
+  image: z
+    .string()
+    .regex(/^\S+$/, "write an image's name, such as pytorch/pytorch:latest")
+    .describe("The container image. It needs bash, GNU's core tools, tar and Python."),
+  claim: objectName.describe("A PersistentVolumeClaim that all pods share. It holds runs and code snapshots."),
+  dir: z
+    .string()
+    .regex(/^\/\w[\w./-]*$/, "must be an absolute path of letters, digits, dots and dashes")
+    .default("/recipe")
+    .describe("Where the claim is mounted in the pods."),
+  queue: objectName.optional().describe("The Kueue queue that admits the runs' Jobs."),
+  service_account: objectName
+    .optional()
+    .describe("The account of the driver, which starts runs that have to wait. Workers do not get it."),
+  pod: z
+    .record(z.string(), z.json())
+    .refine((spec) => !OWN_POD_KEYS.some((key) => key in spec), `cannot set ${OWN_POD_KEYS.join(", ")}`)
+    .default({})
+    .describe("Merged into the spec of every pod."),
+  placement_timeout: seconds
+    .default("15m")
+    .describe("How long pods may hold GPUs while the others of their run, or their own containers, do not start."),
+  node: nodePath.optional().describe(NODE),
+  ...commonShape,
+  gpu_memory: gpuMemory,
+  ...{ python, env, grace, max_requeues, cpus_per_task, mem },
+});
+export type KubernetesCluster = z.infer<typeof kubernetesSchema>;
+
+export const clusterKinds = { slurm: slurmSchema, ssh: boxSchema, kubernetes: kubernetesSchema };
+
+export const clusterSchema = z.discriminatedUnion("kind", [slurmSchema, boxSchema, kubernetesSchema], {
+  error: ({ code }) => (code === "invalid_union" ? "write slurm, ssh or kubernetes" : undefined),
+});
 export type Cluster = z.infer<typeof clusterSchema>;
+
+export function sshOf(cluster: Cluster): SshSettings | undefined {
+  return "ssh" in cluster ? cluster.ssh : undefined;
+}

@@ -32,7 +32,7 @@ const time = textOrNumber
   // To Slurm, a bare number is minutes.
   .overwrite((text) => (/^\d+$/.test(text) ? `${text}m` : text))
   .refine((text) => (parseDuration(text) ?? 0) > 0, { error: (issue) => timeAdvice(String(issue.input)) });
-const seconds = z.union([z.number(), z.string()]).refine((value) => toSeconds(value) > 0, {
+export const seconds = z.union([z.number(), z.string()]).refine((value) => toSeconds(value) > 0, {
   error: "write a positive number of seconds, or a duration such as 90s, 10m or 1h",
 });
 const secondsOrAuto = z.union([z.number(), z.string()]).refine((value) => value === "auto" || toSeconds(value) > 0, {
@@ -133,7 +133,7 @@ export type LauncherSettings = z.infer<typeof launcherSchema>;
 export type WrittenLauncherSettings = Omit<LauncherSettings, keyof typeof schedulingShape> &
   z.input<z.ZodObject<typeof schedulingShape>>;
 
-export function ranksPerNode(launcher: LauncherSettings): number {
+export function ranksPerNode(launcher: Pick<LauncherSettings, "nproc_per_node" | "gpus_per_node">): number {
   return launcher.nproc_per_node ?? (launcher.gpus_per_node || 1);
 }
 

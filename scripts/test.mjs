@@ -32,7 +32,7 @@ async function checkSideBySide(project, markers) {
 
 function shellScripts() {
   const inLaunchers = readdirSync(join(root, "launchers"), { recursive: true }).filter((file) => file.endsWith(".sh"));
-  const others = ["scripts/wheel/recipe", "tests/support/test-cluster", ".ci/run"];
+  const others = ["scripts/wheel/recipe", "tests/support/test-cluster", "tests/support/test-kubernetes", ".ci/run"];
   return [...inLaunchers.map((file) => join("launchers", file)), ...others];
 }
 

@@ -1,16 +1,17 @@
 import type { Server } from "node:net";
+import { Link } from "../process/link.ts";
 import type { ExecJob } from "./job.ts";
-import { type Introduction, Link } from "./link.ts";
+import type { ExecLink, Introduction } from "./messages.ts";
 
 /** Runs in node 0's launcher. It gives each node its place, and tells all of them how an attempt ended. */
 export class Hub {
-  readonly #links = new Set<Link>();
+  readonly #links = new Set<ExecLink>();
   /** In order of arrival. */
-  readonly #members = new Map<Link, Introduction>();
-  readonly #ready = new Set<Link>();
+  readonly #members = new Map<ExecLink, Introduction>();
+  readonly #ready = new Set<ExecLink>();
   #begun = false;
   /** The nodes whose workers are yet to succeed. Empty once the attempt's outcome is known. */
-  #working = new Set<Link>();
+  #working = new Set<ExecLink>();
 
   constructor(
     private readonly server: Server,
@@ -25,7 +26,7 @@ export class Hub {
     for (const link of this.#links) link.close();
   }
 
-  async #serve(link: Link): Promise<void> {
+  async #serve(link: ExecLink): Promise<void> {
     this.#links.add(link);
     for (let message = await link.receive(); message; message = await link.receive()) {
       if (message.type === "ready") {
@@ -56,7 +57,7 @@ export class Hub {
     return nodeRank !== 0 && others >= job.nodes - 1 ? `the job there has all its ${job.nodes} nodes` : undefined;
   }
 
-  #admit(link: Link, introduction: Introduction): void {
+  #admit(link: ExecLink, introduction: Introduction): void {
     this.#members.set(link, introduction);
     this.#ready.add(link);
     if (this.#ready.size === this.job.nodes) this.#start();

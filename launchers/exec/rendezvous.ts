@@ -4,10 +4,11 @@ import { connect, createServer, type Server } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, EnvironmentError, messageOf, UsageError } from "../../src/base/errors.ts";
+import { Link } from "../process/link.ts";
 import { reservePort } from "../process/port.ts";
 import { Hub } from "./hub.ts";
 import type { AttemptResult, ExecJob, Group, Meeting, NodeAssignment, Terminal } from "./job.ts";
-import { Link } from "./link.ts";
+import type { ExecLink } from "./messages.ts";
 
 const RETRY_MILLISECONDS = 100;
 const NOTICE_MILLISECONDS = 10_000;
@@ -19,7 +20,7 @@ export function meet(job: ExecJob, meeting: Meeting, terminal: Terminal): Group 
 
 class Rendezvous implements Group {
   readonly #where: string;
-  #link: Link | undefined;
+  #link: ExecLink | undefined;
   #hub: Hub | undefined;
   #releasePort: (() => void) | undefined;
   #begun = false;

@@ -29,7 +29,7 @@ export class Mirror {
     this.attempt = run.latestAttempt();
   }
 
-  /** The call of `mirror` in `shell/login-node.sh`. */
+  /** The call of `mirror` in `shell/run-folders.sh`. */
   request(index: number): string {
     const dir = this.run.attemptPath(this.attempt, "events");
     const files = (unlessMissing(() => readdirSync(dir)) ?? []).filter((name) => EVENT_FILE.test(name));

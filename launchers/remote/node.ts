@@ -2,9 +2,10 @@ import { createReadStream, statSync } from "node:fs";
 import { createGzip } from "node:zlib";
 import type { Cluster } from "../../schemas/cluster.ts";
 import { hashFile } from "../../src/base/digest.ts";
-import { messageOf } from "../../src/base/errors.ts";
+import { EnvironmentError, messageOf } from "../../src/base/errors.ts";
 import { shellPath } from "../../src/base/shell.ts";
 import { formatBytes } from "../../src/base/units.ts";
+import { SUPERVISOR_NODE_OPTIONS } from "../process/node-options.ts";
 import type { LoginNode } from "./login-node.ts";
 import { releasedNode } from "./node-release.ts";
 import type { Part } from "./ssh/parts.ts";
@@ -69,6 +70,22 @@ export async function provideNode(login: LoginNode, { found, platform, unusable 
   const release = await releasedNode(platform, login.dialog).catch((error) => new Error(messageOf(error)));
   if (release instanceof Error) return { obstacle: `this machine's Node does not run there, and ${release.message}` };
   return (await send(release)) ?? { obstacle: `Node's release for ${platform} does not run there` };
+}
+
+/** The same, for a kind of cluster on which jobs cannot run unguarded. */
+export async function requireNode(login: LoginNode, facts: NodeFacts): Promise<string> {
+  const { name, cluster } = login;
+  const node =
+    facts.found ?? (cluster.node ? { obstacle: `${cluster.node} does not run` } : await provideNode(login, facts));
+  if ("path" in node && node.path !== undefined) return node.path;
+  throw new EnvironmentError(
+    `Runs on ${name} need Node 20 or later there, and ${node.obstacle}. Install one, and name it in the cluster's \`node\` setting.`,
+  );
+}
+
+/** Shell words that run `dist/job.mjs` of the package in $RECIPE_PACKAGE_DIR. */
+export function jobProgram(node: string): string {
+  return `NODE_OPTIONS='' ${shellPath(node)} ${SUPERVISOR_NODE_OPTIONS.join(" ")} "$RECIPE_PACKAGE_DIR/dist/job.mjs"`;
 }
 
 /** Undefined if it does not run there. A note of that is left, so that it is not sent again. */

@@ -1,4 +1,5 @@
 import type { Cluster } from "../../schemas/cluster.ts";
+import { shellPath } from "../../src/base/shell.ts";
 
 /** Exists in the cluster's `dir` once a submission has seen that `setup` decides which Slurm its commands talk to. */
 const NEEDS_SETUP = '"$recipe_dir/slurm-needs-setup"';
@@ -14,6 +15,11 @@ export const quietly = (lines: readonly string[]): string => `{ :\n${lines.join(
 /** Runs `setup` only where Slurm's commands need it, since it can take seconds and a job is asked about often. */
 export function setupIfSlurmNeedsIt({ setup }: Cluster): string {
   return `if [[ -e ${NEEDS_SETUP} ]] || ! command -v sbatch >/dev/null; then ${quietly(setup)}; fi`;
+}
+
+/** The same for a Node that may need a module's libraries. */
+export function setupIfNodeNeedsIt({ setup }: Cluster, node: string): string {
+  return `NODE_OPTIONS='' ${shellPath(node)} --version &>/dev/null || { ${quietly(setup)}; ${PLAIN_SHELL}; }`;
 }
 
 /**

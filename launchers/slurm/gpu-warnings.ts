@@ -1,9 +1,9 @@
+import type { Answer } from "../remote/survey.ts";
 import { gpusInGres, gpusPerNode } from "./gpu-request.ts";
 import { partitionsOf, rewritesJobs, withDefaults } from "./limits.ts";
 import type { Options } from "./options.ts";
 import type { Resources } from "./resources.ts";
 import type { Site } from "./site.ts";
-import type { Answer } from "./survey.ts";
 
 /** One core, which is two of Slurm's CPUs where cores have two threads. */
 const FEW_CPUS_PER_RANK = 2;

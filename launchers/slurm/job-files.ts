@@ -1,4 +1,4 @@
-import type { Cluster } from "../../schemas/cluster.ts";
+import type { SlurmCluster } from "../../schemas/cluster.ts";
 import type { JobSettings } from "../../schemas/job.ts";
 import { shellPath, shellQuote } from "../../src/base/shell.ts";
 import { processCount } from "../../src/runs/store/log-tail.ts";
@@ -9,8 +9,8 @@ import { codePath } from "../remote/upload.ts";
 import { jobScript } from "./job-script.ts";
 import type { Job, Submission } from "./submission.ts";
 
-/** The files of a submission's folder on the cluster, by their path in the cluster's `dir`. `node` is the supervisor's. */
-export function jobFiles(submission: Submission, cluster: Cluster, node: string | undefined): [string, Buffer][] {
+/** The files of a submission's folder on the cluster, by name. `node` is the supervisor's. */
+export function jobFiles(submission: Submission, cluster: SlurmCluster, node: string | undefined): [string, string][] {
   const files = submission.jobs.flatMap((job, part): [string, string][] => {
     const settings = jobSettings(job, submission, cluster);
     return [
@@ -23,10 +23,14 @@ export function jobFiles(submission: Submission, cluster: Cluster, node: string 
   });
   files.push(["after", lines(submission.after)]);
   if (node !== undefined) files.push(["node", node]);
-  return files.map(([name, text]) => [`jobs/${submission.name}/${name}`, Buffer.from(text)]);
+  return files;
 }
 
-function jobSettings({ launches, resources, codeHash }: Job, submission: Submission, cluster: Cluster): JobSettings {
+function jobSettings(
+  { launches, resources, codeHash }: Job,
+  submission: Submission,
+  cluster: SlurmCluster,
+): JobSettings {
   return {
     submission: submission.name,
     code: codePath(codeHash),
@@ -44,7 +48,7 @@ function jobSettings({ launches, resources, codeHash }: Job, submission: Submiss
 const KNOWN_ONLY_IN_THE_JOB = /^(MASTER_|RECIPE_ATTEMPT|TORCH_NCCL_|TORCHELASTIC_(RESTART_COUNT|RUN_ID))/;
 
 /** The same settings for `shell/unguarded.sh`, with the environment that a supervisor would give the workers. */
-function asShell(settings: JobSettings, { launches, resources }: Job, cluster: Cluster): string {
+function asShell(settings: JobSettings, { launches, resources }: Job, cluster: SlurmCluster): string {
   const [{ run, plan }] = launches;
   const env = workerEnv(run.record, plan.launcher, { masterAddress: "", masterPort: "", attempt: 0, restarts: 0 }, 0);
   const shared = inCluster(cluster, "shared/");

@@ -1,19 +1,19 @@
-import type { Cluster } from "../../schemas/cluster.ts";
+import type { SlurmCluster } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import { shellPath, shellQuote } from "../../src/base/shell.ts";
 import { SUPERVISOR_NODE_OPTIONS } from "../process/node-options.ts";
-import { setupLines } from "../remote/login-node.ts";
+import { dirAssignment, setupLines } from "../remote/login-node.ts";
 import { plainName, runPath } from "../remote/paths.ts";
 import { undoSetup } from "../remote/setup-lines.ts";
 import { packagePath } from "../remote/upload.ts";
 import { gpusSharedByRanks, PER_TASK_VARIABLES } from "./gpu-request.ts";
+import { SHELL_DIR } from "./login.ts";
 import { directives, optionWords } from "./options.ts";
 import type { Resources } from "./resources.ts";
-import { SHELL_DIR } from "./shell-source.ts";
 import type { Job, Submission } from "./submission.ts";
 
 /** The sbatch script. Without `isSupervised`, a few lines of shell stand in for the supervisor. */
-export function jobScript(job: Job, submission: Submission, cluster: Cluster, isSupervised: boolean): string {
+export function jobScript(job: Job, submission: Submission, cluster: SlurmCluster, isSupervised: boolean): string {
   const { resources } = job;
   const setup = [...cluster.setup, ...(resources.setup ?? [])];
   const part = submission.jobs.indexOf(job);
@@ -25,7 +25,7 @@ export function jobScript(job: Job, submission: Submission, cluster: Cluster, is
     ["#!/bin/bash", ...directives(job.options)],
     undoSetup(cluster),
     [
-      `recipe_dir=${shellPath(cluster.dir.replace(/(?<=[^~])\/+$/, ""))}`,
+      dirAssignment(cluster),
       `recipe_job=$recipe_dir/jobs/${submission.name}`,
       ...chooseRun(job, part),
       `export RECIPE_PROJECT_DIR=$RECIPE_RUN_DIR/work/${plainName(job.codeHash.slice(0, 12))}`,
@@ -50,7 +50,7 @@ export function jobScript(job: Job, submission: Submission, cluster: Cluster, is
       "recipe_pid='' recipe_signal=''",
       "trap 'recipe_signal=warning' USR1 USR2; trap 'recipe_signal=term' TERM",
       `trap '[[ $recipe_pid ]] || supervise "the script of the job ended early"' EXIT`,
-      ...setupLines({ ...cluster, setup }, 'supervise "a setup line failed"'),
+      ...setupLines({ setup }, 'supervise "a setup line failed"'),
       "supervise ''",
     ],
   ];
@@ -70,7 +70,7 @@ function chooseRun({ launches, resources }: Job, part: number): string[] {
 }
 
 /** The command that starts the workers, in lines. */
-function startWorkers({ sbatch, srun, container, python }: Resources, cluster: Cluster): string[] {
+function startWorkers({ sbatch, srun, container, python }: Resources, cluster: SlurmCluster): string[] {
   const variables = Object.entries(cluster.env ?? {}).map(([name, value]) => shellQuote(`${name}=${value}`));
   const mounts = container ? mountsOf(container, cluster) : [];
   const pyxis = container?.runtime === "pyxis" && [
@@ -99,7 +99,7 @@ function startWorkers({ sbatch, srun, container, python }: Resources, cluster: C
 }
 
 /** Shell words of the form SOURCE:TARGET: the cluster's `dir`, what its links point to, and the user's own. */
-function mountsOf(container: NonNullable<Resources["container"]>, cluster: Cluster): string[] {
+function mountsOf(container: NonNullable<Resources["container"]>, cluster: SlurmCluster): string[] {
   const ours = [cluster.dir, ...Object.values(cluster.links)];
   const unfit = ours.find((path) => /[,:]/.test(path));
   if (unfit) throw new UsageError(`${unfit} cannot be mounted in a container, because it holds a comma or a colon.`);

@@ -1,8 +1,9 @@
 import { offer } from "../../src/base/suggest.ts";
+import type { Answer } from "../remote/survey.ts";
 import { type Options, slurmSeconds, slurmTime } from "./options.ts";
 import type { Qos, Site } from "./site.ts";
 import { DEFAULT_ARRAY_SIZE } from "./submission.ts";
-import type { Answer, Answers } from "./survey.ts";
+import type { SlurmAnswers } from "./survey.ts";
 
 type Partition = Site["partitions"][number];
 
@@ -122,7 +123,7 @@ function limitsUnder(qos: Qos | undefined, accountWall: string, options: Options
 }
 
 /** Every task of an array counts as a job. Other users' jobs count too, and the trial meets those. */
-export function jobCountProblem(jobs: number, { site, ownJobCount }: Answers): string | undefined {
+export function jobCountProblem(jobs: number, { site, ownJobCount }: SlurmAnswers): string | undefined {
   const most = Number(site.config.MaxJobCount ?? Number.POSITIVE_INFINITY);
   if (ownJobCount + jobs < most) return undefined;
   return `Too many jobs: Slurm holds ${ownJobCount} of yours, these are ${jobs} more, and it must stay under its MaxJobCount of ${most}. Submit fewer, or wait.`;

@@ -1,36 +1,34 @@
-import { isAlive, isOfEarlierBoot } from "../../src/base/process-identity.ts";
-import { shellPath } from "../../src/base/shell.ts";
 import type { JobState } from "../../src/runs/launcher.ts";
-import { RunFolder } from "../../src/runs/store/folder.ts";
-import type { LoginNode } from "../remote/login-node.ts";
-import { Mirror } from "../remote/mirror.ts";
+import type { RunFolder } from "../../src/runs/store/folder.ts";
+import { noteSubmitted } from "../remote/handle.ts";
 import { runPath } from "../remote/paths.ts";
-import { type Part, SEND_PARTS, splitParts } from "../remote/ssh/parts.ts";
-import { type JobRecord, jobOf, recordJob, withId } from "./handle.ts";
+import {
+  lookLocally,
+  type Polled as PolledRun,
+  readMirrors,
+  submissionQuestions,
+  unsubmitted,
+} from "../remote/polling.ts";
+import { runFolderFunctions } from "../remote/shell-source.ts";
+import type { Part } from "../remote/ssh/parts.ts";
+import { type JobRecord, jobOf, withId } from "./handle.ts";
+import type { SlurmLogin } from "./login.ts";
+import { loginNodeFunctions } from "./login.ts";
 import { type JobFiles, QueueMemory } from "./queue-memory.ts";
-import { loginNodeFunctions } from "./shell-source.ts";
 import { type AskedJob, addressJobs, askHeartbeats, askWhy } from "./slurm-questions.ts";
 import { findJobRow, hasEnded, isRevoked, jobState, parseRows } from "./slurm-state.ts";
 
-/** The most events that one remote command brings. */
-const BUDGET_BYTES = 32 << 20;
-
-interface Polled {
-  mirror: Mirror;
-  job: JobRecord;
-  /** Whether the process that submits the job is still at work. */
-  submitting: boolean;
-}
+type Polled = PolledRun<JobRecord>;
 
 /** Finds out the state of a cluster's runs, from their files at every poll and from Slurm as seldom as it can. */
 export class Poller {
   readonly queue = new QueueMemory();
   readonly #lastStates = new Map<string, JobState>();
 
-  constructor(private readonly login: LoginNode) {}
+  constructor(private readonly login: SlurmLogin) {}
 
   async poll(runs: readonly RunFolder[]): Promise<JobState[]> {
-    const local = runs.map(lookLocally);
+    const local = runs.map((run) => lookLocally(run, jobOf, ({ id }) => id !== undefined));
     const polled = local.filter((entry) => "mirror" in entry);
     const asksSlurm = polled.some(({ job }) => !job.id) || this.queue.isDue(polled.map(keyOf));
     const answers = polled.length > 0 ? await askCluster(this.login, polled, asksSlurm) : [];
@@ -74,7 +72,7 @@ export class Poller {
       const printed = entry.job.id ? undefined : ids.get(`${entry.job.submission} ${entry.job.part}`);
       if (!printed) continue;
       entry.job = withId(entry.job, printed);
-      if (!entry.submitting) recordJob(entry.mirror.run, entry.job);
+      if (!entry.submitting) noteSubmitted(entry.mirror.run, entry.job);
     }
 
     const [queue] = said("queue");
@@ -124,56 +122,18 @@ function filesOf(entry: Polled): JobFiles {
   return { key: keyOf(entry), attempt, isBegun, isLeaving };
 }
 
-function lookLocally(run: RunFolder): JobState | Polled {
-  const mirror = new Mirror(run);
-  const recorded = run.exit(mirror.attempt);
-  if (recorded && !recorded.next) return { phase: "ended" };
-  const owner = run.owner(mirror.attempt);
-  const isCurrent = (job: JobRecord | undefined) => job !== undefined && (!owner || job.attempt === mirror.attempt);
-  const known = jobOf(run);
-  if (known?.id && isCurrent(known)) return { mirror, job: known, submitting: false };
-
-  // Another process is submitting, or was. Whether it lives is asked first, so that what it wrote is not missed.
-  const submitting = owner !== undefined && isAlive(owner) !== false && !isOfEarlierBoot(owner);
-  const job = jobOf(new RunFolder(run.dir));
-  if (job && isCurrent(job)) return { mirror, job, submitting };
-  return unsubmitted(mirror, submitting ? "busy" : "done");
-}
-
-function unsubmitted({ run, attempt }: Mirror, submission: string | undefined): JobState {
-  if (submission === "busy") return { phase: "pending", detail: "being submitted" };
-  if (submission === "stuck") return { phase: "unknown", detail: "the submission began, and never ended" };
-  run.setExit(attempt, { code: 1, time: Date.now() / 1000, cause: "lost", message: "the job was never submitted" });
-  return { phase: "ended" };
-}
-
 /** Slurm is asked first and the files are read after, so that nothing is missing from a job that has ended. */
-async function askCluster(login: LoginNode, polled: readonly Polled[], asksSlurm: boolean): Promise<Part[]> {
-  const submissions = polled
-    .filter(({ job }) => !job.id)
-    .map(({ job, submitting }) => `send_submission ${job.submission} ${submitting ? "" : "abandon"}`);
-  const ofSlurm = [...addressJobs(polled.map(({ job }) => job)), ...new Set(submissions), "send_queue"];
-  let answers: Part[] | undefined;
-  for (;;) {
-    const ofFiles = [`recipe_budget=${BUDGET_BYTES}`, ...polled.map(({ mirror }, index) => mirror.request(index))];
-    const parts =
-      asksSlurm && !answers
-        ? await login.ask("ask about the jobs", [loginNodeFunctions(), ...ofSlurm, ...ofFiles])
-        : await readFiles(login, ofFiles);
-    const fromSlurm = parts.filter(({ label }) => ["submission", "id", "queue"].includes(label[0] as string));
-    answers ??= fromSlurm;
-    for (const part of parts.slice(fromSlurm.length)) polled[Number(part.label[1])]?.mirror.take(part);
-    if (parts.at(-1)?.label[0] !== "more" || polled.some(({ mirror }) => mirror.isHeldUp)) return answers;
-  }
-}
-
-/** Files need none of the user's profile, which can take a login node seconds to load. */
-async function readFiles({ connection, cluster }: LoginNode, lines: readonly string[]): Promise<Part[]> {
-  const script = [
-    "set +efuxC; shopt -u failglob",
-    SEND_PARTS,
-    loginNodeFunctions(),
-    `recipe_dir=${shellPath(cluster.dir)}`,
+function askCluster(login: SlurmLogin, polled: readonly Polled[], asksSlurm: boolean): Promise<Part[]> {
+  const unheard = polled.filter(({ job }) => !job.id);
+  const ofSlurm = [
+    ...addressJobs(polled.map(({ job }) => job)),
+    ...submissionQuestions(unheard),
+    ...new Set(unheard.map(({ job }) => `send_ids ${job.submission}`)),
+    "send_queue",
   ];
-  return splitParts(await connection.output("read the jobs' files", [...script, ...lines].join("\n")));
+  return readMirrors(polled, (lines, isFirst) =>
+    asksSlurm && isFirst
+      ? login.ask("ask about the jobs", [loginNodeFunctions(), ...ofSlurm, ...lines])
+      : login.askQuickly("read the jobs' files", [runFolderFunctions(), ...lines]),
+  );
 }

@@ -2,50 +2,30 @@ import type { Plan } from "../../schemas/plan.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import { secretsOf } from "../../src/plan/late-values.ts";
 import { SKIP_ADVICE } from "../../src/runs/skip-preflight.ts";
-import { gpuMisfit } from "../../src/training/gpu-fit.ts";
-import type { LoginNode } from "../remote/login-node.ts";
+import { checkRequestedGpus } from "../remote/requested-gpus.ts";
+import type { Answer } from "../remote/survey.ts";
 import { gpusInGres, gpusPerNode } from "./gpu-request.ts";
 import { gpuJobWarnings } from "./gpu-warnings.ts";
 import { judgeRequest } from "./limits.ts";
+import type { SlurmLogin } from "./login.ts";
 import type { Options } from "./options.ts";
 import type { Resources } from "./resources.ts";
 import type { Job } from "./submission.ts";
-import type { Answer, Answers } from "./survey.ts";
+import type { SlurmAnswers } from "./survey.ts";
 
 /** The checks of a job's GPUs that need nothing from the cluster. */
-export function checkGpus({ cluster, dialog }: LoginNode, jobs: readonly Job[]): void {
-  const refuse = (problem: string) => new UsageError(`${problem}\n${SKIP_ADVICE}`);
-  const onGpus: Plan[] = [];
-  const warnings = new Set<string>();
-  for (const {
-    resources: { sbatch, nodes, ranksPerNode },
-    launches,
-  } of jobs) {
-    const [onNode, inGres] = [gpusPerNode(sbatch), gpusInGres(String(sbatch.gres))];
+export function checkGpus(login: SlurmLogin, jobs: readonly Job[]): void {
+  const requests = jobs.flatMap(({ resources: { sbatch }, launches }) => {
+    const inGres = gpusInGres(String(sbatch.gres));
     if (inGres > 0 && inGres < gpusPerNode({ ...sbatch, gres: undefined }) && sbatch["gpus-per-node"]) {
-      throw refuse(
-        `The sbatch option gres=${sbatch.gres} asks for fewer GPUs than gpus_per_node=${sbatch["gpus-per-node"]}, and srun would fail. Remove one of the two.`,
+      throw new UsageError(
+        `The sbatch option gres=${sbatch.gres} asks for fewer GPUs than gpus_per_node=${sbatch["gpus-per-node"]}, and srun would fail. Remove one of the two.\n${SKIP_ADVICE}`,
       );
     }
-    if (onNode > 0 && onNode < ranksPerNode && !sbatch.exclusive) {
-      warnings.add(
-        `warning: each node has more ranks (${ranksPerNode}) than GPUs (${onNode}), so LOCAL_RANK names no GPU for some of them. Lower launcher.nproc_per_node, or ask for more GPUs.`,
-      );
-    }
-    const gpus = nodes * onNode;
-    const needed = Math.max(...launches.map(({ plan }) => plan.launcher.requires.min_gpus));
-    // A whole node comes with all its GPUs.
-    if (gpus < needed && !sbatch.exclusive) {
-      throw refuse(
-        `launcher.requires.min_gpus is ${needed}, and the job asks for ${gpus}. Set launcher.gpus_per_node.`,
-      );
-    }
-    if (gpus > 0 || sbatch.exclusive) onGpus.push(...launches.map(({ plan }) => plan));
-  }
-  for (const warning of warnings) dialog.notice(warning);
-  const misfit = cluster.gpu_memory === undefined ? undefined : gpuMisfit(onGpus, cluster.gpu_memory);
-  if (misfit?.isRefused) throw refuse(misfit.message);
-  if (misfit) dialog.notice(`warning: ${misfit.message}`);
+    const onNode = sbatch.exclusive ? Number.POSITIVE_INFINITY : gpusPerNode(sbatch);
+    return launches.map(({ plan }) => ({ plan, gpusPerNode: onNode }));
+  });
+  checkRequestedGpus(login, requests);
 }
 
 export function requestsOf(resources: readonly Resources[]): Options[] {
@@ -67,7 +47,7 @@ function distinct(sets: readonly Options[]): Options[] {
 }
 
 /** Each distinct request, with what `sbatch --test-only` said of it. */
-function trialsOf(resources: readonly Resources[], found: Answers): [Resources, Answer][] {
+function trialsOf(resources: readonly Resources[], found: SlurmAnswers): [Resources, Answer][] {
   const asked = requestsOf(resources).map((options) => JSON.stringify(options));
   return resources.flatMap((one): [Resources, Answer][] => {
     const trial = found.requests[asked.indexOf(JSON.stringify(one.sbatch))];
@@ -75,14 +55,14 @@ function trialsOf(resources: readonly Resources[], found: Answers): [Resources, 
   });
 }
 
-export function requestProblems(cluster: string, resources: readonly Resources[], found: Answers): string[] {
+export function requestProblems(cluster: string, resources: readonly Resources[], found: SlurmAnswers): string[] {
   return [
     ...trialsOf(resources, found).flatMap(([{ sbatch }, trial]) => judgeRequest(sbatch, trial, found.site).problems),
     ...found.steps.filter(({ ok }) => !ok).map(({ text }) => stepProblem(cluster, text)),
   ];
 }
 
-export function warningsOf(resources: readonly Resources[], found: Answers): string[] {
+export function warningsOf(resources: readonly Resources[], found: SlurmAnswers): string[] {
   const warnings = trialsOf(resources, found).flatMap(([one, trial]) => [
     ...judgeRequest(one.sbatch, trial, found.site).warnings,
     ...gpuJobWarnings(one, trial, found.site),
@@ -90,7 +70,7 @@ export function warningsOf(resources: readonly Resources[], found: Answers): str
   return [...new Set(warnings)];
 }
 
-export function secretWarnings({ name }: LoginNode, plans: readonly Plan[], { site }: Answers): string[] {
+export function secretWarnings({ name }: SlurmLogin, plans: readonly Plan[], { site }: SlurmAnswers): string[] {
   const secrets = [...new Set(plans.flatMap(secretsOf))];
   if (secrets.length === 0 || !/job_env/.test(site.config.AccountingStoreFlags ?? "")) return [];
   return [

@@ -1,4 +1,4 @@
-import type { Cluster } from "../../schemas/cluster.ts";
+import type { SlurmCluster } from "../../schemas/cluster.ts";
 import { toSeconds } from "../../schemas/duration.ts";
 import {
   DEFAULT_GRACE_SECONDS,
@@ -6,9 +6,7 @@ import {
   type LauncherSettings,
   ranksPerNode,
 } from "../../schemas/launcher.ts";
-import { UsageError } from "../../src/base/errors.ts";
-import { fillLate } from "../../src/plan/late-values.ts";
-import { throughLinks } from "../remote/needs.ts";
+import { pythonOn, settingWarnings, submittedSettings } from "../remote/settings.ts";
 import { gpusSharedByRanks, withPlannedGpus } from "./gpu-request.ts";
 import { type Options, passedThrough, slurmSeconds, slurmTime } from "./options.ts";
 
@@ -35,11 +33,10 @@ export interface Resources {
   warnings: string[];
 }
 
-export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resources {
-  const { env, requires, ...scheduling } = planned;
-  const own = fillStrings(scheduling, "launcher", cluster) as typeof scheduling;
+export function resourcesOf(planned: LauncherSettings, cluster: SlurmCluster): Resources {
+  const own = submittedSettings(planned, cluster);
   const { nodes, mode } = own;
-  const chosen = <Key extends keyof Cluster & keyof typeof own>(key: Key) => own[key] ?? cluster[key];
+  const chosen = <Key extends keyof SlurmCluster & keyof typeof own>(key: Key) => own[key] ?? cluster[key];
   const requested = { ...withPlannedGpus(sbatchOptions(cluster), own.gpus_per_node), ...sbatchOptions(own) };
   if (requested.requeue === false) requested["no-requeue"] = true;
 
@@ -76,7 +73,7 @@ export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resour
       ...passedThrough("srun", own.srun),
     },
     setup: own.setup,
-    python: pythonOn(cluster, chosen("python") ?? "python3"),
+    python: pythonOn(cluster, own),
     container: chosen("container"),
     signal,
     signalIsDefault: chosen("signal") === undefined,
@@ -87,43 +84,10 @@ export function resourcesOf(planned: LauncherSettings, cluster: Cluster): Resour
   };
 }
 
-/** About settings that work, but probably not as they were meant. */
-export function settingWarnings({ dir }: Cluster): string[] {
-  const variable = /\$(\w+|\{.*?\})/.exec(dir)?.[0];
-  if (!variable) return [];
-  return [
-    `warning: variables are not expanded in the cluster's dir, so ${dir} has ${variable} itself in its name. Write the path out in recipe.yaml.`,
-  ];
-}
-
-/** The pre-flight has no working folder to look in, so a relative path is taken through the links. */
-function pythonOn(cluster: Cluster, python: string): string {
-  if (!python.includes("/") || /^~?\//.test(python)) return python;
-  const linked = throughLinks(cluster, python);
-  if (linked) return linked;
-  throw new UsageError(
-    `On a cluster, python must be a name on PATH, an absolute path or under a link, and it is ${python}.`,
-  );
-}
-
-function sbatchOptions(from: Omit<Cluster, "ssh" | "dir" | "setup" | "vars" | "links">): Options {
+function sbatchOptions(from: Omit<SlurmCluster, "ssh" | "dir" | "setup" | "vars" | "links">): Options {
   const { partition, account, qos, constraint, mem } = from;
   const time = from.time && slurmTime(toSeconds(from.time));
   const named = Object.entries({ time, partition, account, qos, constraint, "cpus-per-task": from.cpus_per_task, mem });
   const set = named.filter(([, value]) => value !== undefined);
   return { ...Object.fromEntries(set), ...passedThrough("sbatch", from.sbatch) };
-}
-
-/** These settings are needed to submit, so their late values are filled here and not in the job. */
-function fillStrings(value: unknown, path: string, cluster: Cluster): unknown {
-  if (typeof value === "string") {
-    if (/(?<!\\)\$\{secret:/.test(value)) {
-      throw new UsageError(`${path} cannot be a secret, because it goes into the job's script.`);
-    }
-    return value.includes("${") ? fillLate(value, { env: process.env, clusterVars: cluster.vars }) : value;
-  }
-  if (Array.isArray(value)) return value.map((item) => fillStrings(item, path, cluster));
-  if (typeof value !== "object" || value === null) return value;
-  const entries = Object.entries(value).map(([key, item]) => [key, fillStrings(item, `${path}.${key}`, cluster)]);
-  return Object.fromEntries(entries);
 }

@@ -1,7 +1,7 @@
 import { shellQuote } from "../../src/base/shell.ts";
-import type { LoginNode } from "../remote/login-node.ts";
 import type { JobRecord } from "./handle.ts";
-import { loginNodeFunctions } from "./shell-source.ts";
+import type { SlurmLogin } from "./login.ts";
+import { loginNodeFunctions } from "./login.ts";
 import { hasEnded, type JobRow, parseRows } from "./slurm-state.ts";
 
 /** Of many jobs that fail in one way, a few logs say enough. */
@@ -23,7 +23,7 @@ export interface Explanations {
 }
 
 /** About jobs that are gone without an exit record. sacct lags, so it is believed only where it says that a job has ended. */
-export async function askWhy(login: LoginNode, gone: readonly AskedJob[]): Promise<Explanations> {
+export async function askWhy(login: SlurmLogin, gone: readonly AskedJob[]): Promise<Explanations> {
   const lines = [
     loginNodeFunctions(),
     ...addressJobs(gone.map(({ job }) => job)),
@@ -42,7 +42,10 @@ export async function askWhy(login: LoginNode, gone: readonly AskedJob[]): Promi
 }
 
 /** The paths of those of these runs whose supervisors give signs of life, for when Slurm cannot say. */
-export async function askHeartbeats(login: LoginNode, doubtful: readonly AskedJob[]): Promise<Set<string | undefined>> {
+export async function askHeartbeats(
+  login: SlurmLogin,
+  doubtful: readonly AskedJob[],
+): Promise<Set<string | undefined>> {
   const attempts = doubtful.map(({ path, attempt }) => `${path}/attempts/${attempt}`);
   const lines = [loginNodeFunctions(), `send_beats ${attempts.join(" ")}`];
   const parts = attempts.length > 0 ? await login.ask("look for signs of life", lines) : [];

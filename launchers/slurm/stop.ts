@@ -1,14 +1,13 @@
 import type { StopRequest } from "../../schemas/run.ts";
 import { EnvironmentError } from "../../src/base/errors.ts";
-import { shellQuote } from "../../src/base/shell.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
-import type { LoginNode } from "../remote/login-node.ts";
-import { runPath } from "../remote/paths.ts";
+import { noteStop, stopRequests } from "../remote/submit.ts";
 import { jobOf } from "./handle.ts";
-import { loginNodeFunctions } from "./shell-source.ts";
+import type { SlurmLogin } from "./login.ts";
+import { loginNodeFunctions } from "./login.ts";
 import { addressJobs } from "./slurm-questions.ts";
 
-export async function stop(login: LoginNode, runs: readonly RunFolder[], request: StopRequest): Promise<void> {
+export async function stop(login: SlurmLogin, runs: readonly RunFolder[], request: StopRequest): Promise<void> {
   const jobs = runs.map((run) => {
     const job = jobOf(run);
     if (job?.id) return job;
@@ -19,16 +18,12 @@ export async function stop(login: LoginNode, runs: readonly RunFolder[], request
   await login.ask("stop the job", [
     loginNodeFunctions(),
     ...addressJobs(jobs),
-    `request=${shellQuote(JSON.stringify(request))}`,
-    ...runs.map((run) => `request_stop ${runPath(run.record)} "$request"`),
+    ...stopRequests(runs, request),
     request.force ? killWorkers(ids, request) : "",
     // A stalled job keeps its nodes, since it may restart.
     request.reason === "stalled" ? "true" : `scancel --quiet ${ids.join(" ")}`,
   ]);
-  for (const run of runs) {
-    const attempt = run.latestAttempt();
-    if (!run.stopRequest(attempt)) run.requestStop(attempt, request);
-  }
+  noteStop(runs, request);
 }
 
 /** Bash that has `shell/task.sh` kill the workers, once `stop.json` is written. URG makes Python print its stacks. */

@@ -1,10 +1,13 @@
-import type { Cluster } from "../../schemas/cluster.ts";
+import type { SlurmCluster } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
+import { submissionName } from "../remote/handle.ts";
 import { inCluster, plainName, runPath } from "../remote/paths.ts";
+import { withKeptPython } from "../remote/python/environments.ts";
+import { refuseGpuShare } from "../remote/settings.ts";
+import { codeHashOf } from "../remote/submit.ts";
 import { type JobRecord, jobOf } from "./handle.ts";
 import type { Options } from "./options.ts";
-import { withKeptPython } from "./python/environments.ts";
 import { type Resources, resourcesOf } from "./resources.ts";
 
 /** Slurm's default MaxArraySize, which stands in until the cluster has been asked. */
@@ -32,11 +35,10 @@ export interface Job {
 export function planSubmission(
   launches: readonly Launch[],
   { code, maxParallel, after = [] }: LaunchOptions,
-  { name: place, cluster }: { name: string; cluster: Cluster },
+  { name: place, cluster }: { name: string; cluster: SlurmCluster },
   arraySize: number,
 ): Submission {
-  const [first] = launches as [Launch];
-  const name = `${plainName(first.run.id)}.${first.attempt}`;
+  const name = submissionName(launches);
   const parents = after.map((run) => {
     const { id } = jobOf(run) ?? {};
     if (run.record.launcher.place === place && id) return id;
@@ -47,8 +49,9 @@ export function planSubmission(
 
   const groups = new Map<string, Omit<Job, "options">>();
   for (const launch of launches) {
+    refuseGpuShare(launch.plan, place);
     const resources = resourcesOf(launch.plan.launcher, withKeptPython(launch, cluster));
-    const codeHash = code?.files ? code.hash : launch.run.code().code_hash;
+    const codeHash = codeHashOf(launch, { code });
     const key = JSON.stringify([resources, codeHash, launch.run.record.created]);
     if (groups.has(key)) groups.get(key)?.launches.push(launch);
     else groups.set(key, { launches: [launch], resources, codeHash });

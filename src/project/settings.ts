@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import * as z from "zod";
+import { clusterKinds } from "../../schemas/cluster.ts";
 import { type Settings, settingsSchema } from "../../schemas/settings.ts";
 import { UsageError } from "../base/errors.ts";
 import { expandHome } from "../base/home.ts";
@@ -41,14 +42,15 @@ async function readSettings(projectDir: string): Promise<Settings> {
   if (files.length === 0) return settingsSchema.parse({});
   const read = files.map(readLayer);
   const layers = read.map(({ layer }) => layer);
-  const parsed = settingsSchema.safeParse(read.map(({ values }) => values).reduce(merge));
+  const merged = read.map(({ values }) => values).reduce(merge);
+  const parsed = settingsSchema.safeParse(merged);
   if (parsed.success) return parsed.data;
 
   const problems = parsed.error.issues.flatMap((issue) =>
     issue.code === "unrecognized_keys"
       ? issue.keys.map((key) => ({
           path: [...issue.path, key],
-          text: `no such key. ${adviceOnKey(key, issue.path)}`,
+          text: `no such key. ${adviceOnKey(key, issue.path, merged)}`,
         }))
       : [{ path: issue.path, text: issue.message }],
   );
@@ -92,15 +94,22 @@ function withNamesAsTyped(
 const SBATCH_OPTION =
   /^(gres|gpus|gpus.per.task|exclusive|exclude|nodelist|reservation|mail.(type|user)|mem.per.[cg]pu)$/;
 
-function adviceOnKey(key: string, section: readonly PropertyKey[]): string {
-  const isInCluster = section.length === 2 && section[0] === "clusters";
-  return isInCluster && SBATCH_OPTION.test(key)
-    ? `It is an option of sbatch, so write sbatch: { ${key}: VALUE }.`
-    : offer(key, keysAt(section));
+function adviceOnKey(key: string, section: readonly PropertyKey[], settings: unknown): string {
+  const [top, name, ...inner] = section;
+  if (top !== "clusters") return offer(key, keysAt(settingsSchema, section));
+  type Kind = keyof typeof clusterKinds;
+  const { kind = "slurm" } = (settings as { clusters: Record<string, { kind?: Kind }> }).clusters[String(name)] ?? {};
+  if (inner.length > 0) return offer(key, keysAt(clusterKinds[kind], inner));
+  if (kind === "slurm" && SBATCH_OPTION.test(key))
+    return `It is an option of sbatch, so write sbatch: { ${key}: VALUE }.`;
+  const owner = Object.entries(clusterKinds).find(([, { shape }]) => Object.hasOwn(shape, key))?.[0];
+  return owner
+    ? `It is for kind: ${owner}, and this cluster is of kind: ${kind}.`
+    : offer(key, keysAt(clusterKinds[kind], []));
 }
 
 /** Sections whose keys are names that the user chose. One of those without a value is a mistake, and is reported. */
-const NAMED_BY_USER = /^clusters\0[^\0]*\0(env|sbatch|srun|vars|links)$/;
+const NAMED_BY_USER = /^clusters\0[^\0]*\0(env|sbatch|srun|vars|links|pod)$/;
 
 /** A key whose lines are all commented out is as good as absent. */
 function withoutEmpty(section: unknown, path: readonly string[] = []): unknown {
@@ -121,9 +130,9 @@ function originOf(layers: readonly Node[], path: readonly string[]): string {
   return node?.from ?? originOf(layers, path.slice(0, -1));
 }
 
-function keysAt(path: readonly PropertyKey[]): string[] {
+function keysAt(schema: z.ZodType, path: readonly PropertyKey[]): string[] {
   type Node = { properties?: Record<string, Node>; additionalProperties?: Node };
-  const root = z.toJSONSchema(settingsSchema, { io: "input" }) as Node;
+  const root = z.toJSONSchema(schema, { io: "input" }) as Node;
   const step = (node: Node | undefined, key: PropertyKey) =>
     node?.properties?.[String(key)] ?? node?.additionalProperties;
   return Object.keys(path.reduce(step, root)?.properties ?? {});

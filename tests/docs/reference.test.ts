@@ -1,6 +1,7 @@
 // Generates docs/keys.md and docs/schemas/ from the zod schemas. After changing one: npx vitest run tests/docs -u
 import { expect, test } from "vitest";
 import * as z from "zod";
+import { clusterKinds } from "../../schemas/cluster.ts";
 import { eventSchema } from "../../schemas/events.ts";
 import { launcherSchema, schedulingShape } from "../../schemas/launcher.ts";
 import { planSchema } from "../../schemas/plan.ts";
@@ -48,8 +49,14 @@ test("every key has an impact class", () => {
 });
 
 test("the key reference is what the schemas say", async () => {
-  const settings = keysOf(jsonSchemaOf(settingsSchema)).filter(({ path }) => !(path.split(".")[2] in schedulingShape));
-  const scheduling = Object.keys(schedulingShape).map((key) => `\`${key}\``);
+  const settings = keysOf(jsonSchemaOf(settingsSchema.omit({ clusters: true })));
+  const kinds = Object.entries(clusterKinds).flatMap(([kind, schema]) => {
+    const keys = keysOf(jsonSchemaOf(schema), ["clusters", "NAME"]);
+    const isShared = ({ path }) => path.split(".")[2] in schedulingShape;
+    const shared = keys.filter(isShared).map(({ path }) => `\`${path.split(".")[2]}\``);
+    const own = keys.filter((key) => !isShared(key));
+    return [`### A cluster of kind ${kind}`, tableOf(own, false), `It also takes the launcher's ${shared.join(", ")}.`];
+  });
   const page = [
     "# Keys",
     "Generated from `schemas/`. `launcher` belongs to every recipe, and the other sections to `trainingRecipe`. " +
@@ -58,7 +65,7 @@ test("the key reference is what the schemas say", async () => {
     "## recipe.yaml",
     "`~/.config/recipe/recipe.yaml` is merged over the project's. Editors can use [its JSON Schema](schemas/settings.json).",
     tableOf(settings, false),
-    `A cluster also takes the launcher's ${scheduling.join(", ")}.`,
+    ...kinds,
   ];
   await expect(`${page.join("\n\n")}\n`).toMatchFileSnapshot("../../docs/keys.md");
 });

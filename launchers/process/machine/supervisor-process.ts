@@ -18,6 +18,8 @@ import type { Batch, BatchRequest } from "./batch.ts";
 const RELAY_BYTES = 1 << 16;
 const JOINING_MILLISECONDS = 5000;
 
+type Attempt = Pick<Launch, "run" | "attempt">;
+
 /** A supervisor in a process of its own, as the command that started it sees it. */
 export interface SupervisorProcess {
   done: Promise<unknown>;
@@ -32,11 +34,11 @@ export interface SupervisorProcess {
  * It reads the request on its standard input. In the foreground, further lines stop the runs, and the input's end kills them.
  */
 export async function spawnSupervisor(
-  launches: readonly Launch[],
+  launches: readonly Attempt[],
   request: BatchRequest,
   [bundle, ...words]: [string, ...string[]],
 ): Promise<SupervisorProcess> {
-  const [first] = launches as [Launch];
+  const [first] = launches as [Attempt];
   const logFile = first.run.attemptPath(first.attempt, "launcher.log");
   const log = openSync(logFile, "a");
   const args = [...SUPERVISOR_NODE_OPTIONS, join(packageDir(), "dist", bundle), ...words];
@@ -74,7 +76,7 @@ export async function spawnSupervisor(
 }
 
 /** Waits until the launch has its place in the queue, so that one that follows this command also comes after it. */
-async function joinedQueue({ run, attempt }: Launch, request: BatchRequest, child: ChildProcess): Promise<void> {
+async function joinedQueue({ run, attempt }: Attempt, request: BatchRequest, child: ChildProcess): Promise<void> {
   const [first] = request.launches;
   if (!first?.need.isShared || first.need.count === 0 || request.after.length > 0) return;
   const hasJoined = (): boolean =>

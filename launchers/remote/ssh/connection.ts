@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
-import type { Cluster } from "../../../schemas/cluster.ts";
+import type { SshSettings } from "../../../schemas/cluster.ts";
 import type { Dialog } from "../../../src/base/dialog.ts";
 import { EnvironmentError } from "../../../src/base/errors.ts";
 import { Link } from "./link.ts";
 import { runScript, type ScriptOptions, type ScriptResult } from "./script.ts";
-import { LinkError, localTransport, SessionRefused, type Transport } from "./transport.ts";
+import { LinkError, localTransport, type Route, SessionRefused, type Transport } from "./transport.ts";
 
 /** sshd allows ten sessions on a connection, and frees their slots late. */
 const MAX_SESSIONS = 4;
@@ -23,10 +23,10 @@ export class Connection {
 
   constructor(
     readonly name: string,
-    private readonly ssh: Cluster["ssh"],
+    private readonly route: SshSettings | Route | undefined,
     private readonly dialog: Dialog,
   ) {
-    this.link = Link.acquire(JSON.stringify(ssh ?? null));
+    this.link = Link.acquire(JSON.stringify(route ?? null));
   }
 
   /** The script is run again after a cut, when it may already have run in full: it must be safe to repeat. */
@@ -93,6 +93,8 @@ export class Connection {
   }
 
   private async open(): Promise<Transport> {
-    return this.ssh ? (await import("./open.ts")).openSsh(this.ssh, this.dialog) : localTransport;
+    const { route, dialog } = this;
+    if (!route) return localTransport;
+    return "open" in route ? route.open() : (await import("./open.ts")).openSsh(route, dialog);
   }
 }

@@ -22,6 +22,12 @@ export interface Transport {
   close(): Promise<void>;
 }
 
+/** A way to a machine other than SSH. Connections whose routes have the same key share a link. */
+export interface Route {
+  key: string;
+  open(): Promise<Transport>;
+}
+
 /** The network failed, so trying again may help. A refused login or host key is never one of these. */
 export class LinkError extends EnvironmentError {}
 

@@ -12,7 +12,7 @@ import type { Means, Obstacle, WorkerNews } from "../../../src/supervisor/means.
 import type { WorkerSignal } from "../../../src/supervisor/protocol.ts";
 import { reservePort } from "../../process/port.ts";
 import { workerEnv } from "../../process/worker-env.ts";
-import { findBlocker, openJobFolder, withLogEnd } from "./preparation.ts";
+import { findBlocker, openJobFolder, withLogEnd } from "../../remote/job/preparation.ts";
 import { askSlurm, ownJobId, slurmScheduler } from "./scheduler.ts";
 import { TaskReports } from "./task-reports.ts";
 
@@ -53,7 +53,7 @@ export class SlurmMeans implements Means {
     const { settings, dir, scriptFailure, notice } = this.job;
     const blocker = findBlocker(settings.after);
     if (blocker) return { cause: "cancelled", message: `not started, because ${blocker} did not succeed` };
-    if (scriptFailure) return { cause: "exited", message: withLogEnd(scriptFailure, run) };
+    if (scriptFailure) return { cause: "exited", message: withLogEnd(scriptFailure, run.path("slurm.log")) };
     this.#folder = await openJobFolder(run, dir, settings);
     for (const line of this.#folder.notices) notice(line);
     makeFolder(run.attemptPath(attempt, markers.ended));
@@ -86,7 +86,7 @@ export class SlurmMeans implements Means {
       });
       this.#srun = undefined;
       relay(reports.readLast());
-      const message = withLogEnd(`srun failed with code ${code}`, run);
+      const message = withLogEnd(`srun failed with code ${code}`, run.path("slurm.log"));
       report({ type: "workers-gone", allReported: reports.count >= processCount(plan), code, message });
     } finally {
       clearInterval(timer);

@@ -2,8 +2,8 @@ import type { Plan } from "../../../schemas/plan.ts";
 import { UsageError } from "../../../src/base/errors.ts";
 import { compile } from "../../../src/compile/compile.ts";
 import { defineRecipe } from "../../../src/recipe/recipe.ts";
-import type { LoginNode } from "../../remote/login-node.ts";
 import { gpusInGres, gpusPerNode } from "../gpu-request.ts";
+import type { SlurmLogin } from "../login.ts";
 import { passedThrough, slurmSeconds, slurmTime } from "../options.ts";
 import { resourcesOf } from "../resources.ts";
 
@@ -17,7 +17,7 @@ const MOST_NODES = 2;
 const MOST_GPUS = 2;
 
 /** The plan of the trial: two nodes if the partition has them, with two of their GPUs if they have any. */
-export async function trialPlan(login: LoginNode, overrides: readonly string[]): Promise<Plan> {
+export async function trialPlan(login: SlurmLogin, overrides: readonly string[]): Promise<Plan> {
   const compileWith = (launcher: object, config = {}): Plan => {
     const task = { kind: "python_function", target: "recipe_worker.trial.main", instantiate: false } as const;
     const recipe = defineRecipe({

@@ -1,14 +1,14 @@
 import { shellQuote } from "../../../src/base/shell.ts";
 import type { RunFolder } from "../../../src/runs/store/folder.ts";
-import type { LoginNode } from "../../remote/login-node.ts";
 import { runPath } from "../../remote/paths.ts";
 import { jobOf } from "../handle.ts";
-import { loginNodeFunctions } from "../shell-source.ts";
+import type { SlurmLogin } from "../login.ts";
+import { loginNodeFunctions } from "../login.ts";
 
 const PATIENCE_SECONDS = 90;
 
 /** Ends the trial's job and removes its folders. It goes by the job's name, since sbatch's answer may have been lost. */
-export async function removeTrial(login: LoginNode, run: RunFolder): Promise<void> {
+export async function removeTrial(login: SlurmLogin, run: RunFolder): Promise<void> {
   const job = jobOf(run);
   if (!job) return;
   const path = runPath(run.record);

@@ -7,9 +7,9 @@ import { counted } from "../../../src/base/wording.ts";
 import { follow } from "../../../src/runs/judging/follow.ts";
 import { launchRuns } from "../../../src/runs/launch.ts";
 import type { Finding, Launch, Launcher, TrialRequest } from "../../../src/runs/launcher.ts";
-import type { LoginNode } from "../../remote/login-node.ts";
 import { gpusPerNode } from "../gpu-request.ts";
 import { jobOf } from "../handle.ts";
+import type { SlurmLogin } from "../login.ts";
 import { resourcesOf } from "../resources.ts";
 import { gatherEvidence } from "./evidence.ts";
 import { trialFindings } from "./findings.ts";
@@ -20,7 +20,7 @@ import { removeTrial } from "./remove.ts";
 const OVERTIME_SECONDS = 120;
 
 /** Launches the trial as any run is launched, reads what its ranks have found, and removes it again. */
-export async function runTrial(login: LoginNode, launcher: Launcher, request: TrialRequest): Promise<Finding[]> {
+export async function runTrial(login: SlurmLogin, launcher: Launcher, request: TrialRequest): Promise<Finding[]> {
   const plan = await trialPlan(login, request.overrides);
   const scratch = scratchFolder();
   // None of the project's code is sent, and the run is kept out of its list of runs.
@@ -54,7 +54,7 @@ export async function runTrial(login: LoginNode, launcher: Launcher, request: Tr
   return findings;
 }
 
-async function watch(login: LoginNode, launcher: Launcher, launch: Launch, request: TrialRequest): Promise<Finding[]> {
+async function watch(login: SlurmLogin, launcher: Launcher, launch: Launch, request: TrialRequest): Promise<Finding[]> {
   const { name, cluster, dialog } = login;
   const { status, hasStarted } = await followWithDeadlines(login, launcher, launch, request);
   dialog.progress(undefined);
@@ -73,7 +73,7 @@ async function watch(login: LoginNode, launcher: Launcher, launch: Launch, reque
 
 /** Follows until the run ends, or has stayed in the queue or on its nodes for too long. */
 async function followWithDeadlines(
-  { dialog }: LoginNode,
+  { dialog }: SlurmLogin,
   launcher: Launcher,
   { run, plan }: Launch,
   { signal, waitSeconds, access }: TrialRequest,
@@ -102,7 +102,7 @@ async function followWithDeadlines(
   }
 }
 
-async function remove(login: LoginNode, { run }: Launch): Promise<Finding[]> {
+async function remove(login: SlurmLogin, { run }: Launch): Promise<Finding[]> {
   try {
     await removeTrial(login, run);
     return [];

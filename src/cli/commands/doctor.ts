@@ -30,7 +30,7 @@ const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 export function define(command: Command): void {
   command
     .option("--on <cluster>", "run a cluster's pre-flight")
-    .option("--job", "with --on, also submit a short trial job, which checks the compute nodes")
+    .option("--job", "with --on, also submit a short trial job to Slurm, which checks the compute nodes")
     .option("--wait <time>", `with --job, how long the trial may stay in the queue (${DEFAULT_WAIT} if unset)`)
     .option(
       "-o, --override <override>",
@@ -59,7 +59,8 @@ async function examineCluster(name: string, flags: DoctorFlags): Promise<Finding
   const session = await openSession();
   const launcher = await openLauncher(name, session);
   try {
-    if (flags.job && !launcher.tryJob) throw new UsageError(`--job needs a cluster, and ${name} is this machine.`);
+    if (flags.job && !launcher.tryJob)
+      throw new UsageError(`--job needs a Slurm cluster, and ${name} is none. Leave it out.`);
     const findings = await (launcher.examine?.() ?? examineMachine());
     if (!flags.job) return findings;
     // The trial has a pre-flight of its own, in which -o may have mended the others, and it can do without PyTorch.

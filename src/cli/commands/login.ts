@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { clusterNamed } from "../../../launchers/registry.ts";
 import { resolveHost } from "../../../launchers/remote/ssh/config.ts";
 import { LOGIN_HOURS, logIn, logOut } from "../../../launchers/remote/ssh/openssh.ts";
+import { sshOf } from "../../../schemas/cluster.ts";
 import { openWorkspace } from "../../project/settings.ts";
 import { dialog, print } from "../views/terminal.ts";
 
@@ -10,7 +11,7 @@ export function define(command: Command): void {
     .argument("<cluster>", "a cluster of recipe.yaml")
     .option("--close", "close the connection")
     .action(async (name: string, flags: { close?: boolean }) => {
-      const { ssh } = clusterNamed(await openWorkspace(), name);
+      const ssh = sshOf(clusterNamed(await openWorkspace(), name));
       if (!ssh) return print(`${name} has no ssh settings, so it needs no login.`);
       const host = await resolveHost(ssh);
       if (flags.close) return print((await logOut(host)) ? `Logged out of ${name}.` : `Not logged in to ${name}.`);

@@ -10,7 +10,7 @@ import { openSession } from "../args/run-arguments.ts";
 import { dialog } from "../views/terminal.ts";
 import type { ExecFlags } from "./flags.ts";
 
-/** Slurm places the nodes, and the run folder holds the logs. */
+/** The cluster places the nodes, and the run folder holds the logs. */
 const DECIDED_BY_THE_RUN = /^--(node-rank|master-|rdzv-|local-|role|log-|redirects|tee)/;
 
 /** Launches the command line as a run whose recipe is only its task. */
@@ -39,7 +39,7 @@ export async function execOn(argv: string[], flags: ExecFlags, command: Command)
   if (Object.keys(plan.config).length > 0) throw new UsageError("-o sets only launcher keys here: there is no config.");
   if (typeof nprocPerNode !== "number" && (nprocPerNode === "cpu" || !plan.launcher.gpus_per_node)) {
     throw new UsageError(
-      `--nproc-per-node is ${nprocPerNode}, but Slurm needs the count beforehand. Give a number, or gpu with -o launcher.gpus_per_node=N.`,
+      `--nproc-per-node is ${nprocPerNode}, but the cluster needs the count beforehand. Give a number, or gpu with -o launcher.gpus_per_node=N.`,
     );
   }
 

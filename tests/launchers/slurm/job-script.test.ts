@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { slurmLauncher } from "../../../launchers/slurm/launcher.ts";
+import { SlurmLauncher } from "../../../launchers/slurm/launcher.ts";
 import { clusterSchema } from "../../../schemas/cluster.ts";
 import { command, compile, defineRecipe, secret } from "../../../src/index.ts";
 import { RunFolder } from "../../../src/runs/store/folder.ts";
@@ -8,7 +8,7 @@ const recipe = defineRecipe({ task: command(["true"]), config: { token: secret("
 const lab = { ssh: { host: "lab", config: "/a/dry/run/reads/no/config" }, dir: "/scratch/me/recipe" };
 
 async function dryRun(settings, points = [[]], options = {}, notices = []) {
-  const launcher = slurmLauncher("lab", clusterSchema.parse({ ...lab, ...settings }), {
+  const launcher = new SlurmLauncher("lab", clusterSchema.parse({ ...lab, ...settings }), {
     notice: (line) => notices.push(line),
   });
   const launches = points.map((overrides, index) => {

@@ -29,7 +29,7 @@ export async function succeeds(command) {
 export function project(cluster, settings = {}, files = {}) {
   const dir = folder({ ...files, "recipe.yaml": JSON.stringify({ clusters: { lab: cluster.settings(settings) } }) });
   cpSync(join(root, "tests/fixtures/slurm"), dir, { recursive: true });
-  const cli = (args, options) => recipe(dir, args, options);
+  const cli = (args, options) => recipe(dir, args, { ...options, env: { ...cluster.env, ...options?.env } });
   const runs = () =>
     visible(join(dir, "runs"))
       .flatMap(visible)

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { LoginNode } from "../../../launchers/remote/login-node.ts";
-import { PythonCheck } from "../../../launchers/slurm/python/check.ts";
+import { PythonCheck } from "../../../launchers/remote/python/check.ts";
 import { checkGpus } from "../../../launchers/slurm/request-checks.ts";
 import { resourcesOf } from "../../../launchers/slurm/resources.ts";
-import { survey } from "../../../launchers/slurm/survey.ts";
+import { surveySlurm } from "../../../launchers/slurm/survey.ts";
 import { clusterSchema } from "../../../schemas/cluster.ts";
 import { launcherSchema } from "../../../schemas/launcher.ts";
 import { folder } from "../../support/cli.ts";
@@ -46,13 +46,13 @@ test.for([
   [["module() { return 1; }", "x=$(echo a\necho b)", "", "module load nope", "true"], "module load nope"],
   [["true; false; true"], "false"],
 ])("of the setup lines %j, %s is named as the one that failed", async ([setup, named]) => {
-  expect((await survey(here({ setup }), { paths: [], variables: [], requests: [] })).setupFailure).toBe(named);
+  expect((await surveySlurm(here({ setup }), { paths: [], variables: [], requests: [] })).setupFailure).toBe(named);
 });
 
 test("setup lines do not change how our own words are read, and dir loses its last slash", async () => {
   const lines = ['words="a b"; set -- $words /de[v]; send_text mine "$# $3 $recipe_dir"'];
   const login = here({ dir: "/d/", setup: ["IFS=,", "set -f"], node: false });
-  const { parts } = await survey(login, { lines, paths: [], variables: [], requests: [] });
+  const { parts } = await surveySlurm(login, { lines, paths: [], variables: [], requests: [] });
   expect(`${parts.find(({ label }) => label[0] === "mine").data}`).toBe("3 /dev /d");
 });
 

@@ -6,12 +6,12 @@ import { type Dependencies, projectDependencies, trainerDependencies } from "../
 import { type Installed, installedProbe } from "../../../src/python/installed.ts";
 import type { OutsideImport } from "../../../src/python/task-imports.ts";
 import type { Finding } from "../../../src/runs/launcher.ts";
-import type { LoginNode } from "../../remote/login-node.ts";
-import type { Part } from "../../remote/ssh/parts.ts";
-import { resourcesOf } from "../resources.ts";
+import type { LoginNode } from "../login-node.ts";
+import { containerOf, pythonOn, submittedSettings } from "../settings.ts";
+import { environmentFunctions } from "../shell-source.ts";
+import type { Part } from "../ssh/parts.ts";
 import {
   type Environment,
-  environmentFunctions,
   environmentQuestion,
   ownerOf,
   pythonIn,
@@ -51,7 +51,7 @@ export class PythonCheck {
     private readonly project: string,
     uses: readonly PythonUse[],
   ) {
-    this.#uses = uses.filter(({ launcher }) => !(launcher.container ?? login.cluster.container));
+    this.#uses = uses.filter(({ launcher }) => !containerOf(launcher, login.cluster));
     const names = new Set(["torch", ...this.#uses.flatMap(({ imports }) => imports.map(({ name }) => name))]);
     const words = `-c "$recipe_probe" ${[...names].join(" ")}`;
     const questions = this.#uses.flatMap((use) => this.#questions(use, words));
@@ -91,7 +91,7 @@ export class PythonCheck {
   }
 
   #namedPython({ launcher }: PythonUse): string {
-    return resourcesOf(launcher, this.login.cluster).python;
+    return pythonOn(this.login.cluster, submittedSettings(launcher, this.login.cluster));
   }
 
   #questions(use: PythonUse, words: string): string[] {

@@ -1,13 +1,10 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import type { Cluster } from "../../../schemas/cluster.ts";
 import { digest } from "../../../src/base/digest.ts";
-import { packageDir } from "../../../src/base/install-paths.ts";
 import { shellQuote } from "../../../src/base/shell.ts";
 import { type Installed, readInstalled } from "../../../src/python/installed.ts";
 import type { Launch } from "../../../src/runs/launcher.ts";
-import type { Part } from "../../remote/ssh/parts.ts";
-import { SHELL_DIR } from "../shell-source.ts";
+import { containerOf } from "../settings.ts";
+import type { Part } from "../ssh/parts.ts";
 
 /** An environment that `recipe setup --on` has built, as the cluster finds it now. */
 export interface Environment {
@@ -26,14 +23,10 @@ export const ownerOf = (project: string): string => digest(project).slice(0, 16)
 
 export const pythonIn = ({ path }: Environment): string => `${path}/bin/python`;
 
-export function environmentFunctions(): string {
-  return readFileSync(join(packageDir(), SHELL_DIR, "environments.sh"), "utf8");
-}
-
 /** The Python of the environment that a run was launched with, if it had one and still names no other. */
 export function keptPython({ run, plan }: Launch, cluster: Cluster): string | undefined {
   const { python } = run.record.launcher;
-  const isOverridden = plan.launcher.python ?? plan.launcher.container ?? cluster.container;
+  const isOverridden = plan.launcher.python ?? containerOf(plan.launcher, cluster);
   return typeof python === "string" && !isOverridden ? python : undefined;
 }
 
@@ -44,14 +37,14 @@ export function giveEnvironment(
   python: string | undefined,
 ): Set<string> {
   const takes = ({ plan: { launcher }, attempt }: Launch): boolean =>
-    attempt === 0 && !(launcher.python ?? cluster.python ?? launcher.container ?? cluster.container);
+    attempt === 0 && !(launcher.python ?? cluster.python ?? containerOf(launcher, cluster));
   const runs = python ? launches.filter(takes).map(({ run }) => run) : [];
   for (const { record } of runs) record.launcher.python = python;
   return new Set(runs.map(({ id }) => id));
 }
 
 /** The cluster's settings as they apply to this run. */
-export function withKeptPython(launch: Launch, cluster: Cluster): Cluster {
+export function withKeptPython<Settings extends Cluster>(launch: Launch, cluster: Settings): Settings {
   const python = keptPython(launch, cluster);
   return python ? { ...cluster, python } : cluster;
 }

@@ -21,7 +21,11 @@ export function findBlocker(parents: readonly string[]): string | undefined {
 }
 
 /** The run's own copy of its code, with the cluster's links in it. */
-export async function openJobFolder(run: RunFolder, clusterDir: string, settings: JobSettings): Promise<WorkingFolder> {
+export async function openJobFolder(
+  run: RunFolder,
+  clusterDir: string,
+  settings: Pick<JobSettings, "code" | "links">,
+): Promise<WorkingFolder> {
   const damage = packageDamage(process.env.RECIPE_PACKAGE_DIR ?? "");
   if (damage) throw new Error(damage);
   const folder = await openWorkingCopy(run, join(clusterDir, settings.code));
@@ -44,8 +48,7 @@ function nearestRealPath(path: string): string {
 }
 
 /** What went wrong outside any worker is told only in the job's own log. */
-export function withLogEnd(message: string, run: RunFolder): string {
-  const path = run.path("slurm.log");
+export function withLogEnd(message: string, path: string): string {
   const end = unlessDiskFails(() => readRange({ path, offset: Math.max(0, statSync(path).size - LOG_END_BYTES) }));
   const lines = end?.toString().trimEnd().split("\n").slice(-LOG_END_LINES).join("\n");
   return lines ? `${message}. The end of ${path}:\n${lines}` : message;

@@ -9,19 +9,12 @@ import {
 import { type Installed, installedProbe } from "../../../src/python/installed.ts";
 import { SetUpProgress } from "../../../src/python/progress.ts";
 import type { SetUpRequest } from "../../../src/runs/launcher.ts";
-import { checkedSetupLines, type LoginNode } from "../../remote/login-node.ts";
-import { packFiles } from "../../remote/pack.ts";
-import { type Part, SEND_PARTS, splitParts } from "../../remote/ssh/parts.ts";
-import { settingWarnings } from "../resources.ts";
-import {
-  environmentFunctions,
-  environmentQuestion,
-  ownerOf,
-  pythonIn,
-  readEnvironment,
-  readProbe,
-  TRAINER,
-} from "./environments.ts";
+import { checkedSetupLines, exportedEnv, type LoginNode } from "../login-node.ts";
+import { packFiles } from "../pack.ts";
+import { containerOf, settingWarnings } from "../settings.ts";
+import { environmentFunctions } from "../shell-source.ts";
+import { type Part, SEND_PARTS, splitParts } from "../ssh/parts.ts";
+import { environmentQuestion, ownerOf, pythonIn, readEnvironment, readProbe, TRAINER } from "./environments.ts";
 
 /** The build goes on without us, so it is worth waiting for the link. */
 const PATIENCE_SECONDS = 600;
@@ -36,7 +29,7 @@ export async function setUpCluster(login: LoginNode, { project, trainer, force }
   const unread = trainer ? [] : unreadLists(project, own);
   if (unread.length > 0) dialog.notice(`The packages come from ${source}. These are not read: ${unread.join(", ")}.`);
   for (const warning of settingWarnings(cluster)) dialog.notice(warning);
-  const overriding = (["container", "python"] as const).find((key) => cluster[key]);
+  const overriding = containerOf({}, cluster) ? "container" : cluster.python && "python";
   if (overriding) {
     dialog.notice(
       `warning: ${name} has a \`${overriding}\` setting, so runs will not use this environment until you remove it.`,
@@ -89,7 +82,7 @@ async function askAfterSetup(login: LoginNode, task: string, line: string, input
     `recipe_failed() { { echo "the setup line \\\`$1\\\` failed"; tail -n 5 "$recipe_log"; } >&7; rm "$recipe_log"; exit 1; }`,
     ...checkedSetupLines(login.cluster, "recipe_failed"),
     `set +eu; exec <&6 2>&7 >&8 6<&- 7>&- 8>&-; rm "$recipe_log"; cd`,
-    ...Object.entries(login.cluster.env ?? {}).map(([name, value]) => `export ${shellQuote(`${name}=${value}`)}`),
+    ...exportedEnv(login.cluster),
     environmentFunctions(),
     `${line} || exit`,
     "exec >/dev/null",

@@ -9,7 +9,7 @@ import { configTargets, outsideImports } from "../../../src/python/task-imports.
 import { projectFiles } from "../../../src/runs/code/project-files.ts";
 import type { Launch, LaunchOptions } from "../../../src/runs/launcher.ts";
 import { trainingOf } from "../../../src/training/training-plan.ts";
-import type { LoginNode } from "../../remote/login-node.ts";
+import type { LoginNode } from "../login-node.ts";
 import { survey } from "../survey.ts";
 import { PythonCheck, type PythonUse } from "./check.ts";
 import { keptPython } from "./environments.ts";
@@ -62,6 +62,6 @@ export async function checkForProject(login: LoginNode): Promise<PythonCheck> {
 export async function installedFor(login: LoginNode, plan: Plan): Promise<Installed | undefined> {
   const use = { launcher: plan.launcher, imports: [], isTrainer: trainingOf(plan) !== undefined };
   const python = new PythonCheck(login, findProject().dir, [use]);
-  const { parts } = await survey(login, { lines: python.lines, paths: [], variables: [], requests: [] });
+  const { parts } = await survey(login, { lines: python.lines });
   return python.read(parts).installed;
 }

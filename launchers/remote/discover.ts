@@ -18,12 +18,12 @@ import { listRuns } from "../../src/runs/store/find.ts";
 import { RunFolder } from "../../src/runs/store/folder.ts";
 import { BACKUP_FILE, LAUNCH_RECORDS } from "../../src/runs/store/record-names.ts";
 import { describeFault, recordText } from "../../src/runs/store/records.ts";
-import { Download } from "../remote/download.ts";
-import type { LoginNode } from "../remote/login-node.ts";
-import { inCluster, runPath } from "../remote/paths.ts";
-import { listRemote, type RemoteFile, staysInside } from "../remote/remote-files.ts";
-import { codePath } from "../remote/upload.ts";
-import { jobOf, makeHandle } from "./handle.ts";
+import { Download } from "./download.ts";
+import { type JobReader, makeHandle } from "./handle.ts";
+import type { LoginNode } from "./login-node.ts";
+import { inCluster, runPath } from "./paths.ts";
+import { listRemote, type RemoteFile, staysInside } from "./remote-files.ts";
+import { codePath } from "./upload.ts";
 
 const ID = /^\d{8}-\d{6}-[0-9a-f]+(-\d+)?$/;
 const SUBMITTED = /^(runs\/\w[\w.-]*\/([^/]+))\/attempts\/(\d{1,6})\/submission (.*)$/;
@@ -32,11 +32,13 @@ const ATTEMPT_FILE = /^attempts\/(0|[1-9]\d{0,5})\/(.+)$/;
 const MIRRORED = /^(exit\.json|stop\.json|events\/rank-\d+\.jsonl)$/;
 
 /** Makes local folders for the cluster's runs that have none, and catches up with resumes from elsewhere. Returns the new runs' number. */
-export async function discoverRuns(login: LoginNode, workspace: Workspace): Promise<number> {
+export async function discoverRuns(login: LoginNode, workspace: Workspace, jobOf: JobReader): Promise<number> {
   const known = new Map(listRuns(workspace, () => undefined).map((run) => [run.id, run]));
   const wanted = (await submittedRuns(login)).filter(({ path, id, attempt }) => {
     const run = known.get(id);
-    return run ? isBehind(login, run, attempt) : !existsSync(join(workspace.runsDir, path.slice("runs/".length)));
+    return run
+      ? isBehind(login, run, attempt, jobOf)
+      : !existsSync(join(workspace.runsDir, path.slice("runs/".length)));
   });
   if (wanted.length === 0) return 0;
   const scratch = scratchFolder();
@@ -46,8 +48,12 @@ export async function discoverRuns(login: LoginNode, workspace: Workspace): Prom
     for (const { path, id } of wanted) {
       try {
         const copy = new RunFolder(join(scratch.dir, path));
-        const [record, files, run] = [localRecord(login, workspace, copy, path), copies.get(path) ?? [], known.get(id)];
-        if (run) catchUp(run, record, copy, files);
+        const [record, files, run] = [
+          localRecord(login, workspace, copy, path, jobOf),
+          copies.get(path) ?? [],
+          known.get(id),
+        ];
+        if (run) catchUp(run, record, copy, files, jobOf);
         else if (adopt(workspace, record, copy, files)) found++;
       } catch (error) {
         if (!isRecipeError(error)) throw error;
@@ -100,7 +106,7 @@ async function submittedRuns({ connection, cluster }: LoginNode): Promise<Submit
 }
 
 /** Whether another machine has resumed this run, and this machine has not begun that attempt or a later one itself. */
-function isBehind({ name, cluster }: LoginNode, run: RunFolder, attempt: number): boolean {
+function isBehind({ name, cluster }: LoginNode, run: RunFolder, attempt: number, jobOf: JobReader): boolean {
   const { place, dir } = run.record.launcher;
   if (place !== name || dir !== inCluster(cluster, runPath(run.record))) return false;
   if (attempt <= (jobOf(run)?.attempt ?? Number.POSITIVE_INFINITY)) return false;
@@ -158,7 +164,13 @@ const safeRecordSchema = runRecordSchema.extend({
 });
 
 /** The cluster's record, with this machine's settings and folders in place of those that the launching machine wrote. */
-function localRecord({ name, cluster }: LoginNode, workspace: Workspace, copy: RunFolder, path: string): RunRecord {
+function localRecord(
+  { name, cluster }: LoginNode,
+  workspace: Workspace,
+  copy: RunFolder,
+  path: string,
+  jobOf: JobReader,
+): RunRecord {
   const { data: record, error } = safeRecordSchema.safeParse(copy.record);
   if (!record) throw new UsageError(`its run.json is not valid: ${describeFault(error)}`);
   if (runPath(record) !== path) throw new UsageError("its run.json is that of another run");
@@ -192,7 +204,13 @@ function adopt({ runsDir }: Workspace, record: RunRecord, copy: RunFolder, files
 }
 
 /** Adds the attempts that another machine began. Of what was here before them, events only grow and nothing else changes. */
-function catchUp(run: RunFolder, { launcher, later_code }: RunRecord, copy: RunFolder, files: readonly string[]): void {
+function catchUp(
+  run: RunFolder,
+  { launcher, later_code }: RunRecord,
+  copy: RunFolder,
+  files: readonly string[],
+  jobOf: JobReader,
+): void {
   const [own, theirs] = [jobOf(run)?.attempt ?? 0, jobOf(copy)?.attempt ?? 0];
   if (theirs <= own) return;
   // Marked first, so that what follows is never taken for this user's own.

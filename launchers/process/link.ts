@@ -1,29 +1,13 @@
 import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
-import type { AttemptResult, NodeAssignment } from "./job.ts";
-
-export interface Introduction {
-  id: string;
-  nodes: number;
-  ranksPerNode: number;
-  nodeRank?: number;
-}
-
-/** Each attempt is: `ready` from every node, `start` to each, `ended` from each, and one `outcome` to all. */
-export type Message =
-  | ({ type: "ready" } & Introduction)
-  | { type: "waiting"; present: number }
-  | { type: "refused"; reason: string }
-  | { type: "start"; place: NodeAssignment }
-  | { type: "ended" | "outcome"; outcome: AttemptResult };
 
 const KEEP_ALIVE_MILLISECONDS = 30_000;
 
-/** A connection between two launchers, which carries one JSON message a line. */
-export class Link {
+/** A connection between the launchers of two nodes, which carries one JSON message a line. */
+export class Link<Message> {
   readonly #lines: AsyncIterator<string>;
 
-  constructor(private readonly socket: Socket) {
+  constructor(readonly socket: Socket) {
     socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_MILLISECONDS);
     const lines = createInterface({ input: socket });
     lines.on("error", () => {});

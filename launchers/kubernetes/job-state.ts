@@ -1,0 +1,73 @@
+import type { ExitRecord } from "../../schemas/run.ts";
+import type { JobState } from "../../src/runs/launcher.ts";
+import {
+  endOf,
+  isHeld,
+  isRunning,
+  type Job,
+  LABELS,
+  type Pod,
+  podFailure,
+  type WarningEvent,
+  whyNotRunning,
+} from "./objects.ts";
+import { REPLACED_ON } from "./pod/settings.ts";
+
+/** All that is known about a run's Job. Kubernetes was asked before the run's files were read. */
+export interface Sighting {
+  name: string;
+  job: Job | undefined;
+  pods: readonly Pod[];
+  warnings: readonly WarningEvent[];
+  /** What a held Job waits for. Undefined if nobody is left to let it start. */
+  heldFor: string | undefined;
+  /** Of the latest attempt. */
+  exit: ExitRecord | undefined;
+  isBegun: boolean;
+  isCancelled: boolean;
+  /** The Job may never have been made. */
+  mayBeUnsubmitted: boolean;
+}
+
+/** The run's own record has the last word. Kubernetes says only whether one can still come. */
+export function jobState(seen: Sighting): JobState {
+  const { name, job, pods, exit, isBegun, heldFor } = seen;
+  if (exit && !exit.next) return { phase: "ended", exit };
+  const hasRunning = pods.some(isRunning);
+  if (!job || endOf(job)) {
+    return hasRunning ? { phase: "running", detail: `the pods of the Job ${name} are ending` } : ended(seen);
+  }
+  if (isHeld(job)) {
+    return heldFor === undefined
+      ? lost("it was to be started by a command or a driver that has gone")
+      : pending(heldFor);
+  }
+  const why = whyNotRunning(job, pods, seen.warnings);
+  if (why) return pending(why);
+  if (hasRunning && isBegun && (exit?.next ?? "restart") === "restart")
+    return { phase: "running", detail: `Job ${name}` };
+  if (job.spec.suspend) {
+    const queue = job.metadata.labels?.[LABELS.kueue];
+    return pending(queue ? `waiting to be admitted by the queue ${queue}` : `the Job ${name} is suspended`);
+  }
+  return pending(isBegun ? `the Job ${name} is waiting for new pods` : `the pods of the Job ${name} are starting`);
+}
+
+function ended({ name, job, pods, exit, isBegun, isCancelled, mayBeUnsubmitted }: Sighting): JobState {
+  if (isCancelled) {
+    const message = isBegun ? undefined : "cancelled before it started";
+    return { phase: "ended", exit: { code: 1, time: Date.now() / 1000, cause: "cancelled", message } };
+  }
+  if (!job && mayBeUnsubmitted && !isBegun) return lost("the job was never submitted");
+  if (!job) {
+    const before = exit?.cause === "lost" && exit.message ? `${exit.message}, and ` : "";
+    return lost(`${before}the Job ${name} is gone: it was deleted, or a pod was killed over an hour ago`);
+  }
+  return lost(podFailure(pods, REPLACED_ON) ?? `the Job ${name} has ended: ${endOf(job)?.message}`);
+}
+
+const pending = (detail: string): JobState => ({ phase: "pending", detail });
+
+function lost(message: string): JobState {
+  return { phase: "ended", exit: { code: 1, time: Date.now() / 1000, cause: "lost", message } };
+}

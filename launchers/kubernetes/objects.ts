@@ -1,0 +1,167 @@
+// The parts of Kubernetes' objects that are read here, and what they say.
+
+export const LABELS = {
+  submission: "recipe/submission",
+  /** The Job that a pod belongs to. Kubernetes' own label for that has changed its name. */
+  job: "recipe/job",
+  /** On a Job that is suspended until this launcher or its driver lets it start. */
+  held: "recipe/held",
+  kueue: "kueue.x-k8s.io/queue-name",
+};
+
+/** The container that runs the workers. */
+export const MAIN = "main";
+
+interface Metadata {
+  name: string;
+  namespace?: string;
+  uid?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  deletionTimestamp?: string;
+}
+
+interface Condition {
+  type: string;
+  status: string;
+  reason?: string;
+  message?: string;
+}
+
+export interface Job {
+  kind?: "Job";
+  metadata: Metadata;
+  spec: { parallelism?: number; suspend?: boolean };
+  status?: { conditions?: Condition[] };
+}
+
+interface ContainerStatus {
+  name: string;
+  state?: {
+    waiting?: { reason?: string; message?: string };
+    terminated?: { exitCode: number; reason?: string; message?: string };
+  };
+}
+
+export interface Pod {
+  kind?: "Pod";
+  metadata: Metadata;
+  spec: { nodeName?: string };
+  status: {
+    phase: string;
+    reason?: string;
+    message?: string;
+    conditions?: Condition[];
+    containerStatuses?: ContainerStatus[];
+    initContainerStatuses?: ContainerStatus[];
+  };
+}
+
+export interface WarningEvent {
+  involvedObject: { uid?: string };
+  reason?: string;
+  message?: string;
+}
+
+/** Jobs and their pods, as one moment's listing shows them. */
+export class Listing {
+  readonly #jobs: Map<string, Job>;
+  readonly #pods = new Map<string | undefined, Pod[]>();
+
+  constructor(jobs: readonly Job[], pods: readonly Pod[]) {
+    this.#jobs = new Map(jobs.map((job) => [job.metadata.name, job]));
+    for (const pod of pods) {
+      const job = pod.metadata.labels?.[LABELS.job];
+      this.#pods.set(job, [...(this.#pods.get(job) ?? []), pod]);
+    }
+  }
+
+  job(name: string): Job | undefined {
+    return this.#jobs.get(name);
+  }
+
+  pods(job: string): Pod[] {
+    return this.#pods.get(job) ?? [];
+  }
+
+  /** Whether nothing of this Job runs or ever will. A deleted Job's pods still get their grace. */
+  isOver(name: string): boolean {
+    const job = this.job(name);
+    return (!job || endOf(job) !== undefined) && !this.pods(name).some(isRunning);
+  }
+}
+
+export const ofSubmissions = (names: Iterable<string>): string => `${LABELS.submission} in (${[...new Set(names)]})`;
+
+export const isHeld = (job: Job): boolean => job.metadata.labels?.[LABELS.held] !== undefined;
+export const isRunning = ({ status }: Pod): boolean => status.phase === "Running";
+export const isPending = ({ status }: Pod): boolean => status.phase === "Pending";
+
+export function endOf({ status }: Job): Condition | undefined {
+  return status?.conditions?.find(({ type, status }) => status === "True" && /^(Complete|Failed)$/.test(type));
+}
+
+/** The merge patch that lets a held Job start. Under Kueue it stays suspended until Kueue admits it. */
+export function releasePatch(queue: string | undefined): object {
+  const labels = { [LABELS.held]: null, ...(queue && { [LABELS.kueue]: queue }) };
+  return { metadata: { labels }, spec: { suspend: queue !== undefined } };
+}
+
+/** What keeps a placed pod's containers from starting, if it is more than the usual wait. */
+export function containerTrouble({ status }: Pod): string | undefined {
+  const waits = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])].map(
+    ({ state }) => state?.waiting,
+  );
+  const wait = waits.find((each) => each?.reason && !/^(ContainerCreating|PodInitializing)$/.test(each.reason));
+  return wait && [wait.reason, wait.message].filter(Boolean).join(": ");
+}
+
+/** Why a Job does not have all its pods running, where Kubernetes says why. */
+export function whyNotRunning(job: Job, pods: readonly Pod[], warnings: readonly WarningEvent[]): string | undefined {
+  const warningOn = ({ metadata }: Job | Pod, reason: RegExp): string | undefined =>
+    warnings.findLast((event) => event.involvedObject.uid === metadata.uid && reason.test(event.reason ?? ""))?.message;
+  const reasons = pods.filter(isPending).map((pod) => {
+    const placing = pod.status.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False");
+    if (placing) return `no node fits: ${placing.message ?? placing.reason}`;
+    const trouble = containerTrouble(pod) ?? warningOn(pod, /^Failed(Mount|AttachVolume|CreatePodSandBox)$/);
+    return trouble && `a container cannot start: ${trouble}`;
+  });
+  const [wanted, running] = [job.spec.parallelism ?? 1, pods.filter(isRunning).length];
+  // A quota does not refuse the Job, but only its pods, and an event is the one trace of that.
+  const refusal = running + reasons.length < wanted ? warningOn(job, /^FailedCreate$/) : undefined;
+  const reason = refusal ? `a pod is refused: ${refusal.replace(/^Error creating: /, "")}` : reasons.find(Boolean);
+  return reason && (running > 0 ? `${running} of ${wanted} pods are placed, and ${reason}` : reason);
+}
+
+/** How one of these pods has failed. Those that were ended because of it, or that asked to be replaced, are passed over. */
+export function podFailure(pods: readonly Pod[], replacedOn: readonly number[] = []): string | undefined {
+  const failures = pods.flatMap(({ metadata, status }) => {
+    const end = status.containerStatuses?.find(({ name }) => name === MAIN)?.state?.terminated;
+    if (status.phase !== "Failed" || metadata.deletionTimestamp || replacedOn.includes(end?.exitCode ?? 0)) return [];
+    const reason = status.reason ?? (end?.reason === "Error" ? undefined : end?.reason);
+    const how = [reason, end && `exit code ${end.exitCode}`].filter(Boolean).join(", ");
+    const message = (status.message ?? end?.message)?.trim();
+    return `the pod ${metadata.name} failed (${how})${message ? `: ${message}` : ""}`;
+  });
+  return failures[0];
+}
+
+/** Finds pods that have a node, and so its GPUs, and still do not start. No other machine's clock is trusted. */
+export class StuckPods {
+  readonly #since = new Map<string | undefined, number>();
+
+  constructor(private readonly seconds: number) {}
+
+  /** Says why the Job should be ended, if one of its pods has been seen like that for too long. */
+  verdict(pods: readonly Pod[]): string | undefined {
+    const now = performance.now();
+    const stuck = pods.find((pod) => {
+      if (!isPending(pod) || !pod.spec.nodeName) return false;
+      if (!this.#since.has(pod.metadata.uid)) this.#since.set(pod.metadata.uid, now);
+      return now - (this.#since.get(pod.metadata.uid) as number) > this.seconds * 1000;
+    });
+    if (!stuck) return undefined;
+    const trouble = containerTrouble(stuck);
+    return `the pod ${stuck.metadata.name} had a node and did not start within the cluster's placement_timeout${trouble ? `: ${trouble}` : ""}`;
+  }
+}

@@ -1,0 +1,71 @@
+// The life of a run's first pod: it waits for the others, and supervises the run.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { CallbackAccess } from "../../../src/runs/judging/callback-code.ts";
+import { Heartbeat } from "../../../src/runs/store/heartbeat.ts";
+import { policyFrom } from "../../../src/supervisor/policy.ts";
+import { Supervisor } from "../../../src/supervisor/supervisor.ts";
+import { ownAttempts } from "../../remote/job/own-attempts.ts";
+import { Gang } from "./gang.ts";
+import { PodMeans } from "./means.ts";
+import { codeIfOver, giveUpWaiting, type OwnPod } from "./pod.ts";
+import { REPLACE } from "./settings.ts";
+
+const LOOK_MILLISECONDS = 100;
+/** Kubernetes has no time limit to warn of, so no exit code stands for that. */
+const NO_WARNING = -1;
+
+/** Gives the code for the pod to exit with. */
+export async function lead(pod: OwnPod, access: CallbackAccess): Promise<number> {
+  const gang = new Gang(pod.run.plan().launcher.nodes, pod.settings.token);
+  await gang.listen();
+  for (;;) {
+    const next = (await awaitGang(pod, gang)) ?? (await supervise(pod, gang, access));
+    // The other pods then wait for this one's replacement.
+    if (next === "stay" && pod.eviction.aborted) return REPLACE;
+    if (next === "stay") continue;
+    await gang.dismiss(next);
+    return next;
+  }
+}
+
+/** Undefined once all pods are there. Otherwise it says what they do instead. */
+async function awaitGang(pod: OwnPod, gang: Gang): Promise<"stay" | number | undefined> {
+  const deadline = performance.now() + pod.settings.placement_seconds * 1000;
+  const over = codeIfOver(pod);
+  if (over !== undefined) return over;
+  for (; !pod.eviction.aborted; await sleep(LOOK_MILLISECONDS)) {
+    if (gang.isWhole) return undefined;
+    if (performance.now() > deadline) {
+      return giveUpWaiting(pod, `only ${gang.members.length + 1} of ${gang.size} pods started and met`);
+    }
+  }
+  return "stay";
+}
+
+/** One allocation, in the supervisor's terms: it lasts until the run has ended, or a pod is taken away. */
+async function supervise(pod: OwnPod, gang: Gang, access: CallbackAccess): Promise<"stay" | number> {
+  const { submission, grace_seconds: grace, max_requeues } = pod.settings;
+  const attempts = ownAttempts(pod.run, submission);
+  if (!attempts) return 1;
+  const policy = {
+    ...policyFrom({ ...attempts.launch.plan.launcher, grace, max_requeues }),
+    scheduler: { warningExitCode: NO_WARNING },
+  };
+  const [means, heartbeat] = [new PodMeans(pod, gang), new Heartbeat()];
+  const supervisor = new Supervisor({ ...attempts, policy, means, access, heartbeat, storesStatus: false });
+  const onEviction = (): void => {
+    means.scheduler.noteEviction();
+    supervisor.observe({ type: "signal", signal: "term" });
+  };
+  gang.listener = (member, report) => void (means.hear(member, report) && onEviction());
+  pod.eviction.addEventListener("abort", onEviction);
+  if (pod.eviction.aborted) onEviction();
+  try {
+    return means.scheduler.afterwards(await supervisor.done);
+  } finally {
+    pod.eviction.removeEventListener("abort", onEviction);
+    gang.listener = () => {};
+    means.close();
+    heartbeat.stop();
+  }
+}

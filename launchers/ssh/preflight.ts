@@ -1,0 +1,42 @@
+import type { Box } from "../../schemas/cluster.ts";
+import type { Plan } from "../../schemas/plan.ts";
+import { counted } from "../../src/base/wording.ts";
+import { GPU_QUERY, type Gpu, narrowGpus, parseGpus } from "../../src/python/gpus.ts";
+import type { Finding } from "../../src/runs/launcher.ts";
+import { gpuShortage } from "../process/machine/gpu-needs.ts";
+import type { LoginNode } from "../remote/login-node.ts";
+import { finding, type OwnChecks } from "../remote/preflight.ts";
+import { type Answers, answersTo, answerTo, survey } from "../remote/survey.ts";
+
+export interface BoxAnswers extends Answers {
+  gpus: Gpu[];
+  warnings: string[];
+}
+
+const QUESTIONS = [
+  `send_result gpus nvidia-smi ${GPU_QUERY.join(" ")}`,
+  '[[ ! ${CUDA_VISIBLE_DEVICES+set} ]] || send_text visible "$CUDA_VISIBLE_DEVICES"',
+  "! grep -qsiE '^KillUserProcesses *= *(yes|true|on|1)' /etc/systemd/logind.conf{,.d/*.conf} || send_text logind ''",
+];
+
+/** What a box adds to the pre-flight of these plans. */
+export function boxChecks(login: LoginNode<Box>, plans: readonly Plan[]): OwnChecks<BoxAnswers> {
+  return {
+    async ask({ lines = [], ...others }) {
+      const found = await survey(login, { ...others, lines: [...lines, ...QUESTIONS] });
+      const listing = answerTo(found.parts, "gpus");
+      const gpus = narrowGpus(parseGpus(listing.ok ? listing.text : ""), answersTo(found.parts, "visible")[0]?.text);
+      const warnings = answersTo(found.parts, "logind").map(
+        () =>
+          `warning: ${login.name} may end a user's processes at logout, and so the run (KillUserProcesses in logind.conf). Ask its administrator to add you to KillExcludeUsers.`,
+      );
+      return { ...found, gpus, warnings };
+    },
+
+    findings({ gpus }): Finding[] {
+      const shortages = plans.flatMap((plan) => gpuShortage(plan, gpus.length, login.name) ?? []);
+      const present = gpus.length > 0 ? counted(gpus.length, "GPU") : "none, so runs use the CPU";
+      return [finding("gpus", [...new Set(shortages)].join("\n"), present)];
+    },
+  };
+}
