@@ -100,8 +100,9 @@ function adviceOnKey(key: string, section: readonly PropertyKey[], settings: unk
   type Kind = keyof typeof clusterKinds;
   const { kind = "slurm" } = (settings as { clusters: Record<string, { kind?: Kind }> }).clusters[String(name)] ?? {};
   if (inner.length > 0) return offer(key, keysAt(clusterKinds[kind], inner));
-  if (kind === "slurm" && SBATCH_OPTION.test(key))
+  if ("sbatch" in clusterKinds[kind].shape && SBATCH_OPTION.test(key)) {
     return `It is an option of sbatch, so write sbatch: { ${key}: VALUE }.`;
+  }
   const owner = Object.entries(clusterKinds).find(([, { shape }]) => Object.hasOwn(shape, key))?.[0];
   return owner
     ? `It is for kind: ${owner}, and this cluster is of kind: ${kind}.`

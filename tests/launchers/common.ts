@@ -49,7 +49,7 @@ export function launcherTests(cluster, { on, settings, isSupervised = true }) {
     expect(await first.status()).toMatchObject({ state: "succeeded", step: 3, checks: [{ result: "passed" }] });
     expect((await cli(["logs", first.id, "--rank", "1"])).stdout).toBe("line 1\nline 2\nline 3");
 
-    await succeeds(cli(["pull", first.id, "--glob", "attempts/0/seen-0.json"]));
+    if (on) await succeeds(cli(["pull", first.id, "attempts/0/seen-0.json"]));
     expect(readJson(join(first.dir, "attempts/0/seen-0.json")).env.RANK).toBe("0");
 
     await succeeds(cli(["rerun", first.id], options));
