@@ -31,7 +31,7 @@ export const sharedName = (submission: string): string => `recipe-${submission.r
 export const driverName = (submission: string): string => `${sharedName(submission)}-driver`;
 
 const MANAGED = { "app.kubernetes.io/managed-by": "recipe" };
-const DISRUPTED = { action: "Ignore", onPodConditions: [{ type: "DisruptionTarget" }] };
+const DISRUPTED = { action: "Ignore", onPodConditions: [{ type: "DisruptionTarget", status: "True" }] };
 
 function job(name: string, labels: Record<string, string>, spec: Manifest, pod: Manifest): JobManifest {
   const all = { ...MANAGED, ...labels, [LABELS.job]: name };
