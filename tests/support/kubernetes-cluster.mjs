@@ -45,6 +45,12 @@ export function kubernetesAt(dir) {
         const path = `/api/v1/namespaces/${name}/pods/${pod}/eviction`;
         return execa(program, [`--kubeconfig=${dir}/kubeconfig`, "create", "--raw", path, "-f", "-"], { input });
       },
+      /** Makes a quota called `limits`, and waits until it applies. */
+      async limit(hard) {
+        const quota = { apiVersion: "v1", kind: "ResourceQuota", metadata: { name: "limits" }, spec: { hard } };
+        await kubectl(["create"], [quota]);
+        await kubectl(["wait", "quota/limits", "--for=jsonpath={.status.used}", "--timeout=120s"]);
+      },
       /** What a command needs in its environment to find kubectl. */
       env: { PATH: `${dir}/client:${process.env.PATH}`, KUBECACHEDIR: `${dir}/kubectl-cache` },
       /** An entry for `clusters` in recipe.yaml, for a user who is no administrator and pods that are not root. */
