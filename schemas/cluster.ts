@@ -97,6 +97,9 @@ const objectName = textOrInteger.pipe(
 /** The pods of a run find each other and are replaced through these, so they are not the user's to set. */
 const OWN_POD_KEYS = ["restartPolicy", "hostname", "subdomain"];
 
+const isMainContainer = (container: unknown): boolean =>
+  z.object({ name: z.literal("main").optional() }).safeParse(container).success;
+
 const kubernetesSchema = z.strictObject({
   kind: z.literal("kubernetes").describe("A Kubernetes cluster, which is reached through your `kubectl`."),
   kubeconfig: z.string().min(1).optional().describe("The file that `kubectl` reads. Its usual one if unset."),
@@ -119,6 +122,10 @@ const kubernetesSchema = z.strictObject({
   pod: z
     .record(z.string(), z.json())
     .refine((spec) => !OWN_POD_KEYS.some((key) => key in spec), `cannot set ${OWN_POD_KEYS.join(", ")}`)
+    .refine(
+      ({ containers = [] }) => Array.isArray(containers) && containers.length < 2 && containers.every(isMainContainer),
+      "containers can only add to the one called main. Another would keep the GPUs after the run, so write it under initContainers, with restartPolicy: Always",
+    )
     .default({})
     .describe("Merged into the spec of every pod."),
   placement_timeout: seconds

@@ -31,6 +31,8 @@ export const sharedName = (submission: string): string => `recipe-${submission.r
 export const driverName = (submission: string): string => `${sharedName(submission)}-driver`;
 
 const MANAGED = { "app.kubernetes.io/managed-by": "recipe" };
+/** Istio's proxy would keep a pod alive after its run, and stand between the ranks. */
+const WITHOUT_MESH = { "sidecar.istio.io/inject": "false" };
 const DISRUPTED = { action: "Ignore", onPodConditions: [{ type: "DisruptionTarget", status: "True" }] };
 
 function job(name: string, labels: Record<string, string>, spec: Manifest, pod: Manifest): JobManifest {
@@ -39,7 +41,7 @@ function job(name: string, labels: Record<string, string>, spec: Manifest, pod: 
     apiVersion: "batch/v1",
     kind: "Job",
     metadata: { name, labels: all },
-    spec: { ...spec, template: { metadata: { labels: { ...all } }, spec: pod } },
+    spec: { ...spec, template: { metadata: { labels: { ...all, ...WITHOUT_MESH } }, spec: pod } },
   };
 }
 

@@ -26,6 +26,7 @@ interface Condition {
   status: string;
   reason?: string;
   message?: string;
+  lastTransitionTime?: string;
 }
 
 export interface Job {
@@ -146,22 +147,13 @@ export function podFailure(pods: readonly Pod[], replacedOn: readonly number[] =
   return failures[0];
 }
 
-/** Finds pods that have a node, and so its GPUs, and still do not start. No other machine's clock is trusted. */
-export class StuckPods {
-  readonly #since = new Map<string | undefined, number>();
-
-  constructor(private readonly seconds: number) {}
-
-  /** Says why the Job should be ended, if one of its pods has been seen like that for too long. */
-  verdict(pods: readonly Pod[]): string | undefined {
-    const now = performance.now();
-    const stuck = pods.find((pod) => {
-      if (!isPending(pod) || !pod.spec.nodeName) return false;
-      if (!this.#since.has(pod.metadata.uid)) this.#since.set(pod.metadata.uid, now);
-      return now - (this.#since.get(pod.metadata.uid) as number) > this.seconds * 1000;
-    });
-    if (!stuck) return undefined;
-    const trouble = containerTrouble(stuck);
-    return `the pod ${stuck.metadata.name} had a node and did not start within the cluster's placement_timeout${trouble ? `: ${trouble}` : ""}`;
-  }
+/** Says why a Job should be ended, if one of its pods got a node, and so its GPUs, before this time and has not started. */
+export function stuckPod(pods: readonly Pod[], placedBefore: number): string | undefined {
+  const stuck = pods.filter(isPending).find(({ status }) => {
+    const placed = status.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "True");
+    return Date.parse(placed?.lastTransitionTime ?? "") / 1000 < placedBefore;
+  });
+  if (!stuck) return undefined;
+  const trouble = containerTrouble(stuck);
+  return `the pod ${stuck.metadata.name} had a node and did not start within the cluster's placement_timeout${trouble ? `: ${trouble}` : ""}`;
 }

@@ -16,7 +16,7 @@ import {
   isRunning,
   type Listing,
   ofSubmissions,
-  StuckPods,
+  stuckPod,
   type WarningEvent,
   whyNotRunning,
 } from "./objects.ts";
@@ -31,14 +31,10 @@ interface News {
 
 /** Finds out the state of a cluster's runs with one listing of Jobs, one of pods, at most one of events, and one command. */
 export class Poller {
-  readonly #stuck: StuckPods;
-
   constructor(
     private readonly login: KubernetesLogin,
     private readonly kubectl: Kubectl,
-  ) {
-    this.#stuck = new StuckPods(toSeconds(login.cluster.placement_timeout));
-  }
+  ) {}
 
   async poll(runs: readonly RunFolder[]): Promise<JobState[]> {
     const local = runs.map((run) => lookLocally(run, jobOf, ({ submitted }) => submitted === true));
@@ -48,9 +44,12 @@ export class Poller {
     const checks = polled
       .filter(({ job }) => job.submitted && !news.listing.job(job.name))
       .map(({ job, mirror }) => `[[ -d $recipe_dir/${runPath(mirror.run.record)} ]] || send_text ${job.name} ''`);
-    const absent = await readMirrors(polled, (lines) =>
-      this.login.askQuickly("read the runs' files", [runFolderFunctions(), ...checks, ...lines]),
+    // A laptop's clock may be far from the cluster's.
+    const questions = [runFolderFunctions(), 'send_text now "$(date +%s)"', ...checks];
+    const [now, ...absent] = await readMirrors(polled, (lines) =>
+      this.login.askQuickly("read the runs' files", [...questions, ...lines]),
     );
+    const placedBefore = Number(`${now?.data}`) - toSeconds(this.login.cluster.placement_timeout);
 
     const doomed: string[] = [];
     const states = polled.map((entry): JobState => {
@@ -60,7 +59,7 @@ export class Poller {
       if (absent.some(({ label }) => label[0] === job.name)) {
         return { phase: "unknown", detail: `${this.login.name} has neither its Job nor its folder` };
       }
-      const state = this.#stateOf(entry, news);
+      const state = stateOf(entry, news, placedBefore);
       const found = news.listing.job(job.name);
       if (found && !job.submitted && !isHeld(found)) noteSubmitted(mirror.run, { ...job, submitted: true });
       if (found && !endOf(found) && state.exit && state.exit !== mirror.exit) doomed.push(job.name);
@@ -74,25 +73,6 @@ export class Poller {
     }
     const inOrder = states.values();
     return local.map((entry) => ("mirror" in entry ? (inOrder.next().value as JobState) : entry));
-  }
-
-  #stateOf(entry: Polled<JobRecord>, news: News): JobState {
-    const { job, mirror } = entry;
-    const pods = news.listing.pods(job.name);
-    const state = jobState({
-      name: job.name,
-      job: news.listing.job(job.name),
-      pods,
-      warnings: news.warnings,
-      heldFor: heldFor(entry, news),
-      exit: mirror.exit,
-      isBegun: mirror.isBegun,
-      isCancelled: mirror.run.stopRequest(mirror.attempt)?.reason === "cancelled",
-      mayBeUnsubmitted: !job.submitted,
-    });
-    // Only a command that follows the run watches it for long enough.
-    const message = state.phase === "pending" && this.#stuck.verdict(pods);
-    return message ? { phase: "ended", exit: { code: 1, time: Date.now() / 1000, cause: "lost", message } } : state;
   }
 
   async #askKubernetes(polled: readonly Polled<JobRecord>[]): Promise<News> {
@@ -117,6 +97,24 @@ export class Poller {
       }
     }
   }
+}
+
+function stateOf(entry: Polled<JobRecord>, news: News, placedBefore: number): JobState {
+  const { job, mirror } = entry;
+  const pods = news.listing.pods(job.name);
+  const state = jobState({
+    name: job.name,
+    job: news.listing.job(job.name),
+    pods,
+    warnings: news.warnings,
+    heldFor: heldFor(entry, news),
+    exit: mirror.exit,
+    isBegun: mirror.isBegun,
+    isCancelled: mirror.run.stopRequest(mirror.attempt)?.reason === "cancelled",
+    mayBeUnsubmitted: !job.submitted,
+  });
+  const message = state.phase === "pending" && stuckPod(pods, placedBefore);
+  return message ? { phase: "ended", exit: { code: 1, time: Date.now() / 1000, cause: "lost", message } } : state;
 }
 
 function heldFor({ job, mirror }: Polled<JobRecord>, { listing, warnings }: News): string | undefined {

@@ -6,7 +6,7 @@ import type { ExitRecord } from "../../../schemas/run.ts";
 import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import { messageOf } from "../../../src/base/errors.ts";
 import { RunFolder } from "../../../src/runs/store/folder.ts";
-import { isHeld, isRunning, type Job, Listing, ofSubmissions, type Pod, releasePatch, StuckPods } from "../objects.ts";
+import { isHeld, isRunning, type Job, Listing, ofSubmissions, type Pod, releasePatch, stuckPod } from "../objects.ts";
 import { accessReviews, type Review, refusedRights } from "../rights.ts";
 import { callApi, DRIVER_RULES, ownNamespace } from "./api.ts";
 
@@ -55,19 +55,16 @@ export async function missingDriverRights(): Promise<string[]> {
 class Driver {
   readonly #jobs = `/apis/batch/v1/namespaces/${ownNamespace()}/jobs`;
   readonly #pods = `/api/v1/namespaces/${ownNamespace()}/pods`;
-  readonly #stuck: StuckPods;
 
   constructor(
     private readonly settings: DriverSettings,
     private readonly dir: string,
     private readonly notice: (message: string) => void,
-  ) {
-    this.#stuck = new StuckPods(settings.placement_seconds);
-  }
+  ) {}
 
   /** True when nothing is left to do. */
   async look(): Promise<boolean> {
-    const { runs, parents, releases, queue, max_parallel = runs.length } = this.settings;
+    const { runs, parents, releases, queue, placement_seconds, max_parallel = runs.length } = this.settings;
     const query = `?labelSelector=${encodeURIComponent(ofSubmissions([...runs, ...parents].map((run) => run.submission)))}`;
     const jobs = await callApi<{ items: Job[] }>("GET", this.#jobs + query);
     const listing = new Listing(jobs.items, (await callApi<{ items: Pod[] }>("GET", this.#pods + query)).items);
@@ -87,7 +84,7 @@ class Driver {
       }
     }
     for (const run of live) {
-      const message = listing.job(run.job) && this.#stuck.verdict(listing.pods(run.job));
+      const message = listing.job(run.job) && stuckPod(listing.pods(run.job), Date.now() / 1000 - placement_seconds);
       if (message) await this.#end(run, { cause: "lost", message });
     }
     return live.every(

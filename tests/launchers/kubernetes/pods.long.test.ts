@@ -95,13 +95,27 @@ describe.concurrent("a job that cannot start", () => {
     await succeeds(lab.cli(["status", second.id, "--follow"]));
   });
 
-  test("is ended by the driver when a container's image cannot be pulled", async () => {
-    const pod = { containers: [{ name: "sidecar", image: "localhost/absent:1" }] };
-    const sidecar = { pod, service_account: "driver", placement_timeout: 20 };
-    const run = await project(cluster, sidecar).submit("shell", ['line="sleep 600"']);
-    await says(run, /ImagePull/);
-    await run.reached("attempts/0/exit.json");
-    await released(run);
-    expect(await run.status()).toMatchObject({ state: "failed", message: expect.stringMatching(/ImagePull/) });
+  test("is ended by the driver when its node cannot pull the image, or else by the next status", async () => {
+    const image = "localhost/brief:1";
+    await cluster.onNode(`ctr images tag localhost/base:1 ${image}`);
+    // The quota keeps the runs' pods back until the image has gone.
+    const namespace = await cluster.namespace("no-image");
+    await namespace.limit({ "requests.nvidia.com/gpu": 0 });
+    const submit = (settings) =>
+      project(namespace, { image, placement_timeout: 10, ...settings }).submit("job", [
+        "launcher.gpus_per_node=1",
+        "--skip-preflight",
+      ]);
+    const [driven, alone] = [await submit({ service_account: "driver" }), await submit()];
+    await slowly(async () => (await namespace.list("pods", "--field-selector=status.phase=Running")).length === 2);
+    await cluster.onNode(`ctr images rm ${image}`);
+    await namespace.kubectl(["delete", "quota", "limits"]);
+
+    await driven.reached("attempts/0/exit.json");
+    await says(alone, /placement_timeout/);
+    for (const run of [driven, alone]) {
+      await released(run, namespace);
+      expect(await run.status()).toMatchObject({ state: "failed", message: expect.stringContaining("ImagePull") });
+    }
   });
 });

@@ -79,16 +79,17 @@ describe.concurrent("the pre-flight on Kubernetes", () => {
   });
 
   test("says so when kubectl is missing, the context is unknown, or a setting has no meaning here", async () => {
-    const { stderr } = await project(cluster).run("job", [], { env: { PATH: "/usr/bin:/bin" } });
+    const { stderr } = await project(cluster).run("job", [], { env: { PATH: "/nowhere" } });
     expect(stderr).toContain("there is no kubectl on PATH");
     expect(await refusal(cluster, { context: "other" })).toMatch(/context "?other"?/);
+    expect(await refusal(cluster, { pod: { containers: [{ name: "proxy" }] } })).toContain("under initContainers");
     expect(await refusal(cluster, {}, ["launcher.gpu_share=0.5"])).toContain("launcher.gpu_share");
   });
 
   test("is not run for --dry-run, whose manifests the server accepts and which hold no secret", async () => {
     const args = ["extra=secret", "launcher.nodes=2", "launcher.gpus_per_node=4", "launcher.mem=2G", "--dry-run"];
     const lab = project(cluster, { pod: { tolerations: [{ key: "gpu", operator: "Exists" }] } });
-    const { stdout } = await succeeds(lab.run("job", args, { env: { TOKEN: "hunter2", PATH: "/usr/bin:/bin" } }));
+    const { stdout } = await succeeds(lab.run("job", args, { env: { TOKEN: "hunter2", PATH: "/nowhere" } }));
     expect(stdout).not.toMatch(new RegExp(`hunter2|${btoa("hunter2").slice(0, 8)}`));
     expect(readdirSync(lab.dir)).not.toContain("runs");
     const [job, service] = documentsIn(stdout);
