@@ -25,7 +25,7 @@ export class UsageError extends RecipeError {
   }
 }
 
-/** Python, SSH, Slurm or the disk failed. */
+/** Python, SSH, a scheduler or the disk failed. */
 export class EnvironmentError extends RecipeError {
   constructor(message: string, options?: ErrorOptions) {
     super(message, 3, options);

@@ -36,7 +36,7 @@ export interface LaunchOptions {
 export interface JobState {
   /** `ended` promises `exit.json` or `exit`. `unknown` means that nobody can say how the job ended. */
   phase: "pending" | "running" | "ended" | "unknown";
-  /** For people: Slurm's reason for pending, or why the state is unknown. */
+  /** For people: the scheduler's reason for pending, or why the state is unknown. */
   detail?: string;
   /** How the job ended, where the launcher knows and the job left no `exit.json`. */
   exit?: ExitRecord;

@@ -1,4 +1,4 @@
-// What every launcher must do alike. A new launcher gets a row in common.slow.test.ts.
+// What every launcher must do alike. common.slow.test.ts and kubernetes/common.long.test.ts run these.
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";

@@ -11,6 +11,8 @@ queue: { respect_others: true }
 #     dir: /scratch/me/recipe
 #     python: /opt/venv/bin/python
 #     partition: gpu
+#
+# For one machine that has no Slurm, write kind: ssh in place of the partition. There is also kind: kubernetes.
 `;
 
 /** What git ignores also stays out of the code snapshot. */

@@ -60,6 +60,23 @@ describe.concurrent("a run of several pods", () => {
   });
 });
 
+test.concurrent("under Kueue's label a run waits to be admitted, and saves and goes on if it is suspended", async () => {
+  const run = await project(cluster, { queue: "research" }).submit("job", ["hold_at=2", "launcher.nodes=2"]);
+  const { name } = run.record().launcher.job;
+  const suspend = (value) => cluster.kubectl(["patch", "job", name, "-p", `{"spec": {"suspend": ${value}}}`]);
+  const waiting = { state: "pending", message: "waiting to be admitted by the queue research" };
+  expect(await run.status()).toMatchObject(waiting);
+  await suspend(false);
+  await run.reached("attempts/0/holding-1");
+  await suspend(true);
+  await released(run);
+  expect(await run.status()).toMatchObject(waiting);
+  await suspend(false);
+  await run.reached("attempts/1/exit.json");
+  expect(await run.status()).toMatchObject({ state: "succeeded" });
+  expect(readFileSync(run.remote("attempts/1/logs/rank-1.log"), "utf8")).toBe("line 3\n");
+});
+
 describe.concurrent("a job that cannot start", () => {
   test("says that no node fits, holds nothing, and can be cancelled", async () => {
     const lab = project(cluster);
