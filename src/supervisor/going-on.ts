@@ -19,6 +19,7 @@ export function recordAction({ ending, superseded }: State): Action {
 }
 
 export function onRecorded(turn: Turn, failure: string | undefined): void {
+  turn.state.isUnrecorded = failure !== undefined;
   if (failure !== undefined && ++turn.state.tries < MOST_WRITES) retryLater(turn.state);
   else goOn(turn);
 }
@@ -66,7 +67,8 @@ export function onRequeueAnswer(turn: Turn, view: SchedulerView | undefined): vo
   else {
     state.tries++;
     state.hasJustRequeued = true;
-    turn.actions.push({ type: "requeue", revive, exclude: badNodes([...state.earlier, ending]) });
+    const leavesNoTrace = state.isUnrecorded && state.startedAt === undefined && !state.inherited;
+    turn.actions.push({ type: "requeue", revive, exclude: badNodes([...state.earlier, ending]), leavesNoTrace });
   }
 }
 

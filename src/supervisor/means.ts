@@ -22,7 +22,7 @@ export interface Means {
 export interface Scheduler {
   /** Undefined if the scheduler does not answer. */
   ask(): Promise<SchedulerView | undefined>;
-  requeue(options: { revive: boolean; exclude: string[] }): Promise<void>;
+  requeue(options: { revive: boolean; exclude: string[]; leavesNoTrace?: boolean }): Promise<void>;
   /** Why an earlier allocation was killed before it could record this attempt's end, if that is known. */
   explainKill(launch: Launch): Kill;
   /** Takes a job that has been requeued out of the queue. */

@@ -117,7 +117,10 @@ export type Action =
   /** Without `replace`, a record that another process has written stands. */
   | { type: "record"; ending: Ending; replace: boolean }
   | { type: "open" }
-  /** `revive` also brings back a job that the scheduler is ending. It is followed by an `asked`. */
-  | { type: "requeue"; revive: boolean; exclude: string[] }
+  /**
+   * `revive` also brings back a job that the scheduler is ending. An attempt that `leavesNoTrace` may look untried to the
+   * next allocation, and then counts against no limit. It is followed by an `asked`.
+   */
+  | { type: "requeue"; revive: boolean; exclude: string[]; leavesNoTrace?: boolean }
   /** Ends the supervisor, which releases the allocation. `withdraw` takes a requeued job out of the queue first. */
   | { type: "finish"; code: number; withdraw: boolean };

@@ -49,6 +49,8 @@ export interface State {
   /** The scheduler's next answer shows whether a request to requeue has worked. */
   hasJustRequeued?: boolean;
   ending?: Ending;
+  /** The ending could not be written. */
+  isUnrecorded?: boolean;
   /** When to try the phase's action again, and how often it has been tried. */
   retryAt?: number;
   tries: number;

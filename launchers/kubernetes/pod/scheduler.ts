@@ -9,6 +9,7 @@ import { REPLACE } from "./settings.ts";
 export class PodScheduler implements Scheduler {
   #interruption: Pick<SchedulerView, "interruption" | "lostNode"> | undefined;
   #isRequeued = false;
+  #canRequeue = true;
 
   noteEviction(): void {
     this.#interruption ??= { interruption: "preempted" };
@@ -19,7 +20,12 @@ export class PodScheduler implements Scheduler {
   }
 
   get view(): SchedulerView {
-    return { ...this.#interruption, running: !this.#interruption, requeued: this.#isRequeued, canRequeue: true };
+    return {
+      ...this.#interruption,
+      running: !this.#interruption,
+      requeued: this.#isRequeued,
+      canRequeue: this.#canRequeue,
+    };
   }
 
   /**
@@ -35,8 +41,10 @@ export class PodScheduler implements Scheduler {
     return this.view;
   }
 
-  async requeue(): Promise<void> {
-    this.#isRequeued = true;
+  /** The Job has no limit of its own, so on a full claim it would otherwise replace its pods for ever. */
+  async requeue({ leavesNoTrace }: { leavesNoTrace?: boolean }): Promise<void> {
+    this.#canRequeue = !leavesNoTrace || this.#interruption !== undefined;
+    this.#isRequeued = this.#canRequeue;
   }
 
   async withdraw(): Promise<void> {
