@@ -2,7 +2,7 @@ import { duration } from "./scenario.ts";
 import { EXIT_CODES } from "./workers.ts";
 import type { Faults, World } from "./world.ts";
 
-/** After this many seconds, a person presses Ctrl-C on a run that hangs with no limit set. */
+/** After this many seconds, a person ends a run that hangs with no limit set. */
 const PERSONS_PATIENCE = 9000;
 
 /** Plans one schedule's faults. Some come at a random time, and some just after a turning point in an attempt's life. */
@@ -15,7 +15,7 @@ export function planFaults(world: World): void {
   };
   const loseHope = (times: number): void => {
     if (world.platform.isOver) return;
-    world.platform.faults["Ctrl-C"]?.();
+    world.platform.endHungRun?.();
     if (times > 1) clock.after(PERSONS_PATIENCE, () => loseHope(times - 1));
   };
   clock.after(PERSONS_PATIENCE, () => loseHope(5));

@@ -15,31 +15,48 @@ export class Violation extends Error {
 
 const FORCED = ["cancel --force", "Ctrl-C twice"];
 const CANCELS = ["scancel", "cancel", "Ctrl-C", ...FORCED];
-const PREEMPTIONS = ["preemption", "preemption with grace", "outside requeue"];
-const INTERRUPTIONS = [...PREEMPTIONS, "node lost"];
+const PREEMPTIONS = ["preemption", "preemption with grace", "outside requeue", "eviction"];
+const LOSSES = ["node lost", "eviction without grace"];
+const INTERRUPTIONS = [...PREEMPTIONS, ...LOSSES];
 const TIMEOUTS = ["warning", "time limit"];
-const KILLS = ["supervisor killed", "killed by Slurm"];
+const KILLS = ["supervisor killed", "killed by Slurm", "killed with its pod"];
+/** After these, a Kubernetes Job makes no more pods. */
+const JOB_ENDINGS = ["Job deleted", "pod out of memory", "ended with its Job"];
 const DESERTIONS = ["launcher killed", "resume --force"];
 const DISK = ["disk full", "disk read-only"];
 const CONTROLLER = ["controller silent", "controller flaky", "controller away for long"];
 const FREEZES = ["supervisor frozen", "machine frozen"];
-const DISTURBANCES = [...CANCELS, ...INTERRUPTIONS, ...TIMEOUTS, ...DESERTIONS];
+const DISTURBANCES = [...CANCELS, ...INTERRUPTIONS, ...TIMEOUTS, ...DESERTIONS, ...JOB_ENDINGS];
 
 /** What must have happened for a record to give each cause. `lost` also stands for a cause that could not be learned. */
 const CAUSES = {
   cancelled: CANCELS,
   timeout: TIMEOUTS,
-  preempted: PREEMPTIONS,
-  lost: ["node lost", "workers abandoned", "disk read-only", ...KILLS, ...DESERTIONS],
+  // A pod cannot tell the TERM of an eviction from that of its Job's end.
+  preempted: [...PREEMPTIONS, ...JOB_ENDINGS],
+  lost: [
+    "workers abandoned",
+    "disk read-only",
+    "placement timeout",
+    ...LOSSES,
+    ...KILLS,
+    ...DESERTIONS,
+    ...JOB_ENDINGS,
+  ],
 };
 
 /** Ten minutes each for the callbacks and for the scheduler, one for the cause, and a merged tick after each. */
 const RELEASE_SECONDS = 1260 + 3 * LONGEST_TICK_SECONDS;
 const SHUT_OUT_SECONDS = 3;
+/** The longest that Kubernetes waits before it replaces a pod, and a minute for that to start. */
+const REPLACEMENT_SECONDS = 660;
 
 export class Invariants {
   #checkedRecords: unknown[] = [];
   #checkedWorkers: unknown;
+  #checkedAttempts = 1;
+  /** Since when the run has been shown as running without a supervisor. */
+  #idleSince: number | undefined;
   #shown: { attempt: Attempt; state: string } | undefined;
 
   constructor(private readonly world: World) {}
@@ -51,7 +68,9 @@ export class Invariants {
       if (attempt.supervisor?.isAlive && attempt.supervisor.attempt === attempt) this.#checkHolder(attempt);
     }
     if (latest.workers && latest.workers !== this.#checkedWorkers) this.#checkStart(latest);
+    this.#checkNewAttempt();
     this.#checkReaders();
+    this.#checkShownRunning();
     this.#checkCheckpoints();
   }
 
@@ -62,6 +81,7 @@ export class Invariants {
     if (!platform.finalState()) throw new Violation(7, "the job is over, but the run is not shown as ended");
     this.#checkWorkCounts(folder.latest);
     this.#checkGoesOn(folder.latest);
+    this.#checkCancelShows(folder.latest);
     this.#checkDependent();
   }
 
@@ -97,6 +117,11 @@ export class Invariants {
       world.saw(exit.cause === "lost" ? CONTROLLER : ["controller away for long"]) &&
       exit.cause !== "cancelled";
     if (!isTrue && !isUnknowable) throw new Violation(2, `the record gives the cause "${exit.cause}", which is untrue`);
+    // 4. Workers that an interruption has ended use up neither a restart nor a retry.
+    const wasInterrupted = !endedByItself && !workers.hasNaN && exit.stop?.reason !== "stalled";
+    if (wasInterrupted && (exit.next === "restart" || exit.next === "retry") && !isUnknowable) {
+      throw new Violation(4, `an interruption used up a ${exit.next}`);
+    }
     if (exit.stop?.reason === "stalled" && !this.#wasSilent(attempt)) {
       throw new Violation(2, "a run that was making progress is recorded as stalled");
     }
@@ -113,7 +138,7 @@ export class Invariants {
     const { program, policy } = this.world;
     const isLate =
       policy.startTimeout !== undefined && (!program.reports || program.startSeconds > policy.startTimeout);
-    return isLate || workers?.fate === "hung" || workers?.fate === "lost" || Boolean(workers?.isUnkillable);
+    return isLate || workers?.fate === "hung" || Boolean(workers?.hasVanished || workers?.isUnkillable);
   }
 
   /** An attempt whose supervisor is alive, and so holds the allocation. */
@@ -156,6 +181,25 @@ export class Invariants {
     if (workers && workers.startStep < folder.bestStep) throw new Violation(6, "an attempt started from an old step");
   }
 
+  /** 4. A cancelled run gets no new attempt. */
+  #checkNewAttempt(): void {
+    const { folder, cancelledAt } = this.world;
+    if (folder.attempts.length === this.#checkedAttempts) return;
+    this.#checkedAttempts = folder.attempts.length;
+    // Exception: scancel leaves no request in the run's folder, so the supervisor learns of it late.
+    if (cancelledAt === undefined || this.world.saw(["scancel"])) return;
+    throw new Violation(4, "a cancelled run got a new attempt");
+  }
+
+  /** 2. A cancel that ends a run before it can record its end is still shown as the cause. */
+  #checkCancelShows({ exit, stop }: Attempt): void {
+    const { world } = this;
+    const state = world.platform.finalState();
+    if (!world.saw(["cancel", "cancel --force"]) || world.cancelledAt === undefined || (exit && !exit.next)) return;
+    // Exception: the request was written to the attempt before, where only the supervisor looks for it.
+    if (state !== "cancelled" && stop) throw new Violation(2, `the run was cancelled, but is shown as ${state}`);
+  }
+
   /** 2. Once a reader has been shown how an attempt ended, every later reader is shown the same. */
   #checkReaders(): void {
     const { platform, folder } = this.world;
@@ -164,6 +208,19 @@ export class Invariants {
     if (shown && state !== shown.state)
       throw new Violation(2, `the run was ${shown.state}, and is now ${state ?? "live"}`);
     if (!shown) this.#shown = state ? { attempt: folder.latest, state } : undefined;
+  }
+
+  /** 2. A run that has no supervisor is not shown as running for long. */
+  #checkShownRunning(): void {
+    const { world } = this;
+    const seconds = world.clock.now - (this.#idleSince ?? world.clock.now);
+    const isIdle = !world.supervisor?.isAlive && world.platform.isShownRunning?.();
+    this.#idleSince = isIdle ? (this.#idleSince ?? world.clock.now) : undefined;
+    // Exception: Kubernetes lists a pod as running while its node is silent, or while its workers cannot be killed.
+    if (!isIdle || seconds <= REPLACEMENT_SECONDS || world.saw(["node lost", "unkillable workers"])) return;
+    // Exception: a replacement pod cannot know that a run has ended if its record could not be written.
+    if (world.saw(["record not written"])) return;
+    throw new Violation(2, "the run has long had no supervisor, and is still shown as running");
   }
 
   /** 6. The newest good checkpoint is never lost, and workers that are saving one get their time for it. */
@@ -209,6 +266,9 @@ export class Invariants {
     if (!isOwed || requeues >= policy.maxRequeues) return;
     // Exception: the next attempt cannot be made on a broken disk, or asked for without a supervisor or a controller.
     if (world.saw([...DISK, "supervisor killed", "controller away for long"])) return;
+    // Exception: Kubernetes makes no new pods for a Job that has ended, and the new pods may never all be placed.
+    if (world.saw(["Job deleted", "pod out of memory"])) return;
+    if (world.saw(["placement timeout"]) && world.saw(["no room", "node lost", "unkillable workers"])) return;
     // Exception: Slurm does not requeue a job that it has timed out, and leaves it only half a minute to ask.
     if (saw(["time limit"]) && saw(["killed by Slurm"])) return;
     throw new Violation(4, "the run was interrupted, and did not go on");

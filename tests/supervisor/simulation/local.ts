@@ -34,6 +34,10 @@ export class Local implements Platform {
     new Supervisor(this.world, this.world.folder.latest.number).begin();
   }
 
+  endHungRun(): void {
+    this.#interrupt();
+  }
+
   start(supervisor: Supervisor): void {
     const workers = new Workers(this.world, supervisor.attempt, ["here"], (rank, code = EXIT_CODES.SIGKILL) => {
       supervisor.tell({ type: "worker-exited", exit: { code, rank } }, 0);

@@ -1,8 +1,9 @@
-/** Faults that earlier versions had, as edits to the core's source. The simulator must find each under `invariant`. */
+/** Faults, as edits to the real source. The simulator must find each on `platform`, under `invariant`. */
 export const mutations = [
   {
     fault: "a requeue that worked is taken for a refusal",
     invariant: 4,
+    platform: "slurm",
     file: "src/supervisor/going-on.ts",
     from: "else if (view.requeued || (",
     to: 'else if (view.requeued && hasJustRequeued) giveUp(turn, ", and it was refused"); else if (view.requeued || (',
@@ -10,6 +11,7 @@ export const mutations = [
   {
     fault: "a run that is preempted while it starts is not requeued",
     invariant: 4,
+    platform: "slurm",
     file: "src/supervisor/next-attempt.ts",
     from: 'ending.cause === "timeout" && state.evidence?.endReason',
     to: "state.evidence?.endReason",
@@ -17,6 +19,7 @@ export const mutations = [
   {
     fault: "srun's exit code 0 is trusted after a node is lost",
     invariant: 1,
+    platform: "slurm",
     file: "src/supervisor/running.ts",
     from: "allReported || hasFailedWorker(turn.state)",
     to: "allReported || code === 0 || hasFailedWorker(turn.state)",
@@ -24,6 +27,7 @@ export const mutations = [
   {
     fault: "a write that fails is tried for ever",
     invariant: 5,
+    platform: "local",
     file: "src/supervisor/going-on.ts",
     from: " && ++turn.state.tries < MOST_WRITES",
     to: "",
@@ -31,6 +35,7 @@ export const mutations = [
   {
     fault: "the callbacks are waited for with no limit",
     invariant: 5,
+    platform: "local",
     file: "src/supervisor/concluding.ts",
     from: "if (secondsInPhase(state) < limit) return;",
     to: "if (limit) return;",
@@ -38,6 +43,7 @@ export const mutations = [
   {
     fault: "a cancelled job is requeued",
     invariant: 4,
+    platform: "slurm",
     file: "src/supervisor/going-on.ts",
     from: 'type: "requeue", revive,',
     to: 'type: "requeue", revive: true,',
@@ -45,6 +51,7 @@ export const mutations = [
   {
     fault: "an attempt that has been taken over goes on",
     invariant: 3,
+    platform: "local",
     file: "src/supervisor/core.ts",
     from: "killAfter(turn, 0);",
     to: "",
@@ -52,6 +59,7 @@ export const mutations = [
   {
     fault: "a run that failed a callback is restarted",
     invariant: 4,
+    platform: "local",
     file: "src/supervisor/next-attempt.ts",
     from: "hasCrashed && !hasFailedCheck(state)",
     to: "hasCrashed",
@@ -59,6 +67,7 @@ export const mutations = [
   {
     fault: "a cancel leaves the workers no time to save",
     invariant: 6,
+    platform: "local",
     file: "src/supervisor/running.ts",
     from: 'signal(turn, "stop");\n    killAfter(turn, state.policy.graceSeconds);',
     to: "abort(turn);",
@@ -66,8 +75,49 @@ export const mutations = [
   {
     fault: "a finished run's dependents are cancelled when the time limit strikes during its callbacks",
     invariant: 2,
+    platform: "slurm",
     file: "src/supervisor/going-on.ts",
     from: "next || (scheduler && succeeded && state.terminated)",
     to: "next",
+  },
+  {
+    fault: "a pod that vanishes is taken for a crash of its workers",
+    invariant: 2,
+    platform: "kubernetes",
+    file: "launchers/kubernetes/pod/scheduler.ts",
+    from: "noteLoss(index: number): void {",
+    to: "noteLoss(index: number): void { return;",
+  },
+  {
+    fault: "an evicted pod that had to be killed fails its Job",
+    invariant: 4,
+    platform: "kubernetes",
+    file: "launchers/kubernetes/manifests.ts",
+    from: "rules: [DISRUPTED, asksForAnother]",
+    to: "rules: [asksForAnother]",
+  },
+  {
+    fault: "a run whose Job has failed is pending for ever",
+    invariant: 7,
+    platform: "kubernetes",
+    file: "launchers/kubernetes/job-state.ts",
+    from: "!job || endOf(job)",
+    to: "!job",
+  },
+  {
+    fault: "pods that never all fit are replaced for ever",
+    invariant: "liveness",
+    platform: "kubernetes",
+    file: "launchers/kubernetes/pod/pod.ts",
+    from: " && waits <= settings.max_requeues",
+    to: "",
+  },
+  {
+    fault: "pods that cannot write to the claim are replaced for ever",
+    invariant: "liveness",
+    platform: "kubernetes",
+    file: "launchers/kubernetes/pod/scheduler.ts",
+    from: "!leavesNoTrace ||",
+    to: "true ||",
   },
 ];

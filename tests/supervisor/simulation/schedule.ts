@@ -1,10 +1,13 @@
 import { planFaults } from "./faults.ts";
 import { Invariants, Violation } from "./invariants.ts";
+import { Kubernetes } from "./kubernetes.ts";
 import { Local } from "./local.ts";
 import { Slurm } from "./slurm.ts";
 import { World } from "./world.ts";
 
-const PLATFORMS = [Local, Slurm, Slurm];
+const MODELS = { local: Local, slurm: Slurm, kubernetes: Kubernetes };
+/** A seed's remainder picks one of these. */
+const PLATFORMS = ["local", "slurm", "kubernetes", "slurm", "kubernetes"] as const;
 const MOST_STEPS = 20_000;
 
 export interface Failure {
@@ -21,12 +24,13 @@ export interface Summary {
   failures: Failure[];
 }
 
-/** Runs the schedules with the seeds from `firstSeed` on, until `mostFailures` of them have broken an invariant. */
-export function simulate(schedules: number, firstSeed = 0, mostFailures = 1): Summary {
+/** Runs the schedules with the seeds from `firstSeed` on, or those on `platform`, until one breaks an invariant. */
+export function simulate(schedules: number, firstSeed = 0, platform?: keyof typeof MODELS): Summary {
   const counts = { "faults and events": {}, programs: {}, attempts: {}, runs: {} };
   const summary: Summary = { schedules: 0, steps: 0, counts, failures: [] };
-  while (summary.schedules < schedules && summary.failures.length < mostFailures) {
-    const seed = firstSeed + summary.schedules++;
+  for (let seed = firstSeed; summary.schedules < schedules && summary.failures.length === 0; seed++) {
+    if (platform && platformOf(seed) !== platform) continue;
+    summary.schedules++;
     const world = new World(seed);
     const { steps, violation } = run(world);
     summary.steps += steps;
@@ -47,8 +51,10 @@ export function replay(seed: number): string {
   return [...heading, ...trace, verdict].join("\n");
 }
 
+const platformOf = (seed: number) => PLATFORMS[Math.abs(seed) % PLATFORMS.length];
+
 function run(world: World): { steps: number; violation?: Violation } {
-  world.platform = new (world.random.pick(PLATFORMS))(world);
+  world.platform = new MODELS[platformOf(world.seed)](world);
   const invariants = new Invariants(world);
   let steps = 0;
   try {

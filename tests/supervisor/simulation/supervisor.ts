@@ -42,6 +42,11 @@ export class Supervisor implements Process {
     this.attempt.supervisor ??= this;
   }
 
+  /** Whether it has decided to exit. */
+  get hasFinished(): boolean {
+    return this.#state.phase === "done";
+  }
+
   begin(): void {
     const { exit, isBegun, stop, number } = this.attempt;
     const earlier: Ending[] = [];
@@ -61,7 +66,7 @@ export class Supervisor implements Process {
     this.#lastNews = this.world.clock.now;
     this.#catchUp();
     this.#look();
-    this.sawTerm ||= observation.type === "signal" && observation.signal === "term" && this.#state.phase !== "done";
+    this.sawTerm ||= observation.type === "signal" && observation.signal === "term" && !this.hasFinished;
     this.#advance(observation);
     this.#planTick();
   }

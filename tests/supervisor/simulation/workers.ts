@@ -19,6 +19,8 @@ export class Workers implements Process {
   hasNaN = false;
   /** KILL does not end them, as when they wait for a device that has failed. */
   isUnkillable = false;
+  /** Some rank has gone with its node, perhaps after its work was done. */
+  hasVanished = false;
   readonly startedAt: number;
   readonly startStep: number;
   step: number;
@@ -50,6 +52,10 @@ export class Workers implements Process {
     return this.nodes[rank % this.nodes.length];
   }
 
+  livingOn(node: string): number[] {
+    return this.living.filter((rank) => this.nodeOf(rank) === node);
+  }
+
   signal(signal: "SIGTERM" | "SIGUSR1"): void {
     const { onSignal } = this.world.program;
     if (this.fate === "finished" || this.fate === "saved" || this.isUnkillable || onSignal === "ignores") return;
@@ -59,9 +65,11 @@ export class Workers implements Process {
     else if (signal === "SIGTERM" || onSignal === "dies") this.#exitAll("signalled", EXIT_CODES[signal]);
   }
 
-  kill(): void {
+  /** Kills every rank, or those on one node. */
+  kill(node?: string): void {
+    const ranks = node ? this.livingOn(node) : [...this.living];
     this.#halt("signalled");
-    if (!this.isUnkillable) for (const rank of [...this.living]) this.#exit(rank, EXIT_CODES.SIGKILL);
+    if (!this.isUnkillable) for (const rank of ranks) this.#exit(rank, EXIT_CODES.SIGKILL);
   }
 
   /** One rank fails. The others wait for it until they are ended. */
@@ -75,8 +83,10 @@ export class Workers implements Process {
   }
 
   loseNode(node: string): void {
-    const ranks = this.living.filter((rank) => this.nodeOf(rank) === node);
-    if (ranks.length > 0) this.#halt("lost");
+    const ranks = this.livingOn(node);
+    if (ranks.length === 0) return;
+    this.hasVanished = true;
+    this.#halt("lost");
     for (const rank of ranks) this.#exit(rank, undefined);
   }
 

@@ -14,6 +14,8 @@ export interface Platform {
   readonly name: string;
   readonly faults: Faults;
   launch(): void;
+  /** What a person does about a run that hangs with no limit set. */
+  endHungRun?(): void;
   /** Starts the workers of the supervisor's attempt. */
   start(supervisor: Supervisor): void;
   signal(supervisor: Supervisor, signal: WorkerSignal): void;
@@ -21,6 +23,7 @@ export interface Platform {
   release(supervisor: Supervisor, code: number): void;
   /** What `recipe status` shows for the latest attempt, or undefined while that has not ended. */
   finalState(): string | undefined;
+  isShownRunning?(): boolean;
   /** Nothing is running, and nothing is queued. */
   readonly isOver: boolean;
   readonly scheduler?: {
@@ -51,7 +54,7 @@ export class World {
   onTurningPoint = (): void => {};
 
   constructor(
-    seed: number,
+    readonly seed: number,
     readonly trace?: string[],
   ) {
     this.random = new Random(seed);
@@ -74,9 +77,10 @@ export class World {
     return true;
   }
 
-  /** Whether any of these has happened, under this supervisor if one is given. */
+  /** Whether any of these has happened, under this supervisor if one is given. The first also answers for what came before. */
   saw(kinds: readonly string[], supervisor?: Supervisor): boolean {
-    return this.facts.some(({ what, under }) => (!supervisor || under === supervisor) && kinds.includes(what));
+    const [first] = this.supervisors;
+    return this.facts.some(({ what, under = first }) => (!supervisor || under === supervisor) && kinds.includes(what));
   }
 
   /** Writes `stop.json`, as `recipe cancel` does. By then, the attempt that it chose may not be the latest. */
