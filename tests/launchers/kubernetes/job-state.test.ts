@@ -1,6 +1,6 @@
-import { afterEach, expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { jobState } from "../../../launchers/kubernetes/job-state.ts";
-import { LABELS, Listing, releasePatch, StuckPods } from "../../../launchers/kubernetes/objects.ts";
+import { LABELS, Listing, releasePatch, stuckPod } from "../../../launchers/kubernetes/objects.ts";
 
 const job = ({ labels = {}, suspend = false, conditions = [] } = {}) => ({
   metadata: { name: "run", uid: "job", labels },
@@ -107,13 +107,12 @@ test("a released Job stays suspended only if Kueue is to admit it", () => {
   });
 });
 
-afterEach(() => void vi.useRealTimers());
-
-test("a pod is stuck once it has been seen with a node, and not started, for too long", () => {
-  vi.useFakeTimers({ toFake: ["performance"] });
-  const stuck = new StuckPods(60);
-  expect(stuck.verdict([pulling])).toBeUndefined();
-  vi.advanceTimersByTime(61_000);
-  expect(stuck.verdict([unplaced, running, pod("Pending", {}, { uid: "new" })])).toBeUndefined();
-  expect(stuck.verdict([pulling])).toMatch(/^the pod run-0 had a node .*placement_timeout: ImagePullBackOff/);
+test("a pod is stuck if it got its node too long ago, and has not started", () => {
+  const placed = { type: "PodScheduled", status: "True", lastTransitionTime: "1970-01-01T00:01:00Z" };
+  const [stuck, started] = [pulling, running].map(({ status }) =>
+    pod(status.phase, { ...status, conditions: [placed] }),
+  );
+  expect(stuckPod([stuck], 59)).toBeUndefined();
+  expect(stuckPod([unplaced, started], 61)).toBeUndefined();
+  expect(stuckPod([stuck], 61)).toMatch(/^the pod run-0 had a node .*placement_timeout: ImagePullBackOff/);
 });

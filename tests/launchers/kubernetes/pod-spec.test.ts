@@ -33,10 +33,7 @@ test.each([
   [{ tolerations: [{ key: "gpu" }] }, { tolerations: [{ key: "gpu" }] }],
   [{ automountServiceAccountToken: true }, { automountServiceAccountToken: true }],
   [{ terminationGracePeriodSeconds: 1 }, { terminationGracePeriodSeconds: 45 }],
-  [
-    { containers: [{ name: "proxy" }, { name: "main", tty: true }] },
-    { containers: [{ tty: true }, { name: "proxy" }] },
-  ],
+  [{ containers: [{ name: "main", tty: true }] }, { containers: [{ image: "torch", tty: true }] }],
   [
     { volumes: [{ name: "data" }, { name: "recipe-shm", emptyDir: { sizeLimit: "1Gi" } }] },
     { volumes: [{ emptyDir: { medium: "Memory", sizeLimit: "1Gi" } }, { name: "data" }, { name: "recipe-claim" }] },
@@ -58,8 +55,8 @@ test.each([
   expect(specWith({ containers: [container] }).containers).toMatchObject([{ name: "main", ...expected }]);
 });
 
-test("a helper pod is placed like the others, but takes neither their resources nor their other containers", () => {
-  const containers = [{ resources: { limits: { "nvidia.com/gpu": 8 } } }, { name: "proxy" }];
+test("a helper pod is placed like the others, but does not take their resources", () => {
+  const containers = [{ resources: { limits: { "nvidia.com/gpu": 8 } } }];
   const spec = helperPodSpec(cluster({ containers, resourceClaims: [{}], nodeSelector: { zone: "a" } }), ["sleep"]);
   expect(spec).toMatchObject({ containers: [{ command: ["sleep"] }], nodeSelector: { zone: "a" } });
   expect(spec).not.toHaveProperty("resourceClaims");
