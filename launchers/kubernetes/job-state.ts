@@ -6,6 +6,7 @@ import {
   isRunning,
   type Job,
   LABELS,
+  mayRun,
   type Pod,
   podFailure,
   type WarningEvent,
@@ -35,7 +36,7 @@ export function jobState(seen: Sighting): JobState {
   if (exit && !exit.next) return { phase: "ended", exit };
   const hasRunning = pods.some(isRunning);
   if (!job || endOf(job)) {
-    return hasRunning ? { phase: "running", detail: `the pods of the Job ${name} are ending` } : ended(seen);
+    return pods.some(mayRun) ? { phase: "running", detail: `the pods of the Job ${name} are ending` } : ended(seen);
   }
   if (isHeld(job)) {
     return heldFor === undefined

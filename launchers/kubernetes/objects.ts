@@ -88,15 +88,29 @@ export class Listing {
   /** Whether nothing of this Job runs or ever will. A deleted Job's pods still get their grace. */
   isOver(name: string): boolean {
     const job = this.job(name);
-    return (!job || endOf(job) !== undefined) && !this.pods(name).some(isRunning);
+    return (!job || endOf(job) !== undefined) && !this.pods(name).some(mayRun);
   }
 }
 
 export const ofSubmissions = (names: Iterable<string>): string => `${LABELS.submission} in (${[...new Set(names)]})`;
 
 export const isHeld = (job: Job): boolean => job.metadata.labels?.[LABELS.held] !== undefined;
-export const isRunning = ({ status }: Pod): boolean => status.phase === "Running";
+export const isRunning = (pod: Pod): boolean => pod.status.phase === "Running" && !isStranded(pod);
 export const isPending = ({ status }: Pod): boolean => status.phase === "Pending";
+
+/** Whether it runs, or has a node and could start at any moment. */
+export const mayRun = (pod: Pod): boolean =>
+  isRunning(pod) || (isPending(pod) && pod.spec.nodeName !== undefined && !pod.metadata.deletionTimestamp);
+
+function conditionOf({ status }: Pod, type: string): Condition | undefined {
+  return status.conditions?.find((condition) => condition.type === type);
+}
+
+/** A pod whose node has gone silent is listed as running, and is not replaced, until that node is back or removed. */
+function isStranded(pod: Pod): boolean {
+  const isGivenUp = conditionOf(pod, "DisruptionTarget")?.reason === "DeletionByTaintManager";
+  return pod.status.phase === "Running" && isGivenUp && conditionOf(pod, "Ready")?.status === "False";
+}
 
 export function endOf({ status }: Job): Condition | undefined {
   return status?.conditions?.find(({ type, status }) => status === "True" && /^(Complete|Failed)$/.test(type));
@@ -119,6 +133,10 @@ export function containerTrouble({ status }: Pod): string | undefined {
 
 /** Why a Job does not have all its pods running, where Kubernetes says why. */
 export function whyNotRunning(job: Job, pods: readonly Pod[], warnings: readonly WarningEvent[]): string | undefined {
+  const stranded = pods.find(isStranded)?.metadata.name;
+  if (stranded) {
+    return `the node of the pod ${stranded} does not answer. If it is gone for good, run: kubectl delete pod ${stranded} --force`;
+  }
   const warningOn = ({ metadata }: Job | Pod, reason: RegExp): string | undefined =>
     warnings.findLast((event) => event.involvedObject.uid === metadata.uid && reason.test(event.reason ?? ""))?.message;
   const reasons = pods.filter(isPending).map((pod) => {
@@ -136,7 +154,8 @@ export function whyNotRunning(job: Job, pods: readonly Pod[], warnings: readonly
 
 /** How one of these pods has failed. Those that were ended because of it, or that asked to be replaced, are passed over. */
 export function podFailure(pods: readonly Pod[], replacedOn: readonly number[] = []): string | undefined {
-  const failures = pods.flatMap(({ metadata, status }) => {
+  const undisturbed = pods.filter((pod) => conditionOf(pod, "DisruptionTarget")?.status !== "True");
+  const failures = undisturbed.flatMap(({ metadata, status }) => {
     const end = status.containerStatuses?.find(({ name }) => name === MAIN)?.state?.terminated;
     if (status.phase !== "Failed" || metadata.deletionTimestamp || replacedOn.includes(end?.exitCode ?? 0)) return [];
     const reason = status.reason ?? (end?.reason === "Error" ? undefined : end?.reason);

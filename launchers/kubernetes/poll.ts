@@ -110,7 +110,10 @@ function stateOf(entry: Polled<JobRecord>, news: News, placedBefore: number): Jo
     heldFor: heldFor(entry, news),
     exit: mirror.exit,
     isBegun: mirror.isBegun,
-    isCancelled: mirror.run.stopRequest(mirror.attempt)?.reason === "cancelled",
+    // A request may land on one attempt just as the next is opened.
+    isCancelled: [mirror.attempt - 1, mirror.attempt].some(
+      (attempt) => attempt >= job.attempt && mirror.run.stopRequest(attempt)?.reason === "cancelled",
+    ),
     mayBeUnsubmitted: !job.submitted,
   });
   const message = state.phase === "pending" && stuckPod(pods, placedBefore);

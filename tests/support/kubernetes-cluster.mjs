@@ -8,7 +8,7 @@ const script = join(root, "tests/support/test-kubernetes");
 const RBAC = "rbac.authorization.k8s.io";
 
 /** What the manual says that a user and the driver need, and no more. */
-const RULES = {
+export const RULES = {
   user: [
     { apiGroups: ["batch"], resources: ["jobs"], verbs: ["create", "get", "list", "patch", "delete"] },
     { apiGroups: [""], resources: ["pods"], verbs: ["get", "list", "delete"] },
@@ -20,6 +20,9 @@ const RULES = {
     { apiGroups: [""], resources: ["pods"], verbs: ["list"] },
   ],
 };
+
+/** The role "edit" has this too, with which `kubectl exec` takes another protocol. */
+const WEB_SOCKETS = { apiGroups: [""], resources: ["pods/exec"], verbs: ["get"] };
 
 /** The test cluster in `dir`. It is itself the namespace `lab`, and `namespace` makes others like it. */
 export function kubernetesAt(dir) {
@@ -62,7 +65,7 @@ export function kubernetesAt(dir) {
       }),
       /** Where a path of the claim is on this machine. */
       outside: (path) => path.replace(/^\/recipe/, volume),
-      async make({ accessModes = ["ReadWriteMany"], userRules = RULES.user } = {}) {
+      async make({ accessModes = ["ReadWriteMany"], userRules = [...RULES.user, WEB_SOCKETS] } = {}) {
         await admin(["create", "namespace", name]);
         const claim = { accessModes, resources: { requests: { storage: "1Gi" } } };
         await kubectl(

@@ -66,7 +66,9 @@ export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]
       return { ...view, hasDependents: new RegExp(`:${id}\\b`).test(waiting ?? "") };
     },
 
-    async requeue({ revive, exclude }) {
+    async requeue({ revive, exclude, leavesNoTrace }) {
+      // No limit would count this allocation, so on a full disk the job would be requeued for ever.
+      if (leavesNoTrace) return;
       // A plain requeue would bring a cancelled job back to life, but only it works once the time limit has struck.
       const requeue = ["scontrol", "requeue", ...(revive ? [] : ["Incomplete"]), id];
       const list = exclude.length > 0 ? await listOfExcluded((await describe()) ?? "", exclude) : undefined;

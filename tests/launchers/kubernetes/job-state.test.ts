@@ -72,6 +72,17 @@ test.each([
   [{ job: undefined, mayBeUnsubmitted: true, isBegun: false }, "lost", "the job was never submitted"],
   [{ job: undefined, mayBeUnsubmitted: true }, "lost", "the Job run is gone"],
   [{ job: undefined, exit: { next: "requeue", cause: "lost", message: "no pod 1" } }, "lost", "no pod 1, and the Job"],
+  [
+    {
+      job: failedJob,
+      pods: [
+        pod("Failed", { reason: "Evicted", conditions: [{ type: "DisruptionTarget", status: "True" }] }),
+        exited(137, "OOM"),
+      ],
+    },
+    "lost",
+    "OOM",
+  ],
   [{ job: heldJob }, "lost", "a driver that has gone"],
   [{ job: failedJob }, "lost", "the Job run has ended: backoff limit"],
   [{ job: failedJob, pods: [exited(1, "Error")] }, "lost", "the pod run-0 failed (exit code 1)"],

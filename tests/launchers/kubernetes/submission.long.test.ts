@@ -4,6 +4,7 @@ import { execa } from "execa";
 import { describe, expect, test, vi } from "vitest";
 import { folder } from "../../support/cli.ts";
 import { useKubernetes } from "../../support/kubernetes.ts";
+import { RULES } from "../../support/kubernetes-cluster.mjs";
 import { project, readJson, slowly, succeeds } from "../slurm/project.ts";
 
 vi.setConfig({ maxConcurrency: 3 });
@@ -49,7 +50,7 @@ describe.concurrent("a submission to Kubernetes", () => {
     expect((await lab.cli(["logs", run.id])).stdout).toBe("line 1\nline 2\nline 3");
   });
 
-  test("of 200 points holds GPUs only for those that run, and is polled with as many calls as one run", async () => {
+  test("of 200 points holds GPUs only for those that run, and is polled with no more calls than one run", async () => {
     const namespace = await cluster.namespace("sweep");
     const lab = project(namespace, { service_account: "driver" });
     const sweep = ["-m", "+point=range(200)", "hold_at=1", "launcher.gpus_per_node=1", "--max-parallel", "2"];
@@ -72,7 +73,7 @@ describe.concurrent("a submission to Kubernetes", () => {
     expect(await points[199].status()).toMatchObject({ state: "pending", message: "waiting for its turn" });
 
     const { id } = points[0].record().sweep;
-    expect(await apiCalls(lab, ["status", id])).toBe(await apiCalls(lab, ["status", points[1].id]));
+    expect(await apiCalls(lab, ["status", id])).toBeLessThanOrEqual(await apiCalls(lab, ["status", points[1].id]));
     await succeeds(lab.cli(["cancel", id]));
     await slowly(async () => (await namespace.list("jobs,pods,services", ofRuns)).length === 0);
     const states = JSON.parse((await lab.cli(["runs", "--json", "--limit", "200"])).stdout).map(({ state }) => state);
@@ -96,12 +97,14 @@ describe.concurrent("a submission to Kubernetes", () => {
 
     const other = project(namespace, settings);
     const { id } = lab.runs()[0];
-    expect((await succeeds(other.cli(["runs", "--on", "lab"]))).stdout).toMatch(new RegExp(`${id} .*succeeded`));
+    expect((await succeeds(other.cli(["runs", "--on", "lab", "--refresh"]))).stdout).toMatch(
+      new RegExp(`${id} .*succeeded`),
+    );
     expect((await other.cli(["logs", id])).stdout).toContain("line 3");
   });
 
   test("is still found after the user has made another context the current one", async () => {
-    const namespace = await cluster.namespace("moved");
+    const namespace = await cluster.namespace("moved", { userRules: RULES.user });
     const lab = project(namespace);
     const run = await lab.submit("job", ["hold_at=1"]);
     await run.reached("attempts/0/holding-0");

@@ -48,8 +48,8 @@ const CAUSES = {
 /** Ten minutes each for the callbacks and for the scheduler, one for the cause, and a merged tick after each. */
 const RELEASE_SECONDS = 1260 + 3 * LONGEST_TICK_SECONDS;
 const SHUT_OUT_SECONDS = 3;
-/** The longest that Kubernetes waits before it replaces a pod, and a minute for that to start. */
-const REPLACEMENT_SECONDS = 660;
+/** The longest that Kubernetes takes to give up on a node and to replace its pod, and a minute for that to start. */
+const REPLACEMENT_SECONDS = 1000;
 
 export class Invariants {
   #checkedRecords: unknown[] = [];
@@ -192,12 +192,11 @@ export class Invariants {
   }
 
   /** 2. A cancel that ends a run before it can record its end is still shown as the cause. */
-  #checkCancelShows({ exit, stop }: Attempt): void {
+  #checkCancelShows({ exit }: Attempt): void {
     const { world } = this;
     const state = world.platform.finalState();
     if (!world.saw(["cancel", "cancel --force"]) || world.cancelledAt === undefined || (exit && !exit.next)) return;
-    // Exception: the request was written to the attempt before, where only the supervisor looks for it.
-    if (state !== "cancelled" && stop) throw new Violation(2, `the run was cancelled, but is shown as ${state}`);
+    if (state !== "cancelled") throw new Violation(2, `the run was cancelled, but is shown as ${state}`);
   }
 
   /** 2. Once a reader has been shown how an attempt ended, every later reader is shown the same. */
@@ -216,8 +215,8 @@ export class Invariants {
     const seconds = world.clock.now - (this.#idleSince ?? world.clock.now);
     const isIdle = !world.supervisor?.isAlive && world.platform.isShownRunning?.();
     this.#idleSince = isIdle ? (this.#idleSince ?? world.clock.now) : undefined;
-    // Exception: Kubernetes lists a pod as running while its node is silent, or while its workers cannot be killed.
-    if (!isIdle || seconds <= REPLACEMENT_SECONDS || world.saw(["node lost", "unkillable workers"])) return;
+    // Exception: Kubernetes lists a pod as running while its workers cannot be killed.
+    if (!isIdle || seconds <= REPLACEMENT_SECONDS || world.saw(["unkillable workers"])) return;
     // Exception: a replacement pod cannot know that a run has ended if its record could not be written.
     if (world.saw(["record not written"])) return;
     throw new Violation(2, "the run has long had no supervisor, and is still shown as running");

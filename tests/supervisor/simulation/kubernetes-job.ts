@@ -93,7 +93,7 @@ export class Job {
   }
 
   evict(pod: Pod, graceSeconds = this.#graceSeconds): void {
-    pod.listed.status.conditions = [DISRUPTED];
+    pod.listed.status.conditions?.push(DISRUPTED);
     this.#deletePod(pod, graceSeconds);
   }
 
@@ -102,7 +102,13 @@ export class Job {
     const { clock } = this.world;
     pod.isAlive = false;
     pod.program?.onEnd(true);
-    clock.after(TOLERATION_SECONDS, () => this.evict(pod));
+    clock.after(TOLERATION_SECONDS, () => {
+      this.evict(pod);
+      pod.listed.status.conditions = [
+        { ...DISRUPTED, reason: "DeletionByTaintManager" },
+        { type: "Ready", status: "False" },
+      ];
+    });
     clock.after(TOLERATION_SECONDS + secondsUntilRemoved, () => this.#conclude(pod, undefined));
   }
 

@@ -84,9 +84,7 @@ export class Kubernetes implements Platform {
   }
 
   finalState(): string | undefined {
-    const { exit, stop } = this.world.folder.latest;
-    // Nobody looks just after a Job's end, when `jobState` says that the run has ended although a pod may still start.
-    if (!this.job.isActive && (!exit || exit.next) && this.job.pods.some(({ mayStart }) => mayStart)) return undefined;
+    const { stop } = this.world.folder.latest;
     const shown = this.#jobState().exit;
     return shown && (shown.outcome ?? interpretExit({ exit: shown, stop, step: 0 })).state;
   }
@@ -121,7 +119,7 @@ export class Kubernetes implements Platform {
   }
 
   #jobState() {
-    const { exit, stop, isBegun } = this.world.folder.latest;
+    const { exit, isBegun } = this.world.folder.latest;
     return jobState({
       name: "run",
       job: this.job.listed,
@@ -130,7 +128,7 @@ export class Kubernetes implements Platform {
       heldFor: undefined,
       exit,
       isBegun,
-      isCancelled: stop?.reason === "cancelled",
+      isCancelled: this.world.folder.attempts.slice(-2).some(({ stop }) => stop?.reason === "cancelled"),
       mayBeUnsubmitted: false,
     });
   }
