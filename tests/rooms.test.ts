@@ -11,6 +11,7 @@ const ROOMS = [
   ["src/project/", "src/python/"],
   ["src/plan/", "src/recipe/", "src/compile/"],
   ["src/callbacks/", "src/training/"],
+  ["src/pipeline/"],
   ["src/diff/", "src/codegen/"],
   ["src/runs/"],
   ["src/supervisor/"],

@@ -5,6 +5,7 @@ import type { Dialog } from "../../src/base/dialog.ts";
 import { EnvironmentError } from "../../src/base/errors.ts";
 import { expandHome } from "../../src/base/home.ts";
 import { packageDir } from "../../src/base/install-paths.ts";
+import { dependsOnUpstream } from "../../src/config/reference/upstream.ts";
 import { checkLateValues, fillLate } from "../../src/plan/late-values.ts";
 import type { Gpu } from "../../src/python/gpus.ts";
 import { snapshotHolds } from "../../src/runs/code/unpack.ts";
@@ -30,6 +31,7 @@ export function checkMachine(
     if (shortage) problems.add(shortage);
     const script = [taskScript(plan.task) ?? []].flat();
     for (const file of [...plan.launcher.requires.files, ...script]) {
+      if (dependsOnUpstream(file)) continue;
       const path = resolve(run.record.project, expandHome(fillLate(file, lateContext(launch))));
       if (existsSync(path)) continue;
       // The project may have lost what the recorded code still has.

@@ -6,7 +6,7 @@ import type { FileEntry } from "../../src/base/host.ts";
 import type { Workspace } from "../../src/project/settings.ts";
 import type { Installed } from "../../src/python/installed.ts";
 import type { Archive } from "../../src/runs/code/archive.ts";
-import type { Finding, JobState, Launch, PulledFile, PullRequest, SetUpRequest } from "../../src/runs/launcher.ts";
+import type { Finding, JobState, Launch, Observed, PulledFile, PullRequest, SetUpRequest } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { type BaseJob, type JobReader, makeHandle } from "./handle.ts";
 import type { LoginNode } from "./login-node.ts";
@@ -104,6 +104,10 @@ export abstract class RemoteLauncher<Settings extends Cluster, Job extends BaseJ
 
   async unusedSnapshots(): Promise<{ host: RemoteHost; snapshots: FileEntry[] }> {
     return { host: this.#host, snapshots: await unusedSnapshots(this.login) };
+  }
+
+  async observe(variables: readonly string[], paths: readonly string[]): Promise<Observed> {
+    return (await import("./observe.ts")).observe(this.login, variables, paths);
   }
 
   installed(plan: Plan): Promise<Installed | undefined> {

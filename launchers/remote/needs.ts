@@ -4,18 +4,13 @@ import type { Cluster } from "../../schemas/cluster.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import { taskScript } from "../../schemas/task.ts";
 import { packageDir } from "../../src/base/install-paths.ts";
-import { fillLate, secretsOf } from "../../src/plan/late-values.ts";
+import { dependsOnUpstream } from "../../src/config/reference/upstream.ts";
+import { fillLate, secretsOf, variablesOf } from "../../src/plan/late-values.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
 
 /** Set in a job and not on the login node, so their absence there means nothing. */
 const JOB_VARIABLES =
   /^(SLURM_|RECIPE_|CUDA_|TORCHELASTIC_|MASTER_|GROUP_|ROLE_|(LOCAL_|NODE_)?(RANK|WORLD_SIZE)$|NNODES$|OMP_NUM_THREADS$|TMPDIR$)/;
-
-/** The environment variables that these plans read. */
-export function variablesOf(plans: readonly Plan[]): string[] {
-  const text = plans.map(({ config, task, launcher }) => JSON.stringify([config, task, launcher])).join();
-  return [...new Set([...text.matchAll(/oc\.env:\s*'?([A-Za-z_]\w*)/g)].map(([, name]) => name as string))];
-}
 
 /** The job's environment, as far as checking a plan's late values needs it. Secrets come from this machine. */
 export function expectedEnvironment(plan: Plan, found: Record<string, string>, unseen: boolean): NodeJS.ProcessEnv {
@@ -51,7 +46,7 @@ export function requiredFiles(
   const shipped = packageDir();
   for (const text of new Set(written)) {
     const reads = variablesOf([{ config: { text } } as unknown as Plan]);
-    if (reads.some((name) => env?.[name] === undefined)) continue;
+    if (dependsOnUpstream(text) || reads.some((name) => env?.[name] === undefined)) continue;
     const filled = fillLate(text, { env, projectDir: ".", packageDir: shipped, clusterVars: cluster.vars });
     if (/\$\{(run|now|secret|hydra):/.test(filled) || (text.startsWith("${package:") && existsSync(filled))) continue;
     const path = normalize(filled).replace(/(?<=.)\/$/, "");

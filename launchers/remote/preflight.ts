@@ -2,12 +2,12 @@
 import type { Cluster } from "../../schemas/cluster.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import { EnvironmentError, messageOf, UsageError } from "../../src/base/errors.ts";
-import { checkLateValues } from "../../src/plan/late-values.ts";
+import { checkLateValues, variablesOf } from "../../src/plan/late-values.ts";
 import type { Finding, Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { SKIP_ADVICE } from "../../src/runs/skip-preflight.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
 import type { LoginNode } from "./login-node.ts";
-import { expectedEnvironment, requiredFiles, variablesOf } from "./needs.ts";
+import { expectedEnvironment, requiredFiles } from "./needs.ts";
 import type { NodeFacts } from "./node.ts";
 import type { PythonCheck } from "./python/check.ts";
 import { checkForLaunches, checkForProject } from "./python/uses.ts";

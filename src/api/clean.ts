@@ -13,11 +13,13 @@ import {
   removalsOfSnapshots,
   unusedLocalSnapshots,
 } from "../runs/store/clean.ts";
-import { findRuns, foldersByRun } from "../runs/store/find.ts";
+import { type Found, findRuns, foldersByRun } from "../runs/store/find.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import { FreedSpace } from "../runs/store/freed-space.ts";
 import { type RunFilters, surveyRuns } from "./list.ts";
 import { liveChildren } from "./parents.ts";
+import { neededByPipelines } from "./pipeline/needs.ts";
+import { lineageOf, removeEmptyPipelines } from "../runs/store/pipelines.ts";
 
 export interface CleanRequest extends RunFilters {
   /** Runs or sweeps. With none and no filter, only unused code snapshots are removed. */
@@ -77,6 +79,7 @@ export async function cleanRuns(
       bytes: freedBy(parts, expected),
     }));
     if (await confirm(removable)) result.freed = await carryOut(removals, orKeep);
+    if (result.freed !== undefined) removeEmptyPipelines(session.workspace);
     return result;
   } finally {
     for (const launcher of launchers.values()) await launcher.close();
@@ -102,7 +105,7 @@ async function findRunRemovals(
     throw new UsageError("Whose checkpoints? Name runs, or choose them with a filter such as --older-than 30d.");
   }
   if (force && names.length === 0) throw new UsageError("--force applies only to runs that you name.");
-  const named = new Map(names.flatMap((name) => findRuns(session.workspace, name).runs).map((run) => [run.dir, run]));
+  const named = new Map(names.flatMap((name) => ownRuns(findRuns(session.workspace, name))).map((run) => [run.dir, run]));
   const among = choosesRuns(request) && names.length === 0 ? undefined : [...named.values()];
   // An unknown status may not know the attempt. It is read first, so that one begun after the survey counts as newer.
   const attempts = new Map(force ? among?.map((run) => [run, run.latestAttempt()]) : []);
@@ -112,13 +115,15 @@ async function findRunRemovals(
   const chosen = new Set(surveyed.map(({ run }) => realPath(run)));
   const accepted = new Set<string>();
   const removals: Removal[] = [];
-  const children = await liveChildren(session, new Set(surveyed.map(({ run }) => run.id)));
+  const ids = new Set(surveyed.map(({ run }) => run.id));
+  const [children, needed] = [await liveChildren(session, ids), await neededByPipelines(session, ids)];
   for (const { run, status } of surveyed) {
     const removal = await orKeep(run.id, async () => {
       if (isLive(status.state)) throw new UsageError(`it is ${status.state}`);
       // A job reads its parents' exit records whenever it starts, also after a requeue.
-      const child = checkpoints ? undefined : children.get(run.id);
-      if (child) throw new UsageError(`${child} runs after it, and has not ended`);
+      const child = children.get(run.id)?.findLast((each) => !checkpoints || lineageOf(each).upstream);
+      if (child) throw new UsageError(`${child.id} runs after it, and has not ended`);
+      if (needed.has(run.id)) throw new UsageError(`the pipeline ${needed.get(run.id)} needs it, and has not ended`);
       // The cluster's folder may be shared with other people and other projects.
       if (run.record.discovered && names.length === 0) {
         throw new UsageError(
@@ -154,6 +159,11 @@ async function findRunRemovals(
     if (removal) removals.push(removal);
   }
   return removals;
+}
+
+/** The runs that a pipeline has only reused are not its own. */
+function ownRuns({ runs, pipeline }: Found): RunFolder[] {
+  return runs.filter((run) => !pipeline?.stages.some(({ id, reused }) => reused && id === run.id));
 }
 
 /** Another process may have removed the folder by now. */

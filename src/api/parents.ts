@@ -34,7 +34,7 @@ export async function parentsToAwait(
 export async function parentsOfResume(
   session: RunSession,
   children: readonly RunFolder[],
-  { force, dryRun = false }: { force?: boolean; dryRun?: boolean },
+  { force, dryRun = false, except }: { force?: boolean; dryRun?: boolean; except?: ReadonlySet<string> },
 ): Promise<RunFolder[]> {
   const refuse = (problem: string, advice: string): void => {
     if (!force) throw new UsageError(`${problem} ${advice}`);
@@ -42,7 +42,7 @@ export async function parentsOfResume(
   };
   const located = new Map<string, RunFolder | undefined>();
   for (const child of children) {
-    const recorded = child.record.after ?? [];
+    const recorded = (child.record.after ?? []).filter(({ id }) => !except?.has(id));
     for (const parent of recorded) if (!located.has(parent.id)) located.set(parent.id, locate(session, parent));
     const gone = recorded.find(({ id }) => !located.get(id));
     // A run that has started shows that its parents had succeeded.
@@ -64,12 +64,13 @@ export async function parentsOfResume(
   return live;
 }
 
-/** For each of these runs that has a child which is still pending or running, the id of that child. */
-export async function liveChildren(session: Session, ids: ReadonlySet<string>): Promise<Map<string, string>> {
+/** For each of these runs, its children that are still pending or running. */
+export async function liveChildren(session: Session, ids: ReadonlySet<string>): Promise<Map<string, RunFolder[]>> {
   const parentsOf = (run: RunFolder): string[] => (run.record.after ?? []).map(({ id }) => id);
   const among = listRuns(session.workspace, () => {}).filter((run) => parentsOf(run).some((id) => ids.has(id)));
   const live = await surveyRuns(session, { state: ["pending", "running"] }, { connect: true, among });
-  return new Map(live.flatMap(({ run }) => parentsOf(run).map((id) => [id, run.id])));
+  const childrenOf = (id: string): RunFolder[] => live.flatMap(({ run }) => (parentsOf(run).includes(id) ? run : []));
+  return new Map([...ids].map((id) => [id, childrenOf(id)]));
 }
 
 /** A dry run connects to nothing, so it takes a parent for live unless its folder says that it has succeeded. */

@@ -17,6 +17,7 @@ export function markdownOf(report: Report): string {
     ...(removed.length > 0 ? [`**Removed:** ${list(removed)}`] : []),
     ...changes.map(changeTable),
     ...(consequences.length > 0 ? [consequenceTable(consequences)] : []),
+    ...(report.repeated.length > 0 ? [repeatedTable(report)] : []),
   ];
   const text = blocks.join("\n\n");
   return text.length <= LONGEST ? text : shortened(text);
@@ -36,6 +37,11 @@ function consequenceTable(shared: Shared<Consequences>[]): string {
   const { labels, rows } = consequenceGrid(shared);
   const cells = shared.map(({ names }, index) => [list(names), ...(rows[index] ?? []).map(plain)]);
   return `**Consequences**\n\n${grid(["recipes", ...labels.map(plain)], cells)}`;
+}
+
+function repeatedTable({ repeated }: Report): string {
+  const rows = repeated.map(({ pipeline, stage, reason }) => [pipeline, stage, reason].map((cell) => code(oneLine(cell))));
+  return `**Stages that would run again**\n\n${grid(["pipeline", "stage", "why"], rows)}`;
 }
 
 function grid(titles: string[], rows: string[][]): string {

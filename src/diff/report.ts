@@ -2,6 +2,7 @@ import type { Impact } from "../../schemas/plan.ts";
 import { reaches } from "./impact.ts";
 import { diffSides, type PlanDiff } from "./plans.ts";
 import { estimates } from "./side.ts";
+import { type RepeatedStage, repeatedStages } from "./stages.ts";
 import { nameOf, type Variant } from "./variants.ts";
 
 export interface RecipeDiff extends PlanDiff, Pick<Variant, "recipe" | "option"> {
@@ -20,15 +21,19 @@ export interface Report {
   total: number;
   /** Those that compile on neither side. */
   stillBroken: Variant[];
+  /** The stages of pipelines that these changes would make run again. */
+  repeated: RepeatedStage[];
 }
 
 /** Pairs variants by name, and keeps the pairs that differ. */
 export function compareVariants(before: Variant[], after: Variant[]): Omit<Report, "before" | "after"> {
   const [old, now] = [byName(before), byName(after)];
-  const report = { recipes: [] as RecipeDiff[], total: 0, stillBroken: [] as Variant[] };
+  const report = { recipes: [] as RecipeDiff[], total: 0, stillBroken: [] as Variant[], repeated: repeatedStages(before, after) };
   for (const [name, { recipe, option }] of new Map([...now, ...old])) {
     const [oldRoot, root] = [old.get(recipe), now.get(recipe)];
     const [a, b] = [old.get(name), now.get(name) ?? (root?.unloaded ? root : undefined)];
+    // A pipeline that does not compile is one variant, and its stages have been neither removed nor added.
+    if (!a?.stage !== !b?.stage && (a?.stage ? now : old).has(recipe.slice(0, recipe.lastIndexOf(".")))) continue;
     // The options of a recipe that has just broken, or been mended, would only repeat that.
     const brokeWithRoot = root && !root.side && !(oldRoot && !oldRoot.side) && !b?.side;
     const mendedWithRoot = root?.side && oldRoot && !oldRoot.side && b?.side && !a?.side;

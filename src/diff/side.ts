@@ -1,6 +1,6 @@
 import { ranksPerNode, worldSize } from "../../schemas/launcher.ts";
 import type { Plan } from "../../schemas/plan.ts";
-import type { Task } from "../../schemas/task.ts";
+import { comparedTask } from "../plan/hash.ts";
 import { exactConfig } from "../plan/plan-file.ts";
 
 export const sections = ["config", "launcher", "task", "callbacks"] as const;
@@ -27,18 +27,9 @@ export function sideOf(plan: Plan): Side {
   return {
     config: exactConfig(plan),
     launcher,
-    task: task?.kind === "hydra" ? comparedOfHydra(task) : task,
+    task: comparedTask(task),
     callbacks: Object.fromEntries(plan.callbacks.map(({ name, options }) => [name, options])),
     derived: { world_size: worldSize(launcher), gpus, ...derived },
     meta,
   };
-}
-
-/** A tree's folder, its options and its references are how its values came about, like an origin. */
-function comparedOfHydra(task: Extract<Task, { kind: "hydra" }>): unknown {
-  const { references: _references, config_dir: _folder, ...compared } = { ...task, choices: undefined };
-  if (!task.hydra?.launcher) return compared;
-  // The other settings of submitit are compared as our launcher's.
-  const { name, settings } = task.hydra.launcher;
-  return { ...compared, hydra: { ...task.hydra, launcher: { name, array_parallelism: settings.array_parallelism } } };
 }

@@ -1,8 +1,11 @@
 import { isRecipeError, messageOf } from "../base/errors.ts";
-import { type OpenOptions, openRecipe } from "../codegen/program/open-recipe.ts";
+import { type OpenOptions, openExport } from "../codegen/program/open-recipe.ts";
 import { compile } from "../compile/compile.ts";
 import { optionOverrides } from "../compile/option-overrides.ts";
 import { listRecipes, type RecipeFile } from "../recipe/load/find.ts";
+import { compilePipeline } from "../pipeline/compile.ts";
+import { isPipeline, type Pipeline } from "../recipe/pipeline.ts";
+import { type StageFacts, stageFacts } from "./stages.ts";
 import type { Recipe } from "../recipe/types.ts";
 import { type Side, sideOf } from "./side.ts";
 
@@ -15,6 +18,7 @@ export interface Variant {
   error?: string | undefined;
   /** Its file does not even load, so its options are not known. */
   unloaded?: boolean;
+  stage?: StageFacts;
 }
 
 export function nameOf({ recipe, option }: Pick<Variant, "recipe" | "option">): string {
@@ -39,7 +43,8 @@ export async function compileVariants(
 ): Promise<Variant[]> {
   const variantsOf = async ({ name, file }: RecipeFile): Promise<Variant[]> => {
     try {
-      const recipe = await openRecipe(file, loading);
+      const recipe = await openExport(file, loading);
+      if (isPipeline(recipe)) return stageVariants(name, recipe, overrides);
       const choices = overrides.length > 0 ? [] : optionOverrides(recipe);
       // Named without Hydra's +, so that an option stays the same when its group joins the defaults list.
       const options = choices.map((choice) => ({ option: choice.replace(/^\+/, ""), ...attempt(recipe, [choice]) }));
@@ -49,6 +54,15 @@ export async function compileVariants(
     }
   };
   return (await Promise.all(files.map(variantsOf))).flat();
+}
+
+/** Each stage of a pipeline is compared as a recipe of its own, called `PIPELINE.STAGE`. */
+export function stageVariants(name: string, pipeline: Pipeline, overrides: readonly string[]): Variant[] {
+  return compilePipeline(pipeline, overrides, { allowMissing: true }).stages.map((stage) => ({
+    recipe: `${name}.${stage.name}`,
+    side: sideOf(stage.plan),
+    stage: stageFacts(name, stage),
+  }));
 }
 
 function attempt(recipe: Recipe, overrides: readonly string[]): Pick<Variant, "side" | "error"> {

@@ -19,6 +19,16 @@ export function derivedHash(derived: Plan["derived"]): string {
   return hashOf(parseJson(stringifyJson(derived)));
 }
 
+/** What is compared of a task. A Hydra tree's folder, options and references are how its values came about, like an origin. */
+export function comparedTask(task: Plan["task"]): unknown {
+  if (task?.kind !== "hydra") return task;
+  const { references: _references, config_dir: _folder, ...compared } = { ...task, choices: undefined };
+  if (!task.hydra?.launcher) return compared;
+  // The other settings of submitit are compared as our launcher's.
+  const { name, settings } = task.hydra.launcher;
+  return { ...compared, hydra: { ...task.hydra, launcher: { name, array_parallelism: settings.array_parallelism } } };
+}
+
 function hashOf(value: unknown): string {
   return createHash("sha256").update(canonicalJson(value)).digest("hex");
 }

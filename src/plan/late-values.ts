@@ -41,6 +41,12 @@ export function secretsOf(plan: Plan): string[] {
   return [...names].sort();
 }
 
+/** The environment variables that these plans read. */
+export function variablesOf(plans: readonly Plan[]): string[] {
+  const text = plans.map(({ config, task, launcher }) => JSON.stringify([config, task, launcher])).join();
+  return [...new Set([...text.matchAll(/oc\.env:\s*'?([A-Za-z_]\w*)/g)].map(([, name]) => name as string))];
+}
+
 /** Throws one error for every late value that the context shows cannot be filled. Secrets are this process's. */
 export function checkLateValues(plan: Plan, context: LateContext): void {
   fillPlan(plan, context, context.env ?? process.env, plan.task?.kind === "hydra");

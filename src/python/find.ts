@@ -7,6 +7,7 @@ import { digest } from "../base/digest.ts";
 import { codeOf, EnvironmentError } from "../base/errors.ts";
 import { expandHome } from "../base/home.ts";
 import { cacheDir, packageDir } from "../base/install-paths.ts";
+import { holdLock } from "../base/lock.ts";
 import { makeFolder } from "../base/make-folder.ts";
 import { type Installed, installedProbe, readInstalled } from "./installed.ts";
 import { SetUpProgress } from "./progress.ts";
@@ -156,21 +157,8 @@ async function step(program: string, args: string[], dialog: Dialog): Promise<vo
 }
 
 /** Two first runs at once would otherwise each clear the environment that the other is filling. */
-async function lockSetUp(dialog: Dialog): Promise<() => Promise<void>> {
-  const { lock } = await import("proper-lockfile");
+function lockSetUp(dialog: Dialog): Promise<() => Promise<void>> {
   makeFolder(cacheDir());
   // Not `python.lock`: earlier versions kept a file in that folder, which the library could not remove.
-  const options = { realpath: false, lockfilePath: `${environmentDir()}.setting-up`, stale: STALE_LOCK_MILLISECONDS };
-  // By default the library throws from a timer when it loses the lock, as it may after the machine has slept.
-  const onCompromised = (): void => dialog.notice("warning: another set-up may be running at the same time.");
-  for (let tries = 0; ; tries++) {
-    try {
-      const release = await lock(environmentDir(), { ...options, onCompromised });
-      return () => release().catch(() => undefined);
-    } catch (error) {
-      if (codeOf(error) !== "ELOCKED") throw error;
-    }
-    if (tries === 0) dialog.notice("Waiting for another set-up to end.");
-    await sleep(1000);
-  }
+  return holdLock(`${environmentDir()}.setting-up`, STALE_LOCK_MILLISECONDS, "set-up", dialog);
 }

@@ -11,6 +11,7 @@ import { customCallbackNames } from "./judging/callback-code.ts";
 import type { Launch, Launcher, LaunchOptions } from "./launcher.ts";
 import { createRuns, draftRuns, type NewRuns } from "./store/create.ts";
 import type { RunFolder } from "./store/folder.ts";
+import { recordParents } from "./upstream.ts";
 
 export interface LaunchContext {
   workspace: Workspace;
@@ -23,6 +24,8 @@ export interface LaunchRequest extends Omit<LaunchOptions, "inPlace" | "code">, 
   snapshot?: Snapshot;
   /** Every run that must succeed first, for the record. `after` holds those of them that have not ended yet. */
   parents?: readonly RunFolder[];
+  /** The parents that `${stage:NAME...}` stands for, where a pipeline's stage is launched by itself. */
+  stages?: ReadonlyMap<string, RunFolder>;
   /** Hears of the runs before their jobs start, so that a caller can remove them if that is cut short. */
   onCreated?(runs: readonly RunFolder[]): void;
 }
@@ -53,15 +56,15 @@ export function launchRuns(context: LaunchContext, request: LaunchRequest): Prom
   });
 }
 
-/** A snapshot of the project as it is now, with the files of the recipe that `plan` was compiled from. */
+/** A snapshot of the project as it is now, with the files of the recipes that these plans were compiled from. */
 export function snapshotFor(
   { workspace, dialog, launcher }: LaunchContext,
-  plan: Plan,
+  plans: readonly Plan[],
   inPlace: boolean,
 ): Promise<Snapshot> {
   return takeSnapshot(workspace, {
-    recipe: recipeFiles(workspace, plan),
-    plan,
+    recipe: recipeFiles(workspace, plans),
+    plans,
     inPlace,
     dialog,
     remote: launcher.needsConnection,
@@ -96,21 +99,21 @@ async function withDrafts<T>(
       `The code of the callback ${custom.join(", ")} is not at hand. Launch from the recipe's file.`,
     );
   }
-  const snapshot = request.snapshot ?? (await snapshotFor(context, plan, inPlace));
+  const snapshot = request.snapshot ?? (await snapshotFor(context, plans, inPlace));
   try {
     const runs = { ...request, snapshot, callbackCode };
     const code = { hash: snapshot.record.code_hash, archive: snapshot.file, files: snapshot.files };
     const drafts = draftRuns(context.workspace, context.launcher, runs);
-    if (parents.length > 0)
-      for (const { run } of drafts) run.record.after = parents.map(({ id, dir }) => ({ id, dir }));
+    for (const draft of drafts) recordParents(draft, parents, request.stages);
     return await use(drafts, runs, { maxParallel, detach, skipPreflight, queue, inPlace, after, code });
   } finally {
     snapshot.discard?.();
   }
 }
 
-function recipeFiles({ dir }: Workspace, plan: Plan): RecipeFiles | undefined {
-  const recipe = recipeOf(plan);
-  const source = recipe && sourceOf(recipe);
-  return source && { ...source, name: source.shipped ? source.name : relative(dir, source.file) };
+function recipeFiles({ dir }: Workspace, plans: readonly Plan[]): RecipeFiles | undefined {
+  const sources = [...new Set(plans.map(recipeOf))].flatMap((recipe) => (recipe && sourceOf(recipe)) ?? []);
+  const [source] = sources;
+  const inputs = sources.flatMap((each) => each.inputs);
+  return source && { ...source, inputs, name: source.shipped ? source.name : relative(dir, source.file) };
 }

@@ -13,6 +13,13 @@ export interface Launch {
   run: RunFolder;
   attempt: number;
   plan: Plan;
+  /** For a pipeline's stage: the runs that have not ended, and must succeed first. In a pre-flight they may not exist yet. */
+  after?: readonly RunFolder[];
+}
+
+/** The runs that a submission's jobs wait for, on a launcher that has no `ordersLaunches`. */
+export function parentsOf(launches: readonly Launch[], { after = [] }: LaunchOptions): RunFolder[] {
+  return [...after, ...launches.flatMap((launch) => launch.after ?? [])];
 }
 
 export interface LaunchOptions {
@@ -64,6 +71,8 @@ export interface Launcher {
   unusedSnapshots?(): Promise<{ host: Host; snapshots: FileEntry[] }>;
   /** The Python and the packages that this plan would get now, if that can be told. */
   installed(plan: Plan): Promise<Installed | undefined>;
+  /** What a job would find of these variables and paths, for a launcher whose jobs run elsewhere. */
+  observe?(variables: readonly string[], paths: readonly string[]): Promise<Observed>;
   /** Copies files of a run into its local folder, for a launcher that keeps them elsewhere. */
   pull?(run: RunFolder, request: PullRequest): Promise<PulledFile[]>;
   /** Makes local folders for the runs that other machines have launched there. Returns how many are new. */
@@ -80,6 +89,8 @@ export interface Launcher {
   storedStatusIsCurrent?(run: RunFolder, status: Status): boolean;
   /** Whether a foreground run can work in the project itself, and not in a copy of its snapshot. */
   readonly canRunInPlace: boolean;
+  /** Whether the launches of one `start` may wait for each other. */
+  readonly ordersLaunches?: boolean;
   /** Whether `poll` and `home` reach another machine, which takes time and may ask for a login. */
   readonly needsConnection: boolean;
   readonly pollMilliseconds: number;
@@ -87,6 +98,17 @@ export interface Launcher {
   readonly supervising?: boolean;
   /** Waits for the jobs that this process supervises, and closes connections. */
   close(): Promise<void>;
+}
+
+export interface Observed {
+  env: Record<string, string | undefined>;
+  clusterVars: Record<string, string>;
+  /** Those of the cluster's settings that can change a result. */
+  settings: unknown;
+  /** For each path that is the cluster's own and not the project's, a text that changes when its files do. */
+  stamps: Map<string, string>;
+  /** Jobs run in a container, whose packages cannot be seen beforehand. */
+  isContained: boolean;
 }
 
 /** What following runs needs of their launcher. */

@@ -19,3 +19,10 @@ export function countStates(statuses: Iterable<Status>): string {
   for (const { state } of statuses) counts.set(state, (counts.get(state) ?? 0) + 1);
   return [...counts].map(([state, count]) => `${count} ${state}`).join(", ");
 }
+
+const WORST_FIRST: State[] = ["running", "pending", "failed", "unknown", "cancelled", "stopped"];
+
+/** The state of a sweep or a pipeline. */
+export function overallState(statuses: readonly Pick<Status, "state">[]): State {
+  return WORST_FIRST.find((state) => statuses.some((status) => status.state === state)) ?? "succeeded";
+}

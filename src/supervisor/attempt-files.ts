@@ -13,6 +13,7 @@ import { type ExitRecord, markers, type StopRequest } from "../../schemas/run.ts
 import { isDiskFull, unlessDiskFails } from "../base/disk-failure.ts";
 import { codeOf } from "../base/errors.ts";
 import { syncPath } from "../base/sync-to-disk.ts";
+import { recordOutputs } from "../runs/reuse/outputs.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import { recordText } from "../runs/store/records.ts";
 
@@ -53,6 +54,7 @@ export class AttemptFiles {
     try {
       // The outcome rests on the events, so they reach the disk first.
       unlessDiskFails(() => syncPath(this.run.eventsFile(this.attempt)));
+      if (exit.succeeded && this.run.record.identity) unlessDiskFails(() => recordOutputs(this.run, this.attempt));
       this.run.setExit(this.attempt, exit, { durable: true });
     } catch (error) {
       if (codeOf(error) === undefined) throw error;

@@ -5,12 +5,16 @@ import { trainingOf } from "./training-plan.ts";
 
 /** The files that must exist before a launch, as far as their names tell. The worker checks the rest. */
 export function requiredFiles({ data, checkpoint }: TrainingConfig): string[] {
-  const tokenizerIsPath = /^[./~]|\.(model|json)$/.test(data.tokenizer);
   return [
     ...new Set(data.paths.flatMap(dataFiles)),
-    ...(tokenizerIsPath ? [data.tokenizer] : []),
+    ...tokenizerFiles(data.tokenizer),
     ...(checkpoint.load_from === null ? [] : [checkpoint.load_from]),
   ];
+}
+
+/** The tokenizer itself, if it is a path and not a name. */
+export function tokenizerFiles(tokenizer: string): string[] {
+  return /^[./~]|\.(model|json)$/.test(tokenizer) ? [tokenizer] : [];
 }
 
 /** What the user may have meant, where one of those files is missing. `path` has its late values filled. */

@@ -15,10 +15,11 @@ from recipe_worker.errors import UserError
 from recipe_worker.job import Job, current_job
 from recipe_worker.meeting import find_other_ranks
 from recipe_worker.saved import set_aside_superseded
-from recipe_worker.startup import patch_on_import, protect_data_loaders
+from recipe_worker.startup import log_use_of_project, patch_on_import, protect_data_loaders
 from recipe_worker.stopping import STOPPED_EXIT_CODE, note_own_handler
 from recipe_worker.tasks import run_task
 from recipe_worker.tasks.arguments import as_word
+from recipe_worker.upstream import run_record
 
 # Modules whose frames, at the top of a traceback, tell the user nothing.
 _PLUMBING = (__name__, "runpy", "recipe_worker.tasks", "recipe_worker.instantiation")
@@ -48,6 +49,7 @@ def main(arguments: list[str]) -> int:
         if job.sealed["launcher"].get("mode", "rank") != "rank":
             _let_program_start_workers()
         set_aside_superseded(job.run_dir, job.attempt, job.notice)
+        log_use_of_project(attempt_dir, run_record(job.run_dir))
         try:
             run_task(job)
         except SystemExit as exit:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from recipe_worker import template
+from recipe_worker import template, upstream
 from recipe_worker.errors import UserError
 from recipe_worker.template import Resolvers, Unfillable, Unfilled
 
@@ -27,6 +27,7 @@ def job_resolvers(run_dir: Path, last_checkpoint: Callable[[], str | None]) -> d
         "hydra": _table(
             "hydra", {"runtime.output_dir": str(run_dir), "run.dir": str(run_dir), "runtime.cwd": project_dir}
         ),
+        **upstream.resolvers(run_dir),
         "now": lambda *pattern: time.strftime(",".join(map(str, pattern)), created),
         "secret": _environment_variable,
         "oc.env": _environment_variable,

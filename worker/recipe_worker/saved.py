@@ -72,7 +72,7 @@ def last_checkpoint(run_dir: Path, attempt: int, notice: Callable[[str], None]) 
         return None
     reports = latest_reports(run_dir, attempt)
     if not reports:
-        newest = max(_unreported(run_dir), key=lambda path: (path.stat().st_mtime_ns, path.name), default=None)
+        newest = newest_unreported(run_dir)
         return str(newest) if newest else None
 
     advice = "Its checkpoint is gone or has changed. Restore it, or run `recipe resume` again to take an older one"
@@ -144,6 +144,10 @@ def set_aside(path: Path, rewind: Rewind, notice: Callable[[str], None]) -> None
     except OSError as error:
         raise write_failure(place, error) from error
     notice(f"the checkpoint {path.name} is superseded, and is kept in {place.parent}")
+
+
+def newest_unreported(run_dir: Path) -> Path | None:
+    return max(_unreported(run_dir), key=lambda path: (path.stat().st_mtime_ns, path.name), default=None)
 
 
 def _unreported(run_dir: Path) -> Iterator[Path]:

@@ -8,7 +8,7 @@ import { sourcesInArchive, sourcesOnDisk } from "../../../src/python/sources.ts"
 import { configTargets, outsideImports } from "../../../src/python/task-imports.ts";
 import { projectFiles } from "../../../src/runs/code/project-files.ts";
 import type { Launch, LaunchOptions } from "../../../src/runs/launcher.ts";
-import { trainingOf } from "../../../src/training/training-plan.ts";
+import { isBuiltIn } from "../../../src/training/training-plan.ts";
 import type { LoginNode } from "../login-node.ts";
 import { survey } from "../survey.ts";
 import { PythonCheck, type PythonUse } from "./check.ts";
@@ -40,7 +40,7 @@ export function checkForLaunches(login: LoginNode, launches: readonly Launch[], 
     if (uses.has(key)) continue;
     const found = sources ? outsideImports(plan, sources) : [];
     const imports = isPathSet ? found.map((module) => ({ ...module, isCertain: false })) : found;
-    uses.set(key, { launcher, imports, isTrainer: trainingOf(plan) !== undefined, resumes });
+    uses.set(key, { launcher, imports, isTrainer: isBuiltIn(plan), resumes });
   }
   return new PythonCheck(login, project, [...uses.values()]);
 }
@@ -60,7 +60,7 @@ export async function checkForProject(login: LoginNode): Promise<PythonCheck> {
 
 /** What a new run of this plan would find installed. Undefined in a container, which the login node cannot look into. */
 export async function installedFor(login: LoginNode, plan: Plan): Promise<Installed | undefined> {
-  const use = { launcher: plan.launcher, imports: [], isTrainer: trainingOf(plan) !== undefined };
+  const use = { launcher: plan.launcher, imports: [], isTrainer: isBuiltIn(plan) };
   const python = new PythonCheck(login, findProject().dir, [use]);
   const { parts } = await survey(login, { lines: python.lines });
   return python.read(parts).installed;

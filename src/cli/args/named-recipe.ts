@@ -2,10 +2,11 @@ import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Command } from "commander";
 import type { PrimaryChoice } from "../../../schemas/code.ts";
-import { openRecipe } from "../../codegen/program/open-recipe.ts";
+import { openExport } from "../../codegen/program/open-recipe.ts";
 import { composerOf } from "../../compile/composer.ts";
 import { findProject } from "../../project/project.ts";
 import { isProgramName } from "../../recipe/load/find.ts";
+import { isPipeline, type Pipeline, recipeIn } from "../../recipe/pipeline.ts";
 import { definitionOf } from "../../recipe/recipe.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import { dialog } from "../views/terminal.ts";
@@ -22,16 +23,17 @@ export function primaryChoiceOf(command: Command): PrimaryChoice | undefined {
 }
 
 /**
- * The recipe that a command's argument names. A command that `launches` has Python, so it first brings the file of
+ * The recipe or the pipeline that a command's argument names. A command that `launches` has Python, so it first brings the file of
  * a program's ConfigStore up to date. Any other only says that it may be stale.
  */
-export async function recipeNamed(name: string, primary?: PrimaryChoice, { launches = false } = {}): Promise<Recipe> {
-  const open = () => openRecipe(name, { library: () => import("../../index.ts"), primary });
+export async function exportNamed(name: string, primary?: PrimaryChoice, { launches = false } = {}): Promise<Recipe | Pipeline> {
+  const open = () => openExport(name, { library: () => import("../../index.ts"), primary });
   if (launches && isProgramName(name)) {
     await prepareProgram(name, primary);
     return open();
   }
   const recipe = await open();
+  if (isPipeline(recipe)) return recipe;
   const definition = definitionOf(recipe);
   const store = typeof definition.hydra?.config_store === "string" && composerOf(definition).tree?.files.store;
   if (!store || !definition.source) return recipe;
@@ -40,6 +42,10 @@ export async function recipeNamed(name: string, primary?: PrimaryChoice, { launc
   const doubt = doubtAbout(store, definition.source.project);
   if (doubt) dialog.notice(`note: ${doubt}`);
   return recipe;
+}
+
+export async function recipeNamed(name: string, primary?: PrimaryChoice): Promise<Recipe> {
+  return recipeIn(await exportNamed(name, primary), undefined, name);
 }
 
 async function prepareProgram(name: string, primary: PrimaryChoice | undefined): Promise<void> {

@@ -7,8 +7,10 @@ import { compile, compileSweep } from "../../compile/compile.ts";
 import { sweepsUnasked } from "../../compile/hydra-sweep.ts";
 import { overrideWarnings } from "../../config/override/warnings.ts";
 import { isPlanFile, readPlan } from "../../plan/plan-file.ts";
+import type { CompiledPipeline } from "../../pipeline/compile.ts";
+import { isPipeline } from "../../recipe/pipeline.ts";
 import { dialog } from "../views/terminal.ts";
-import { primaryChoiceOf, recipeNamed, withPrimaryOptions } from "./named-recipe.ts";
+import { exportNamed, primaryChoiceOf, withPrimaryOptions } from "./named-recipe.ts";
 
 /** Adds `<recipe> [overrides...]`, `-o` and `--allow-missing`. `between` adds arguments that precede the overrides. */
 export function withRecipeArguments(command: Command, between?: (command: Command) => void): Command {
@@ -61,7 +63,7 @@ export function overridesOf(command: Command): string[] {
 export async function compileArguments(
   command: Command,
   { launches = false } = {},
-): Promise<{ plans: Plan[]; varied?: string[][] }> {
+): Promise<{ plans: Plan[]; varied?: string[][]; pipeline?: CompiledPipeline }> {
   const [name = ""] = command.args;
   const overrides = overridesOf(command);
   const { multirun, zip, allowMissing } = command.opts<{
@@ -74,22 +76,24 @@ export async function compileArguments(
     if (overrides.length === 0 && !primary && !zip) return { plans: [readPlan(name)] };
     throw new UsageError(`${name} is a sealed plan, and takes no overrides. Give its recipe instead.`);
   }
-  const recipe = await recipeNamed(name, primary, { launches });
+  const recipe = await exportNamed(name, primary, { launches });
   const canSweep = command.options.some(({ long }) => long === "--multirun");
-  const sweeps = multirun || (canSweep && sweepsUnasked(recipe, overrides));
+  const sweeps = multirun || (canSweep && !isPipeline(recipe) && sweepsUnasked(recipe, overrides));
   if (zip && !sweeps) throw new UsageError("--zip pairs the values of a sweep, so it needs -m.");
   const options = { allowMissing, environment: process.env };
-  if (!sweeps) return { plans: [compile(recipe, overrides, options)] };
-  return compileSweep(recipe, overrides, {
-    ...options,
-    zip: zip?.map((keys) => keys.split(",").map((key) => key.trim())),
-  });
+  const sweeping = { ...options, zip: zip?.map((keys) => keys.split(",").map((key) => key.trim())) };
+  if (isPipeline(recipe)) {
+    const { compilePipeline } = await import("../../pipeline/compile.ts");
+    const pipeline = compilePipeline(recipe, overrides, { ...sweeping, sweeps });
+    return { plans: pipeline.stages.map(({ plan }) => plan), pipeline };
+  }
+  return sweeps ? compileSweep(recipe, overrides, sweeping) : { plans: [compile(recipe, overrides, options)] };
 }
 
 function isStoredPlan(name: string): boolean {
   return isPlanFile(name) || (name.includes("/") && existsSync(join(name, "plan.json")));
 }
 
-function collect(value: string, earlier: string[] = []): string[] {
+export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }

@@ -14,7 +14,7 @@ export async function openSession({ trust }: { trust?: boolean } = {}): Promise<
 }
 
 export function withRunArgument(command: Command): Command {
-  return command.argument("<run>", "a run or a sweep: its id, a unique prefix, its folder, or `latest`");
+  return command.argument("<run>", "a run, a sweep or a pipeline: its id, a unique prefix, its folder, or `latest`");
 }
 
 export function withTrustOption(command: Command): Command {
@@ -32,10 +32,10 @@ export async function withRuns<T>(
 }
 
 /** For a command that cannot act on a whole sweep. */
-export function onlyRun({ runs, sweep }: Found): RunFolder {
+export function onlyRun({ runs, sweep, pipeline }: Found): RunFolder {
   const first = runs[0] as RunFolder;
   if (runs.length === 1) return first;
-  throw new UsageError(`${sweep} is a sweep of ${runs.length} runs. Name one of them, such as ${first.id}.`);
+  throw new UsageError(`${sweep} is a ${pipeline ? "pipeline" : "sweep"} of ${runs.length} runs. Name one of them, such as ${first.id}.`);
 }
 
 /** A parser for a flag that takes a whole number. */

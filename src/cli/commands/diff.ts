@@ -5,7 +5,7 @@ import { type Impact, impacts } from "../../../schemas/plan.ts";
 import { UsageError } from "../../base/errors.ts";
 import { compareVariants, exitCodeOf, type Report } from "../../diff/report.ts";
 import * as library from "../../index.ts";
-import { sideNamed } from "../args/diff-sides.ts";
+import { variantsNamed } from "../args/diff-sides.ts";
 import { primaryChoiceOf, withPrimaryOptions } from "../args/named-recipe.ts";
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
 import { type FormatFlags, printReport, withFormatOptions } from "../views/diff-view.ts";
@@ -55,11 +55,13 @@ async function diffPair(names: string[], overrides: string[], primary?: PrimaryC
     throw new UsageError(`diff compares two things:\n${FORMS}`);
   }
   // With one recipe and overrides, the question is what they change in the chosen config.
-  const before = await sideNamed(first, [], names.length === 1 && overrides.length > 0 ? primary : undefined);
-  const after = await sideNamed(second, overrides, primary);
   const recipe = [second, ...changes].join(" ");
-  const compared = compareVariants([{ recipe, side: before }], [{ recipe, side: after }]);
-  return { before: first, after: recipe, ...compared };
+  const before = await variantsNamed(first, [], recipe, names.length === 1 && overrides.length > 0 ? primary : undefined);
+  const after = await variantsNamed(second, overrides, recipe, primary);
+  if (!before[0]?.stage !== !after[0]?.stage) {
+    throw new UsageError("A pipeline can be compared only with a pipeline. For one stage, name its run or its golden plan.");
+  }
+  return { before: first, after: recipe, ...compareVariants(before, after) };
 }
 
 async function diffRef(ref: string, names: string[], overrides: string[], primary?: PrimaryChoice): Promise<Report> {

@@ -3,6 +3,9 @@ import type { Plan } from "../../../schemas/plan.ts";
 import { type Explanation, explain } from "../../compile/explain.ts";
 import { stringifyJson } from "../../config/json.ts";
 import { showValue } from "../../config/values.ts";
+import { UsageError } from "../../base/errors.ts";
+import { offer } from "../../base/suggest.ts";
+import type { CompiledPipeline } from "../../pipeline/compile.ts";
 import { compileArguments, withRecipeArguments } from "../args/recipe-arguments.ts";
 import { table } from "../views/table.ts";
 import { print, style } from "../views/terminal.ts";
@@ -11,13 +14,24 @@ export function define(command: Command): void {
   withRecipeArguments(command, () => command.argument("<key>", "a key, or a section of keys"))
     .option("--json", "print the explanation as JSON")
     .action(async (_recipe: string, key: string) => {
-      const { plans } = await compileArguments(command);
-      const explanations = explain(plans[0] as Plan, key);
+      const { plans, pipeline } = await compileArguments(command);
+      const explanations = pipeline ? explainInStage(pipeline, key) : explain(plans[0] as Plan, key);
       const [only] = explanations;
       const isSection = explanations.length > 1 || only?.key.startsWith(`${key}.`);
       if (command.opts().json) print(stringifyJson(isSection ? { key, keys: explanations } : only, 2));
       else print(isSection ? sectionText(explanations) : explanations.map(keyText).join("\n"));
     });
+}
+
+function explainInStage({ stages }: CompiledPipeline, path: string): Explanation[] {
+  const [name = "", ...keys] = path.split(".");
+  const stage = stages.find((each) => each.name === name);
+  if (!stage || keys.length === 0) {
+    const advice = stage ? "" : ` ${offer(name, stages.map((each) => each.name))}`;
+    throw new UsageError(`A key of a pipeline is a stage's name, a dot, and a key of that stage.${advice}`);
+  }
+  const inStage = (one: Explanation): Explanation => ({ ...one, key: `${name}.${one.key}`, follows: one.follows.map(inStage) });
+  return explain(stage.plan, keys.join(".")).map(inStage);
 }
 
 function keyText({ key, value, description, impact, origins = [], follows }: Explanation): string {

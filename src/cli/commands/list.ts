@@ -6,14 +6,18 @@ import { stringifyJson } from "../../config/json.ts";
 import * as library from "../../index.ts";
 import { findProject } from "../../project/project.ts";
 import { listRecipes, type RecipeFile } from "../../recipe/load/find.ts";
-import { loadRecipe } from "../../recipe/load/load.ts";
+import { loadExport } from "../../recipe/load/load.ts";
 import { originName } from "../../recipe/origins/call-site.ts";
+import { some } from "../../base/wording.ts";
+import { isPipeline, pipelineDefinitionOf } from "../../recipe/pipeline.ts";
 import { table } from "../views/table.ts";
 import { print, style } from "../views/terminal.ts";
 
 interface Listed extends RecipeFile {
   description: string;
   groups: Record<string, string[]>;
+  /** For a pipeline. */
+  stages?: string[];
   /** Why it cannot be loaded. */
   error?: string;
 }
@@ -37,7 +41,9 @@ export function define(command: Command): void {
 async function inspect(found: RecipeFile, project: string): Promise<Listed> {
   const listed = { ...found, file: originName(found.file, project), description: summaryOf(found.file) };
   try {
-    return { ...listed, groups: groupsOf(await loadRecipe(found.file, { library, project })) };
+    const exported = await loadExport(found.file, { library, project });
+    if (!isPipeline(exported)) return { ...listed, groups: groupsOf(exported) };
+    return { ...listed, groups: {}, stages: pipelineDefinitionOf(exported).stages.map(({ name }) => name) };
   } catch (error) {
     if (!isRecipeError(error)) throw error;
     return { ...listed, groups: {}, error: error.message };
@@ -55,8 +61,9 @@ function summaryOf(file: string): string {
 }
 
 function section(title: string, recipes: Listed[]): string {
-  const rows = recipes.flatMap(({ name, description, groups, error }) => [
+  const rows = recipes.flatMap(({ name, description, groups, stages, error }) => [
     [style.cyan(name), error ? style.red(`broken: ${error.split("\n")[0]}`) : description],
+    ...(stages ? [["", style.dim(`stages: ${some(stages, 8)}`)]] : []),
     ...Object.entries(groups).map(([group, options]) => ["", style.dim(`${group}=${options.join(" | ")}`)]),
   ]);
   return `${style.bold(title)}\n${table(rows, "  ")}`;

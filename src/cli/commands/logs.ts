@@ -58,7 +58,7 @@ function reportLoss(error: unknown): void {
   process.exitCode = error.exitCode;
 }
 
-function followerOf(run: RunFolder, { launcher, sweep }: RunSession, flags: Flags, signal: AbortSignal): LogFollower {
+function followerOf(run: RunFolder, { launcher, sweep, pipeline }: RunSession, flags: Flags, signal: AbortSignal): LogFollower {
   const latest = run.latestAttempt();
   const { attempt = latest } = flags;
   if (attempt > latest) throw new UsageError(`${run.id} has no attempt ${attempt}: its latest is ${latest}.`);
@@ -67,10 +67,11 @@ function followerOf(run: RunFolder, { launcher, sweep }: RunSession, flags: Flag
     throw new UsageError(`${run.id} has no rank ${flags.rank}: its last is ${count - 1}.`);
   const showsRank = flags.rank === undefined && count > 1;
   const raw = !flags.json && !showsRank && sweep === undefined;
+  const stage = pipeline?.stages.find(({ id }) => id === run.id)?.name;
   const format = (rank: number, bytes: Buffer): Buffer => {
     if (raw) return bytes;
     if (flags.json) return jsonLines(run.id, rank, bytes);
-    const labels = [sweep !== undefined && run.id, showsRank && `rank ${rank}`].filter(Boolean);
+    const labels = [stage ?? (sweep !== undefined && run.id), showsRank && `rank ${rank}`].filter(Boolean);
     return prefixLines(`[${labels.join(" ")}] `, bytes);
   };
   const write = (rank: number, bytes: Buffer): Promise<void> => relay("stdout", format(rank, bytes));

@@ -7,6 +7,7 @@ import { planLine, planText } from "../../plan/plan-file.ts";
 import { findProject } from "../../project/project.ts";
 import { sourceOf } from "../../recipe/load/load.ts";
 import { compileArguments, withRecipeArguments, withSweepOptions } from "../args/recipe-arguments.ts";
+import { pipelinePlanJson, pipelinePlanText } from "../views/pipeline-plan-view.ts";
 import { planView, sweepView } from "../views/plan-view.ts";
 import { dialog, print } from "../views/terminal.ts";
 
@@ -20,7 +21,8 @@ export function define(command: Command): void {
       const plans = resolve ? resolveHere(compiled.plans) : compiled.plans;
       const notices = new Set(plans.flatMap((plan) => (plan.derived.notices as string[] | undefined) ?? []));
       const [first] = plans as [Plan];
-      if (!compiled.varied) print(json ? planText(first).trimEnd() : planView(first));
+      if (compiled.pipeline) print((json ? pipelinePlanJson : pipelinePlanText)(compiled.pipeline, plans));
+      else if (!compiled.varied) print(json ? planText(first).trimEnd() : planView(first));
       else if (json) for (const plan of plans) print(planLine(plan));
       else print(sweepView(plans, compiled.varied));
       for (const notice of notices) dialog.notice(`note: ${notice}`);

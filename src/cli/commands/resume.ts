@@ -6,6 +6,9 @@ import { printDryRun, type StartFlags, withStartOptions } from "../args/launchin
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
 import { openSession, wholeNumber, withRunArgument } from "../args/run-arguments.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
+import { isPipelineSession } from "../../api/pipeline/status.ts";
+import { resumePipeline } from "../../api/pipeline/resume.ts";
+import { watchLaunchedPipeline } from "../views/watch-pipeline.ts";
 import { print } from "../views/terminal.ts";
 import { watchLaunched } from "../views/watch.ts";
 
@@ -29,6 +32,10 @@ export function define(command: Command): void {
 }
 
 async function resume(session: RunSession, overrides: string[], flags: StartFlags & ResumeChoices): Promise<void> {
+  if (isPipelineSession(session)) {
+    const descriptions = await resumePipeline(session, overrides, flags);
+    return flags.dryRun ? printDryRun(descriptions.join("\n\n"), flags) : watchLaunchedPipeline(session, flags);
+  }
   const { runs, before, description } = await resumeRuns(session, overrides, flags);
   if (runs.length === 0) print(flags.json ? statusJson(session, before) : statusText(session, before));
   else if (flags.dryRun) printDryRun(description ?? "", flags);

@@ -1,17 +1,25 @@
 import { dirname } from "node:path";
 import type { Command } from "commander";
+import { UsageError } from "../../base/errors.ts";
 import { recipeOf } from "../../compile/compile.ts";
 import { firstCallbackCode } from "../../runs/judging/callback-code.ts";
 import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../args/launching.ts";
-import { compileArguments, withRecipeArguments, withSweepOptions } from "../args/recipe-arguments.ts";
+import { collect, compileArguments, withRecipeArguments, withSweepOptions } from "../args/recipe-arguments.ts";
 import { openSession } from "../args/run-arguments.ts";
 import { dialog } from "../views/terminal.ts";
 
 export function define(command: Command): void {
-  withLaunchOptions(withSweepOptions(withRecipeArguments(command))).action(async (name: string) => {
-    const { plans, varied } = await compileArguments(command, { launches: true });
+  withLaunchOptions(withSweepOptions(withRecipeArguments(command)))
+    .option("--fresh <stage>", "run this stage of a pipeline although an earlier run would do; may be repeated", collect)
+    .option("--reuse <stage=run>", "take this run for that stage of a pipeline; may be repeated", collect);
+  command.action(async (name: string) => {
+    const { plans, varied, pipeline } = await compileArguments(command, { launches: true });
     const notices = plans.flatMap(({ derived }) => (derived.notices as string[] | undefined) ?? []);
     for (const notice of new Set(notices)) dialog.notice(`note: ${notice}`);
+    if (pipeline) return (await import("../args/run-pipeline.ts")).runPipeline(await openSession(), pipeline, command.opts());
+    if (command.opts().fresh || command.opts().reuse) {
+      throw new UsageError(`--fresh and --reuse choose among a pipeline's stages, and ${name} is a single recipe.`);
+    }
     const request = { plans, varied, callbackCode: plans.some(recipeOf) ? undefined : callbacksBeside(name) };
     await launchWithFlags(await openSession(), request, command.opts<LaunchFlags>());
   });

@@ -5,6 +5,8 @@ import { listCheckpoints } from "../../training/checkpoints.ts";
 import { onlyRun, type RunSession, withRunArgument, withRuns, withTrustOption } from "../args/run-arguments.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
 import { dialog, print } from "../views/terminal.ts";
+import { isPipelineSession } from "../../api/pipeline/status.ts";
+import { printPipeline, watchPipeline } from "../views/watch-pipeline.ts";
 import { watch } from "../views/watch.ts";
 
 export function define(command: Command): void {
@@ -13,6 +15,7 @@ export function define(command: Command): void {
     .option("--json", "print the status as JSON")
     .action((name: string, flags: { follow?: boolean; json?: boolean; trust?: boolean }) =>
       withRuns(name, flags, async (session) => {
+        if (isPipelineSession(session)) return void (await (flags.follow ? watchPipeline : printPipeline)(session, flags));
         if (flags.follow) return watch(session, flags);
         const statuses = await fetchStatuses(session.runs, session.launcher, session.access);
         const checkpoints = session.sweep === undefined ? await checkpointsOf(session) : [];

@@ -20,7 +20,8 @@ export function withFormatOptions(command: Command): Command {
 }
 
 export function printReport(report: Report, { format }: FormatFlags): void {
-  if (format === "json") print(stringifyJson({ recipes: report.recipes.map(jsonOf) }, 2));
+  const stages = report.repeated.length > 0 && { stages_to_run: report.repeated };
+  if (format === "json") print(stringifyJson({ recipes: report.recipes.map(jsonOf), ...stages }, 2));
   else print(format === "markdown" ? markdownOf(report) : textOf(report));
   const names = report.stillBroken.map(nameOf).map(oneLine);
   if (names.length > 0) dialog.notice(`note: not compared, since they compile on neither side: ${names.join(", ")}`);
@@ -41,7 +42,9 @@ function jsonOf(diff: RecipeDiff): unknown {
 
 function textOf(report: Report): string {
   const { broken, mended, added, removed, changes, consequences, tally } = summarize(report);
-  if (report.recipes.length === 0) return tally;
+  const stages = report.repeated.map(({ pipeline, stage, reason }) => [`${pipeline}.${stage}`, reason].map(oneLine));
+  const repeated = stages.length > 0 ? [`stages that would run again:\n${table(stages, "  ")}`] : [];
+  if (report.recipes.length === 0) return [tally, ...repeated].join("\n\n");
   const heading = style.bold(oneLine(`${report.before} -> ${report.after}`));
   // Of two plans, the heading has said which they are.
   const isPair = report.after === report.recipes[0]?.recipe;
@@ -58,6 +61,7 @@ function textOf(report: Report): string {
     ...(consequences.length > 3
       ? [consequenceTable(consequences)]
       : consequences.map(({ names, item }) => block("consequences for", names, consequenceLines(item)))),
+    ...repeated,
     ...(isPair ? [] : [tally]),
   ].join("\n\n");
 }

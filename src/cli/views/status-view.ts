@@ -6,7 +6,7 @@ import { shortPath } from "../../base/short-path.ts";
 import { formatBytes } from "../../base/units.ts";
 import { stringifyJson } from "../../config/json.ts";
 import { bestRun, monitoredNames } from "../../runs/monitored.ts";
-import { countStates, formatMetric, formatStep } from "../../runs/status-wording.ts";
+import { countStates, formatMetric, formatStep, overallState } from "../../runs/status-wording.ts";
 import type { Found } from "../../runs/store/find.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import type { Checkpoint } from "../../training/checkpoints.ts";
@@ -102,12 +102,6 @@ export function runSummary({ dir, record }: RunFolder, status: Status): object {
     sweep: record.sweep,
     dir,
   };
-}
-
-const WORST_FIRST: State[] = ["running", "pending", "failed", "unknown", "cancelled", "stopped"];
-
-function overallState(statuses: readonly Status[]): State {
-  return WORST_FIRST.find((state) => statuses.some((status) => status.state === state)) ?? "succeeded";
 }
 
 function sweepText({ runs, sweep }: Found, statuses: readonly Status[]): string {

@@ -7,9 +7,11 @@ import type { ConfigStore } from "../../config/hydra/store.ts";
 import type { RecipeFile } from "../../recipe/load/find.ts";
 import type { Library } from "../../recipe/load/load.ts";
 import { originName } from "../../recipe/origins/call-site.ts";
+import { compilePipeline } from "../../pipeline/compile.ts";
+import { isPipeline } from "../../recipe/pipeline.ts";
 import { definitionOf } from "../../recipe/recipe.ts";
 import type { Recipe } from "../../recipe/types.ts";
-import { openRecipe } from "../program/open-recipe.ts";
+import { openExport } from "../program/open-recipe.ts";
 import { type Finding, findingsOf } from "./finding.ts";
 
 interface Context {
@@ -40,7 +42,11 @@ export async function compileAll(
     }
   };
   try {
-    const recipe = await openRecipe(file, { library, project });
+    const recipe = await openExport(file, { library, project });
+    if (isPipeline(recipe)) {
+      compilePipeline(recipe, [], { allowMissing });
+      return { options: [], findings: [] };
+    }
     const options = optionOverrides(recipe);
     const own = problemsWith(recipe, []);
     const isNew = ({ message, line }: Finding) => !own.some((one) => one.message === message && one.line === line);

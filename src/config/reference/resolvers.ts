@@ -7,6 +7,7 @@ import { create } from "./create.ts";
 import { evaluateArgument, FOREIGN, type Scope } from "./evaluate.ts";
 import { argumentText, findLate, Late } from "./late.ts";
 import { parseArgument } from "./parse.ts";
+import { upstreamValue } from "./upstream.ts";
 
 /** A scope in which a key may also be asked for without being there. */
 export interface ConfigScope extends Scope {
@@ -43,6 +44,7 @@ export const resolverNames = [...Object.keys(LATE), ...Object.keys(EARLY)];
 
 /** Calls a built-in resolver at compile time. Gives undefined if there is none for this call. */
 export function callBuiltIn(name: string, args: unknown[], source: string, scope: ConfigScope): unknown {
+  if (upstreamValue(name, args)) return lateCall(name, args, source);
   if (!resolverNames.includes(name)) return undefined;
   const most = ["oc.env", "oc.select", "oc.deprecated"].includes(name) ? 2 : 1;
   if (args.length === 0 || args.length > most) {
@@ -68,8 +70,9 @@ export function callBuiltIn(name: string, args: unknown[], source: string, scope
 /** A call kept for later, with the references in its arguments replaced, so that it means the same anywhere. */
 export function lateCall(name: string, args: unknown[], source: string): Late {
   const call = source.includes("${", 2) ? `\${${name}:${args.map(argumentText).join(",")}}` : source;
+  const isResult = upstreamValue(name, args)?.value === "result";
   const isText =
-    name !== "oc.decode" && name !== "oc.create" && source !== "${run:last_checkpoint}" && args[1] !== null;
+    !isResult && name !== "oc.decode" && name !== "oc.create" && source !== "${run:last_checkpoint}" && args[1] !== null;
   return new Late([{ source: call }], isText ? "text" : "any");
 }
 

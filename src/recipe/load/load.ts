@@ -8,6 +8,7 @@ import { DATA_EXTENSION, readDataFile } from "../../config/formats/data-file.ts"
 import { YAML_EXTENSION } from "../../config/yaml/read.ts";
 import { findProject } from "../../project/project.ts";
 import { excerpt, originName, placeIn, registerBundle } from "../origins/call-site.ts";
+import { isPipeline, loadedPipeline, type Pipeline, recipeIn } from "../pipeline.ts";
 import { definitionOf, isRecipe, recipeFrom, type Source } from "../recipe.ts";
 import type { Recipe } from "../types.ts";
 import { bundleOf, MODULES_KEY, type Modules } from "./bundle-cache.ts";
@@ -26,10 +27,17 @@ export interface LoadOptions {
   project?: string | undefined;
   /** Says that the project is a temporary folder, of which the cache should keep no record. */
   transient?: boolean | undefined;
+  /** The stage to take, if the file exports a pipeline. */
+  stage?: string | undefined;
 }
 
-/** Loads a recipe by its name, or from a recipe's or a config's file. Several loads at once share one build. */
+/** Loads a recipe by its name, or from a recipe's or a config's file. */
 export async function loadRecipe(name: string, options: LoadOptions): Promise<Recipe> {
+  return recipeIn(await loadExport(name, options), options.stage, name);
+}
+
+/** The same, where the file may also hold a pipeline. Several loads at once share one build. */
+export async function loadExport(name: string, options: LoadOptions): Promise<Recipe | Pipeline> {
   const cwd = resolve(options.cwd ?? options.project ?? ".");
   const here = realpathSync(options.project ?? findProject(cwd).dir);
   const found = findRecipe(name, here, cwd);
@@ -49,9 +57,10 @@ export async function loadRecipe(name: string, options: LoadOptions): Promise<Re
   }
   const library = typeof options.library === "function" ? await options.library() : options.library;
   const bundle = await bundleOf({ file, root, modules: modulesOf(library), transient: options.transient });
-  const recipe = await importBundle(bundle.file, library, originName(file, root));
-  const inputs = Object.keys(bundle.inputs);
-  return recipeFrom({ ...definitionOf(recipe), source: { ...source, inputs, bundle: bundle.file }, root });
+  const exported = await importBundle(bundle.file, library, originName(file, root));
+  const built = { ...source, inputs: Object.keys(bundle.inputs), bundle: bundle.file };
+  if (isPipeline(exported)) return loadedPipeline(exported, built, root);
+  return recipeFrom({ ...definitionOf(exported), source: built, root });
 }
 
 /** Where a loaded recipe came from. The files of a Hydra tree count as inputs once a compilation has read them. */
@@ -63,7 +72,7 @@ export function sourceOf(recipe: Recipe): Source | undefined {
 }
 
 /** Runs a built recipe, which needs neither its sources nor esbuild. `name` is how messages call it. */
-export async function importBundle(file: string, library: Library, name = file): Promise<Recipe> {
+export async function importBundle(file: string, library: Library, name = file): Promise<Recipe | Pipeline> {
   const path = realpathSync(file);
   const code = readFileSync(path, "latin1");
   registerBundle(path, JSON.parse(Buffer.from(code.slice(code.lastIndexOf("base64,") + 7), "base64").toString()));
@@ -81,7 +90,7 @@ export async function importBundle(file: string, library: Library, name = file):
       });
     },
   );
-  if (isRecipe(module.default)) return module.default;
+  if (isRecipe(module.default) || isPipeline(module.default)) return module.default;
   throw new UsageError(`${name} does not export a recipe. End it with: export default defineRecipe({ ... });`);
 }
 

@@ -5,6 +5,7 @@ import { unlessMissing } from "../../base/missing.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { RunFolder } from "../store/folder.ts";
 import { LAUNCHES_FILE } from "../store/launch-order.ts";
+import { pipelinesDir } from "../store/pipelines.ts";
 import { BACKUP_FILE } from "../store/record-names.ts";
 import { foldersAbove } from "./archive.ts";
 import { gitListing, repositoryAround } from "./git.ts";
@@ -38,7 +39,7 @@ export async function projectFiles({ dir, settings, runsDir }: Workspace): Promi
   const runFolders = all
     .filter((file) => ["run.json", BACKUP_FILE].includes(basename(file)) && RunFolder.isAt(join(dir, dirname(file))))
     .map(dirname);
-  const never = new Set([storeDir(runs), join(runs, LAUNCHES_FILE), ...runFolders, ...shared]);
+  const never = new Set([storeDir(runs), pipelinesDir(runs), join(runs, LAUNCHES_FILE), ...runFolders, ...shared]);
   const excluded = matcher(exclude);
   const wanted = all.filter(
     (file) => !excluded(file) && ![file, ...foldersAbove(file)].some((path) => never.has(path)),

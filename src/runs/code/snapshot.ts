@@ -13,7 +13,7 @@ import { formatBytes } from "../../base/units.ts";
 import { some } from "../../base/wording.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { isProgramName } from "../../recipe/load/find.ts";
-import { trainingOf } from "../../training/training-plan.ts";
+import { isBuiltIn } from "../../training/training-plan.ts";
 import { OUTSIDE } from "./archive.ts";
 import { rememberUnedited, stampFiles } from "./edits.ts";
 import { gitState } from "./git.ts";
@@ -32,6 +32,7 @@ export interface RecipeFiles {
   file: string;
   inputs: readonly string[];
   primary?: PrimaryChoice | undefined;
+  stage?: string | undefined;
 }
 
 export interface Snapshot {
@@ -47,7 +48,7 @@ export interface Snapshot {
 
 export interface SnapshotOptions {
   recipe: RecipeFiles | undefined;
-  plan: Plan;
+  plans: readonly Plan[];
   /** The run works in the project itself, so it can go ahead without a whole snapshot. */
   inPlace: boolean;
   /** The run goes to another machine, where it finds nothing that the snapshot leaves out. */
@@ -88,14 +89,14 @@ async function listAndPack(workspace: Workspace, options: SnapshotOptions): Prom
     );
   }
 
-  const { recipe, plan } = options;
+  const { recipe, plans } = options;
   const { stored, nameOf } = placeRecipe(workspace.dir, recipe);
   const allowedIn = folderPermissions(workspace.dir);
   const hasPrivateRecipe = [...stored.values()].some(
     (file) => (statSync(file).mode & allowedIn(dirname(file)) & 0o044) === 0,
   );
-  const script = taskScript(plan.task);
-  const scripts = script && isFileIn(workspace.dir, resolve(workspace.dir, script)) ? [script] : [];
+  const named = new Set(plans.flatMap(({ task }) => taskScript(task) ?? []));
+  const scripts = [...named].filter((script) => isFileIn(workspace.dir, resolve(workspace.dir, script)));
   for (const file of [...(excess ? [] : listed), ...scripts]) {
     stored.set(relative(workspace.dir, resolve(workspace.dir, file)), resolve(workspace.dir, file));
   }
@@ -112,9 +113,10 @@ async function listAndPack(workspace: Workspace, options: SnapshotOptions): Prom
   if (stamps) rememberUnedited(workspace.dir, hash, stamps);
   const { shared } = workspace.settings.code;
   // Our trainer needs nothing of the folder, but the user's own program may import anything in it.
-  const partial = excess !== undefined || (!whole && !trainingOf(plan));
+  const partial = excess !== undefined || (!whole && !plans.every(isBuiltIn));
   const primary = recipe?.primary && { primary: recipe.primary };
-  const source = recipe ? { name: recipe.name, file: nameOf(recipe.file), ...primary } : null;
+  const stage = recipe?.stage && { stage: recipe.stage };
+  const source = recipe ? { name: recipe.name, file: nameOf(recipe.file), ...primary, ...stage } : null;
   return {
     record: { ...git, code_hash: hash, partial, source, ...(shared.length > 0 && { shared }) },
     file,

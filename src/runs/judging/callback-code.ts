@@ -11,6 +11,7 @@ import { callbacksOf } from "../../compile/compile.ts";
 import { isTrusted, trustCode } from "../../project/trust.ts";
 import type { Callback } from "../../recipe/callback.ts";
 import { importBundle } from "../../recipe/load/load.ts";
+import { type Pipeline, recipeIn } from "../../recipe/pipeline.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import type { RunFolder } from "../store/folder.ts";
 import type { Revived, Unavailable } from "./judge.ts";
@@ -62,7 +63,7 @@ export async function reviveCallbacks(run: RunFolder, plan: Plan, access: Callba
 }
 
 // The points of a sweep all hold the same bundle.
-const loaded = new Map<string, Recipe>();
+const loaded = new Map<string, Recipe | Pipeline>();
 
 async function loadCustom(
   run: RunFolder,
@@ -75,10 +76,10 @@ async function loadCustom(
     return { unavailable: "you did not launch this run; pass --trust to run its code", untrusted: true };
   }
   try {
-    const recipe =
+    const exported =
       loaded.get(digest(bundle)) ?? (await importBundle(freshImportPath(run.path(CALLBACKS_FILE)), library));
-    loaded.set(digest(bundle), recipe);
-    return callbacksOf(recipe, plan.overrides);
+    loaded.set(digest(bundle), exported);
+    return callbacksOf(recipeIn(exported, run.code().source?.stage, CALLBACKS_FILE), plan.overrides);
   } catch (error) {
     return { unavailable: `its code did not load: ${messageOf(error)}` };
   }

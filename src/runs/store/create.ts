@@ -84,9 +84,7 @@ export function createRuns(
   { snapshot, callbackCode, runDir }: NewRuns,
 ): void {
   checkWritable(runDir ?? workspace.runsDir);
-  if (runDir === undefined && !existsSync(workspace.runsDir)) {
-    buildAtomically(workspace.runsDir, (dir) => writeFileSync(join(dir, ".gitignore"), "*\n"), { durable: true });
-  }
+  if (runDir === undefined) makeRunsDir(workspace);
   if (callbackCode) trustCode(callbackCode);
   let code = runDir === undefined ? storeSnapshot(workspace.runsDir, snapshot) : undefined;
   const isPrivate = snapshot.hasPrivateRecipe || hasPrivateSettings(workspace);
@@ -117,6 +115,11 @@ export function createRuns(
   // The recipe's folder may be new too.
   if (runDir === undefined) syncPath(workspace.runsDir);
   if (drafts[0]) noteLaunch(workspace, drafts[0].run.id);
+}
+
+export function makeRunsDir({ runsDir }: Workspace): void {
+  if (existsSync(runsDir)) return;
+  buildAtomically(runsDir, (dir) => writeFileSync(join(dir, ".gitignore"), "*\n"), { durable: true });
 }
 
 /**
@@ -156,7 +159,7 @@ function taken(dir: string): UsageError {
 }
 
 /** The time in UTC, so that ids sort, and 24 random bits, so that launches in one instant differ. */
-function newId(now: Date): string {
+export function newId(now: Date): string {
   return `${idTime(now)}-${randomBytes(3).toString("hex")}`;
 }
 

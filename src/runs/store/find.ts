@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
+import type { PipelineRecord } from "../../../schemas/pipeline.ts";
 import { digest } from "../../base/digest.ts";
 import { codeOf, isRecipeError, messageOf, UsageError } from "../../base/errors.ts";
 import { cacheDir } from "../../base/install-paths.ts";
@@ -7,11 +8,14 @@ import { unlessMissing } from "../../base/missing.ts";
 import type { Workspace } from "../../project/settings.ts";
 import { RunFolder } from "./folder.ts";
 import { LaunchOrder } from "./launch-order.ts";
+import { pipelineIds, readPipeline, runsOfPipeline } from "./pipelines.ts";
 
-/** One run, or all the points of a sweep. */
+/** One run, all the points of a sweep, or the stages of a pipeline. */
 export interface Found {
   runs: RunFolder[];
+  /** The id of the sweep or the pipeline. */
   sweep?: string;
+  pipeline?: PipelineRecord;
 }
 
 /** Holds a link to each of the project's runs that `--run-dir` put elsewhere, so that its id still finds it. */
@@ -19,7 +23,7 @@ export function externalRunLinksDir({ dir }: Workspace): string {
   return join(cacheDir(), "runs", digest(dir).slice(0, 16));
 }
 
-/** Finds a run or a sweep by its folder, its id, a unique prefix of that, or `latest`. */
+/** Finds a run, a sweep or a pipeline by its folder, its id, a unique prefix of that, or `latest`. */
 export function findRuns(workspace: Workspace, name: string): Found {
   const inFolder = runsAt(resolve(name));
   if (inFolder) return inFolder;
@@ -27,6 +31,9 @@ export function findRuns(workspace: Workspace, name: string): Found {
   const rank = name === "latest" ? rankByLaunch(workspace) : () => 0;
   const newest = all.toSorted((a, b) => rank(a.id) - rank(b.id)).findLast(({ dir }) => RunFolder.isAt(dir));
   if (!newest) throw new UsageError(`No run is called ${name}: ${workspace.runsDir} holds no runs.`);
+  const pipelines = pipelineIds(workspace).filter((id) => name === "latest" || (name !== "" && id.startsWith(name)));
+  const pipeline = pipelines.toSorted((a, b) => rank(a) - rank(b)).at(-1);
+  if (name === "latest" && pipeline && rank(pipeline) > rank(newest.id)) return stagesOf(workspace, pipeline);
   if (name === "latest")
     return latest(
       all.filter(({ id }) => rank(id) === rank(newest.id)),
@@ -35,15 +42,23 @@ export function findRuns(workspace: Workspace, name: string): Found {
 
   const exact = originals(all.filter(({ id, dir }) => id === name || basename(dir) === name));
   const matches = exact.length > 0 ? exact : originals(all.filter(({ id }) => name !== "" && id.startsWith(name)));
-  const owners = [...new Set(matches.map(({ id }) => sweepOrRunId(id)))];
-  if (matches.length === 0) throw new UsageError(`No run is called ${name}. \`recipe runs\` lists them.`);
+  const owners = [...new Set(matches.map(({ id }) => sweepOrRunId(id))), ...(exact.length > 0 ? [] : pipelines)];
+  if (pipeline && owners.length === 1 && matches.length === 0) return stagesOf(workspace, pipeline);
+  if (owners.length === 0) throw new UsageError(`No run is called ${name}. \`recipe runs\` lists them.`);
   const runs = matches.map(({ dir }) => new RunFolder(dir));
   if (owners.length === 1 && owners[0]?.startsWith(name)) return group(runs);
-  if (runs.length === 1) return { runs };
+  if (runs.length === 1 && owners.length === 1) return { runs };
   const candidates = owners.length > 1 ? owners : matches.map(({ id }) => id);
   throw new UsageError(
     `${name} could be any of ${candidates.length}: ${candidates.slice(-5).join(", ")}. Type more of it.`,
   );
+}
+
+function stagesOf(workspace: Workspace, id: string): Found {
+  const pipeline = readPipeline(workspace, id);
+  const runs = runsOfPipeline(workspace, pipeline);
+  if (runs.length === 0) throw new UsageError(`The runs of the pipeline ${id} have all been removed.`);
+  return { runs, sweep: id, pipeline };
 }
 
 /** Every run of the project, oldest first. `onDamage` hears of those whose record cannot be read. */

@@ -2,6 +2,7 @@
 
 import hashlib
 import struct
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from .source import Source, check_vocabulary
 HEADER = struct.Struct("<9sQBQQ")
 MAGIC = b"MMIDIDX\0\0"
 TOKEN_TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 6: "<f8", 7: "<f4", 8: "<u2"}
+# The index holds each sequence's length in 32 bits.
+SEQUENCE_TOKENS = 1 << 30
 PROBES = 1024
 PROBE_TOKENS = 32_768
 
@@ -35,6 +38,23 @@ def read_shard(prefix: Path, vocab_size: int) -> Source:
         check_vocabulary(data, probe, vocab_size)
         digest.update(probe.tobytes())
     return Source(data, tokens, digest.hexdigest())
+
+
+def write_shard(prefix: Path, pieces: Iterable[np.ndarray], vocab_size: int) -> int:
+    """Writes all the tokens as one document, and gives their number. The index comes last, so it shows a whole shard."""
+    data, index = Path(f"{prefix}.bin"), Path(f"{prefix}.idx")
+    token_type = 8 if vocab_size <= 1 << 16 else 4
+    dtype = np.dtype(TOKEN_TYPES[token_type])
+    index.unlink(missing_ok=True)
+    with data.open("wb") as file:
+        file.writelines(np.asarray(piece, dtype).tobytes() for piece in pieces)
+    count = data.stat().st_size // dtype.itemsize
+    starts = np.arange(0, count, SEQUENCE_TOKENS, dtype="<i8")
+    lengths = np.minimum(count - starts, SEQUENCE_TOKENS).astype("<i4")
+    tables = (lengths, starts * dtype.itemsize, np.array([0, len(starts)], "<i8"))
+    header = HEADER.pack(MAGIC, 1, token_type, len(starts), 2)
+    index.write_bytes(header + b"".join(table.tobytes() for table in tables))
+    return count
 
 
 def _read_index(index: Path) -> tuple[np.dtype, int]:

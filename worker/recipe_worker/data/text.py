@@ -32,13 +32,12 @@ def read_text(path: Path, tokenizer: Tokenizer, json_key: str, cache: Path, log:
             while block := file.read(BATCH_CHARACTERS):
                 digest.update(block.encode())
     except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8, uncompressed.") from error
+        raise _not_text(path, error) from error
 
     def tokenize() -> Iterator[np.ndarray]:
         log(f"Tokenizing {path} with {tokenizer.name} into {cache}.")
-        with path.open(encoding="utf-8-sig") as file:
-            for tokens in _plain_tokens(file, tokenizer) if key is None else _json_tokens(file, tokenizer, key):
-                yield np.asarray(tokens, dtype)
+        for tokens in tokens_of(path, tokenizer, json_key):
+            yield np.asarray(tokens, dtype)
 
     try:
         cached = _write_once(cache, digest.hexdigest(), tokenize(), log)
@@ -48,6 +47,20 @@ def read_text(path: Path, tokenizer: Tokenizer, json_key: str, cache: Path, log:
             "Set data.index_mapping_dir to another folder."
         ) from error
     return Source(path, np.memmap(cached, dtype, mode="r"), digest.hexdigest())
+
+
+def tokens_of(path: Path, tokenizer: Tokenizer, json_key: str) -> Iterator[np.ndarray]:
+    """A file's tokens, in pieces."""
+    is_json = path.suffix.lower() in JSON_LINES
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield from _json_tokens(file, tokenizer, json_key) if is_json else _plain_tokens(file, tokenizer)
+    except UnicodeDecodeError as error:
+        raise _not_text(path, error) from error
+
+
+def _not_text(path: Path, error: UnicodeDecodeError) -> UserError:
+    return UserError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8, uncompressed.")
 
 
 def _plain_tokens(file: TextIO, tokenizer: Tokenizer) -> Iterator[np.ndarray]:

@@ -9,6 +9,7 @@ from importlib.machinery import PathFinder
 
 import recipe_import_hook
 import recipe_loader_guard
+import recipe_use_log
 
 
 def _run_hidden_sitecustomize() -> None:
@@ -25,4 +26,5 @@ def _run_hidden_sitecustomize() -> None:
 
 recipe_loader_guard.install()
 recipe_import_hook.install()
+recipe_use_log.install()
 _run_hidden_sitecustomize()

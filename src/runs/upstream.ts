@@ -1,0 +1,46 @@
+import { existsSync, realpathSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { ConfigError, type Problem } from "../config/problems.ts";
+import { upstreamName, upstreamUses } from "../plan/upstream.ts";
+import type { Launch } from "./launcher.ts";
+import type { RunFolder } from "./store/folder.ts";
+
+/**
+ * Records in a new run which runs it comes after, and where its worker finds those that it takes values from.
+ * `named` holds the parents that `stage:NAME` stands for.
+ */
+export function recordParents(
+  { run, plan }: Launch,
+  parents: readonly RunFolder[],
+  named: ReadonlyMap<string, RunFolder> = new Map(),
+): void {
+  if (parents.length > 0) run.record.after = parents.map(({ id, dir }) => ({ id, dir }));
+  const upstream: Record<string, string> = {};
+  const problems: Problem[] = [];
+  for (const { stage, value, setting } of upstreamUses(plan)) {
+    const parent = stage === undefined ? parents.length === 1 && parents[0] : named.get(stage);
+    const { place } = run.record.launcher;
+    if (parent && parent.record.launcher.place === place) {
+      upstream[upstreamName({ stage })] = relative(homeOf(run), homeOf(parent));
+    } else if (parent) {
+      const message = `${parent.id} ran on ${parent.record.launcher.place}, so a run on ${place} cannot reach its files.`;
+      problems.push({ ...setting, message });
+    } else if (stage === undefined) {
+      problems.push({ ...setting, message: `this needs --after with exactly one run, and it has ${parents.length}.` });
+    } else {
+      const message = `only a pipeline has stages. Launch the pipeline, or write \${after:${value}} and add --after RUN.`;
+      problems.push({ ...setting, message });
+    }
+  }
+  if (problems.length > 0) throw new ConfigError(plan.recipe, problems);
+  if (Object.keys(upstream).length > 0) run.record.upstream = upstream;
+}
+
+/** The run's folder at the place where it runs. */
+function homeOf({ dir, record }: RunFolder): string {
+  return typeof record.launcher.dir === "string" ? record.launcher.dir : realPathToBe(dir);
+}
+
+function realPathToBe(path: string): string {
+  return existsSync(path) ? realpathSync(path) : join(realPathToBe(dirname(path)), basename(path));
+}
