@@ -5,7 +5,7 @@ import { describe, expect, test, vi } from "vitest";
 import { folder } from "../../support/cli.ts";
 import { useKubernetes } from "../../support/kubernetes.ts";
 import { RULES } from "../../support/kubernetes-cluster.mjs";
-import { project, readJson, slowly, succeeds } from "../slurm/project.ts";
+import { project, readJson, succeeds } from "../slurm/project.ts";
 
 vi.setConfig({ maxConcurrency: 3 });
 
@@ -75,7 +75,9 @@ describe.concurrent("a submission to Kubernetes", () => {
     const { id } = points[0].record().sweep;
     expect(await apiCalls(lab, ["status", id])).toBeLessThanOrEqual(await apiCalls(lab, ["status", points[1].id]));
     await succeeds(lab.cli(["cancel", id]));
-    await slowly(async () => (await namespace.list("jobs,pods,services", ofRuns)).length === 0);
+    // The Job that has finished stays for an hour, and with it its pod and the Service.
+    const left = async () => (await namespace.list("jobs,pods,services", ofRuns)).map(({ kind }) => kind);
+    await expect.poll(left, { timeout: 300_000, interval: 2000 }).toEqual(["Job", "Pod", "Service"]);
     const states = JSON.parse((await lab.cli(["runs", "--json", "--limit", "200"])).stdout).map(({ state }) => state);
     expect(states.sort()).toEqual([...Array(199).fill("cancelled"), "succeeded"]);
   });
