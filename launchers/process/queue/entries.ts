@@ -1,6 +1,7 @@
 // The files of a machine's GPU queue. Every user writes here, so an entry is only ever read as data.
 import { randomUUID } from "node:crypto";
 import {
+  accessSync,
   chmodSync,
   closeSync,
   constants,
@@ -38,7 +39,7 @@ export function queueDir(): string {
 /** Makes the folder if need be, so that all may add entries and none may remove another's. */
 export function makeQueueDir(): void {
   const dir = queueDir();
-  if (!lstatSync(dir, { throwIfNoEntry: false })) {
+  if (!unlessDiskFails(() => lstatSync(dir))) {
     // It must never be seen with other permissions. Another launch may get there first.
     const draft = unlessDiskFails(() => mkdtempSync(`${dir}.`));
     if (draft) unlessDiskFails(() => [chmodSync(draft, 0o1777), existsSync(dir) || renameSync(draft, dir)]);
@@ -46,6 +47,11 @@ export function makeQueueDir(): void {
   }
   if (!isFolder(dir)) {
     throw new EnvironmentError(`The GPU queue, ${dir}, is not a folder and could not be made. ${QUEUE_ADVICE}`);
+  }
+  if (!unlessDiskFails(() => accessSync(dir, constants.R_OK | constants.W_OK | constants.X_OK) ?? true)) {
+    throw new EnvironmentError(
+      `You may not write to the GPU queue, ${dir}. Its owner can open it with \`chmod 1777 ${dir}\`. ${QUEUE_ADVICE}`,
+    );
   }
 }
 
@@ -55,8 +61,7 @@ export function newTicket(): string {
 }
 
 /** In the order of arrival. */
-export function listTickets(): string[] {
-  const dir = queueDir();
+export function listTickets(dir = queueDir()): string[] {
   const names = unlessDiskFails(() => (isFolder(dir) ? readdirSync(dir) : [])) ?? [];
   return names.filter((name) => NAME.test(name)).sort();
 }
@@ -76,13 +81,13 @@ export function writeEntry(ticket: string, entry: QueueEntry): void {
   }
 }
 
-export function removeEntry(ticket: string): void {
-  unlessDiskFails(() => rmSync(join(queueDir(), ticket), { force: true }));
+export function removeEntry(ticket: string, dir = queueDir()): void {
+  unlessDiskFails(() => rmSync(join(dir, ticket), { force: true }));
 }
 
 /** Undefined if the entry is malformed or no longer counts. With `tidies`, a dead one of this user's is removed. */
-export function readLiveEntry(ticket: string, { tidies = false } = {}): QueueEntry | undefined {
-  const found = readEntry(ticket);
+export function readLiveEntry(ticket: string, { tidies = false, dir = queueDir() } = {}): QueueEntry | undefined {
+  const found = readEntry(join(dir, ticket));
   if (!found) return undefined;
   const { entry, isOwn, isTouched } = found;
   const { supervisor, workers } = entry;
@@ -90,7 +95,7 @@ export function readLiveEntry(ticket: string, { tidies = false } = {}): QueueEnt
   const isVisible = isOwn || process.platform !== "linux" || existsSync("/proc/1/stat");
   const alive = isVisible ? [supervisor, ...workers].map(isAlive) : [undefined];
   const isDead = supervisor.boot !== thisProcess().boot || alive.every((each) => each === false);
-  if (isDead && isOwn && tidies) removeEntry(ticket);
+  if (isDead && isOwn && tidies) removeEntry(ticket, dir);
   if (isDead) return undefined;
   // A supervisor that is suspended or stuck keeps what it holds, but must not hold up those behind it.
   if (entry.state !== "holding") return isTouched && processState(supervisor) !== "suspended" ? entry : undefined;
@@ -98,14 +103,14 @@ export function readLiveEntry(ticket: string, { tidies = false } = {}): QueueEnt
 }
 
 /** All that count, in the order of arrival. */
-export function readQueue(): QueueEntry[] {
-  return listTickets().flatMap((ticket) => readLiveEntry(ticket) ?? []);
+export function readQueue(dir = queueDir()): QueueEntry[] {
+  return listTickets(dir).flatMap((ticket) => readLiveEntry(ticket, { dir }) ?? []);
 }
 
-function readEntry(ticket: string): { entry: QueueEntry; isOwn: boolean; isTouched: boolean } | undefined {
+function readEntry(path: string): { entry: QueueEntry; isOwn: boolean; isTouched: boolean } | undefined {
   // Without these, a link would be followed and a named pipe would block.
   const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-  const file = unlessDiskFails(() => openSync(join(queueDir(), ticket), flags));
+  const file = unlessDiskFails(() => openSync(path, flags));
   if (file === undefined) return undefined;
   try {
     const stats = fstatSync(file);
@@ -121,5 +126,5 @@ function readEntry(ticket: string): { entry: QueueEntry; isOwn: boolean; isTouch
 }
 
 function isFolder(path: string): boolean {
-  return lstatSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
+  return unlessDiskFails(() => lstatSync(path).isDirectory()) ?? false;
 }

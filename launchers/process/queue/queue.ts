@@ -21,6 +21,12 @@ import { ComputingPrograms } from "./other-programs.ts";
 
 /** A killed holder changes no file, so it is found only by looking. */
 const LOOK_MILLISECONDS = 250;
+/** The points of a sweep that start within this time share one answer of nvidia-smi. */
+const FRESH_MILLISECONDS = 200;
+/** Linux lets 128 of a user's processes watch files, and their editor needs some of those. */
+const MOST_WATCHERS = 64;
+
+type Gpus = GpuNeed["gpus"];
 
 export interface QueueRequest extends GpuNeed {
   run: string;
@@ -42,6 +48,7 @@ interface Claim {
   ticket: string;
   request: QueueRequest;
   entry?: QueueEntry;
+  isFarBack?: boolean;
 }
 
 /**
@@ -79,9 +86,13 @@ export class GpuQueue {
       this.#wake();
     };
     try {
-      while (!claim.request.isWithdrawn()) {
+      for (
+        let since = performance.now() - FRESH_MILLISECONDS;
+        !claim.request.isWithdrawn();
+        since = performance.now()
+      ) {
         if (!claim.entry) this.#announce(claim, { state: "waiting" });
-        const gpus = await this.#tryToHold(claim);
+        const gpus = await this.#tryToHold(claim, since);
         if (gpus) {
           const noteWorkers = (workers: ProcessIdentity[]): void =>
             unlessDiskFails(() => this.#announce(claim, { state: "holding", gpus, workers }));
@@ -97,42 +108,53 @@ export class GpuQueue {
     return undefined;
   }
 
-  async #tryToHold(claim: Claim): Promise<GpuNeed["gpus"] | undefined> {
-    const { request } = claim;
-    const unreserved = this.#unreserved(claim);
-    if (unreserved.length < request.count) return undefined;
-    const load = loadOf(this.#others(claim));
-    const free = withRoom({ ...request, gpus: unreserved }, load);
-    const hasRoom = free.length >= request.count;
-    // A run that waits for several GPUs keeps later ones from those that are free, in vain if others use the rest.
-    const looks = request.isShared && (hasRoom || (this.respectsOthers && free.length > 0));
-    const computing = looks ? await this.#programs.gpus(hasRoom && !claim.entry?.waits_for_others) : [];
-    // What computes on a GPU that is held is taken to be its holder.
-    const busy = new Set([...computing].filter((id) => !load.has(id)));
-    const isUsable = ({ id }: { id: string }): boolean => !(this.respectsOthers && busy.has(id));
-    const gpus = bestFirst(free.filter(isUsable), load, busy).slice(0, request.count);
-    if (gpus.length < request.count) {
-      const mustYield = request.gpus.filter(isUsable).length < request.count;
-      const [state, waits_for_others] = [mustYield ? "yielding" : "waiting", hasRoom || mustYield] as const;
-      const isNews = state !== claim.entry?.state || waits_for_others !== Boolean(claim.entry.waits_for_others);
-      if (isNews) this.#announce(claim, { state, waits_for_others });
-      return undefined;
-    }
+  /** What is known of other programs may be old, so it is brought up to `since` before any GPU is taken. */
+  async #tryToHold(claim: Claim, since: number): Promise<Gpus | undefined> {
+    const gpus = (await this.#choose(claim)) && (await this.#choose(claim, since));
+    if (!gpus) return undefined;
     this.#announce(claim, { state: "holding", gpus });
-    if (withRoom({ ...request, gpus }, loadOf(this.#others(claim))).length === gpus.length) return gpus;
+    const unreserved = { ...claim.request, gpus: this.#unreserved(claim, gpus) };
+    if (withRoom(unreserved, loadOf(this.#others(claim))).length === gpus.length) return gpus;
     this.#announce(claim, { state: "waiting" });
     return undefined;
   }
 
-  /** The GPUs that no earlier run waits for. The nearest such run is read first, as it usually settles the matter. */
-  #unreserved({ ticket, request }: Claim): GpuNeed["gpus"] {
-    let { gpus } = request;
+  /** The GPUs that the run could take now. If there are too few, its entry says what is in the way. */
+  async #choose(claim: Claim, since?: number): Promise<Gpus | undefined> {
+    const { request } = claim;
+    const unreserved = this.#unreserved(claim, request.gpus);
+    if (unreserved.length < request.count) return undefined;
+    const load = loadOf(this.#others(claim));
+    const free = withRoom({ ...request, gpus: unreserved }, load);
+    const hasRoom = free.length >= request.count;
+    // What computes on a GPU that is held is taken to be its holder.
+    const unheld = free.map(({ id }) => id).filter((id) => !load.has(id));
+    // nvidia-smi can take a second, so it is asked only if its answer could change something.
+    const looks = request.isShared && unheld.length > 0 && (this.respectsOthers || free.length > request.count);
+    const computing = looks ? await this.#programs.gpus(since) : [];
+    const busy = new Set([...computing].filter((id) => !load.has(id)));
+    const isUsable = ({ id }: { id: string }): boolean => !(this.respectsOthers && busy.has(id));
+    const gpus = bestFirst(free.filter(isUsable), load, busy).slice(0, request.count);
+    if (gpus.length === request.count) return gpus;
+    // A run that waits for several GPUs keeps later ones from those that are free, in vain if others use the rest.
+    const mustYield = request.gpus.filter(isUsable).length < request.count;
+    const [state, waits_for_others] = [mustYield ? "yielding" : "waiting", hasRoom || mustYield] as const;
+    const isNews = state !== claim.entry?.state || waits_for_others !== Boolean(claim.entry.waits_for_others);
+    if (isNews) this.#announce(claim, { state, waits_for_others });
+    return undefined;
+  }
+
+  /** Those that no earlier run waits for. The nearest such run is read first, as it usually settles the matter. */
+  #unreserved(claim: Claim, among: Gpus): Gpus {
+    const { ticket, request } = claim;
+    let gpus = among;
     const earlier = request.isShared ? listTickets().filter((other) => other < ticket) : [];
     for (const other of earlier.reverse()) {
       const entry = readLiveEntry(other, { tidies: true });
       if (entry?.state === "waiting") gpus = gpus.filter(({ id }) => !entry.gpus.some((gpu) => gpu.id === id));
       if (gpus.length < request.count) break;
     }
+    claim.isFarBack = gpus.length < request.count && earlier.length > MOST_WATCHERS;
     return gpus;
   }
 
@@ -155,12 +177,13 @@ export class GpuQueue {
     if (isShared) writeEntry(claim.ticket, claim.entry);
   }
 
-  #nextChange({ request }: Claim): Promise<void> {
-    // A user has only so many watches, and looking alone is enough.
-    if (request.isShared) {
-      this.#watcher ??= unlessDiskFails(() =>
-        watch(queueDir(), { persistent: false }, (kind) => kind === "rename" && this.#wake()).on("error", () => {}),
-      );
+  #nextChange({ request, isFarBack }: Claim): Promise<void> {
+    // A watch only saves time. Without one, looking is enough.
+    if (request.isShared && !isFarBack) {
+      const onChange = (kind: string, name: string | null): void => {
+        if (kind === "rename" && !name?.startsWith(".")) this.#wake();
+      };
+      this.#watcher ??= unlessDiskFails(() => watch(queueDir(), { persistent: false }, onChange).on("error", () => {}));
     }
     return new Promise((resolve) => {
       const timer = setTimeout(resolve, LOOK_MILLISECONDS);

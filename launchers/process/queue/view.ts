@@ -2,17 +2,24 @@ import type { QueueEntry } from "../../../schemas/queue.ts";
 import type { Owner } from "../../../schemas/run.ts";
 import { counted, some } from "../../../src/base/wording.ts";
 import { countGpus } from "./choice.ts";
-import { readQueue } from "./entries.ts";
+import { queueDir, readQueue } from "./entries.ts";
 
 /** A sweep's points are looked at one after another, and need not each read the queue. */
 const FRESH_MILLISECONDS = 100;
 const MOST_HOLDERS = 8;
 
-let last: { at: number; entries: QueueEntry[] } | undefined;
+let last: { at: number; dir: string; entries: QueueEntry[] } | undefined;
 
 /** What a run holds or waits for, if it is in this machine's queue. */
-export function placeInQueue(run: string, owner: Owner | undefined, isBegun: boolean): string | undefined {
-  if (!last || performance.now() - last.at > FRESH_MILLISECONDS) last = { entries: readQueue(), at: performance.now() };
+export function placeInQueue(
+  run: string,
+  owner: Owner | undefined,
+  isBegun: boolean,
+  dir = queueDir(),
+): string | undefined {
+  if (last?.dir !== dir || performance.now() - last.at > FRESH_MILLISECONDS) {
+    last = { dir, entries: readQueue(dir), at: performance.now() };
+  }
   const { entries } = last;
   const ofLaunch = entries.filter(
     ({ supervisor }) => supervisor.pid === owner?.pid && supervisor.started === owner.started,
