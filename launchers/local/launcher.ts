@@ -15,11 +15,10 @@ import type { JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/l
 import { pythonNeeds } from "../../src/runs/python-needs.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { Batch, type BatchRequest, batchRequest } from "../process/machine/batch.ts";
-import { asksForGpus, checkOneMachine } from "../process/machine/gpu-needs.ts";
+import { asksForGpus, checkOneMachine, statedNeed } from "../process/machine/gpu-needs.ts";
 import { stopHere } from "../process/machine/stop.ts";
 import { type SupervisorProcess, serveBatch, spawnSupervisor } from "../process/machine/supervisor-process.ts";
 import { MachineWatcher } from "../process/machine/watcher.ts";
-import { countGpus } from "../process/queue/choice.ts";
 import { makeQueueDir } from "../process/queue/entries.ts";
 import { showCommand } from "../process/show-command.ts";
 import { showOwnEnv, workerCommands } from "../process/worker-commands.ts";
@@ -60,13 +59,13 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
     const concurrentRuns = Math.min(options.maxParallel ?? 1, launches.length);
     const commands = launches.flatMap((launch) => {
       checkOneMachine(launch.plan, "this machine");
-      const { gpus_per_node: count = 1, gpu_share: share = 1 } = launch.plan.launcher;
+      const gpus = launch.plan.launcher.gpus_per_node === 0 ? [] : undefined;
       const cwd = options.inPlace ? launch.run.record.project : workDir(launch.run);
       const meeting = { masterAddress: "127.0.0.1", masterPort: 29500, restarts: 0 };
-      const placement = { ...meeting, python, cwd, gpus: count === 0 ? [] : undefined, concurrentRuns };
-      const waits = asksForGpus(launch.plan) && usesQueue(options);
+      const placement = { ...meeting, python, cwd, gpus, concurrentRuns };
+      const need = usesQueue(options) && statedNeed(launch.plan);
       return [
-        ...(waits ? [`# It waits for ${countGpus({ count, share })}, which CUDA_VISIBLE_DEVICES then names.`] : []),
+        ...(need ? [`# It waits for ${need}, which CUDA_VISIBLE_DEVICES then names.`] : []),
         ...showOwnEnv(launch.plan),
         ...workerCommands(launch, placement).map(showCommand),
       ];
@@ -158,5 +157,5 @@ function localBatch(request: LocalRequest, dialog: Dialog, access: CallbackAcces
 
 /** Supervises the runs that another process's launcher hands over on `input`. */
 export function superviseHandedOver(input: Readable, dialog: Dialog, access: CallbackAccess): Promise<void> {
-  return serveBatch<LocalRequest>(input, (request) => localBatch(request, dialog, access));
+  return serveBatch<LocalRequest>(input, (request) => localBatch(request, dialog, access), "stop");
 }

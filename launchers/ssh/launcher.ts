@@ -7,7 +7,7 @@ import { shellQuote } from "../../src/base/shell.ts";
 import { counted } from "../../src/base/wording.ts";
 import type { Finding, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
-import { checkGpuMemory } from "../process/machine/gpu-needs.ts";
+import { checkGpuMemory, statedNeed } from "../process/machine/gpu-needs.ts";
 import { baseJobSchema, jobReader, noteSubmitted, recordLoss, submissionName } from "../remote/handle.ts";
 import { RemoteLauncher } from "../remote/launcher.ts";
 import { LoginNode } from "../remote/login-node.ts";
@@ -56,11 +56,17 @@ export class BoxLauncher extends RemoteLauncher<Box, BoxJob> implements Launcher
     this.#checkSettings(launches, options);
     const facts = { node: this.login.cluster.node ?? "node", gpus: [] };
     const { script, request } = planSubmission(this.login, launches, { ...options, respectsOthers: false }, facts);
+    const turn = ({ plan }: Launch): string => {
+      const need = options.queue === false ? undefined : statedNeed(plan);
+      return need ? `, once it has ${need}` : "";
+    };
     return [
       `# This runs on ${this.login.cluster.ssh.host}, once the code and the run folders are there.`,
       ...script,
       "# That starts one supervisor, which outlives the login, for:",
-      ...request.launches.map(({ dir, python }) => `#   ${dir}, with ${JSON.stringify(python)}`),
+      ...request.launches.map(
+        ({ dir, python }, index) => `#   ${dir}, with ${JSON.stringify(python)}${turn(launches[index] as Launch)}`,
+      ),
     ].join("\n");
   }
 

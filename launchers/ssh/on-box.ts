@@ -1,11 +1,12 @@
 // The part of the launcher that runs on the box. It treats runs as the local launcher treats its own.
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Readable } from "node:stream";
 import type { JobSettings } from "../../schemas/job.ts";
 import type { LauncherSettings } from "../../schemas/launcher.ts";
 import { markers, stopRequestSchema } from "../../schemas/run.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
+import { unlessDiskFails } from "../../src/base/disk-failure.ts";
 import { messageOf } from "../../src/base/errors.ts";
 import { expandHome } from "../../src/base/home.ts";
 import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
@@ -15,7 +16,7 @@ import { Batch, type BatchRequest } from "../process/machine/batch.ts";
 import { jobState } from "../process/machine/job-state.ts";
 import { stopHere } from "../process/machine/stop.ts";
 import { serveBatch, spawnSupervisor } from "../process/machine/supervisor-process.ts";
-import { makeQueueDir } from "../process/queue/entries.ts";
+import { makeQueueDir, queueDir } from "../process/queue/entries.ts";
 import { openJobFolder } from "../remote/job/preparation.ts";
 
 /** `jobs/NAME/request.json`, in which folders are relative to the box's `dir`. Only the version that wrote it reads it. */
@@ -27,6 +28,9 @@ export interface BoxRequest extends BatchRequest {
   grace: LauncherSettings["grace"];
 }
 
+/** In `jobs/NAME/`. A profile or a setup line may name the queue's folder, and neither runs when a run is asked about. */
+const QUEUE_FILE = "queue";
+
 /** Hands a submission to a supervisor in a session of its own, which the end of the login does not reach. */
 export async function startOnBox(file: string): Promise<void> {
   const dir = resolve(file, "../../..");
@@ -36,26 +40,34 @@ export async function startOnBox(file: string): Promise<void> {
     launches: written.launches.map((one) => ({ ...one, dir: join(dir, one.dir), python: expandHome(one.python) })),
     after: written.after.map((path) => join(dir, path)),
   };
-  if (request.launches.some(({ need }) => need.isShared)) makeQueueDir();
+  if (request.launches.some(({ need }) => need.isShared)) {
+    makeQueueDir();
+    writeFileSync(resolve(file, "..", QUEUE_FILE), queueDir());
+  }
   const launches = request.launches.map(({ dir, attempt }) => ({ run: new RunFolder(dir), attempt }));
   await spawnSupervisor(launches, request, ["job.mjs", "box", "supervise", dir]);
 }
 
 export function superviseOnBox(dir: string, input: Readable, dialog: Dialog, access: CallbackAccess): Promise<void> {
-  return serveBatch<BoxRequest>(input, (request) => {
+  const begin = (request: BoxRequest): Batch => {
     const { folders, vars: clusterVars, grace, submission } = request;
     return new Batch(request, {
       ...{ dialog, access, clusterVars, grace },
       attemptFiles: { [markers.submission]: submission },
       openFolder: (run) => openJobFolder(run, dir, folders[run.id] as BoxRequest["folders"][string]),
     });
-  });
+  };
+  // Nobody types at this process, so TERM comes from a shutdown, and is no request of the user's.
+  return serveBatch(input, begin, "leave");
 }
 
 /** The state of each run, given as `PATH/attempts/N`. It is null if the box does not have that attempt. */
 export function statesOnBox(dir: string, attempts: readonly string[]): Promise<(JobState | null)[]> {
+  const read = (...path: string[]): string => readFileSync(join(dir, ...path), "utf8").trim();
+  const queueOf = (attempt: string): string | undefined =>
+    unlessDiskFails(() => read("jobs", read(attempt, markers.submission), QUEUE_FILE));
   const stateOf = async (attempt: string): Promise<JobState | null> =>
-    existsSync(join(dir, attempt)) ? jobState(new RunFolder(join(dir, attempt, "../.."))) : null;
+    existsSync(join(dir, attempt)) ? jobState(new RunFolder(join(dir, attempt, "../..")), queueOf(attempt)) : null;
   // One run whose folder cannot be read must not hide the others.
   const unknown = (error: unknown): JobState => ({ phase: "unknown", detail: messageOf(error) });
   return Promise.all(attempts.map((attempt) => stateOf(attempt).catch(unknown)));

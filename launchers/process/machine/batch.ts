@@ -82,11 +82,12 @@ const PARENT_POLL_MILLISECONDS = 200;
 export class Batch {
   readonly done: Promise<void>;
   readonly #heartbeat = new Heartbeat();
-  readonly #supervisors = new Set<Supervisor>();
+  readonly #supervisors = new Map<Supervisor, { means: MachineMeans; graceSeconds: number }>();
   /** What concerns every run, also those that have yet to start. */
   readonly #announced: Observation[] = [];
   readonly #owner: Owner;
   readonly #queue: GpuQueue;
+  #isLeaving = false;
 
   constructor(
     private readonly request: BatchRequest,
@@ -106,7 +107,20 @@ export class Batch {
 
   announce(observation: Observation): void {
     this.#announced.push(observation);
-    for (const supervisor of this.#supervisors) supervisor.observe(observation);
+    for (const supervisor of this.#supervisors.keys()) supervisor.observe(observation);
+  }
+
+  /**
+   * Gives the workers their grace to save, before this process ends. No outcome is recorded: only a later look can tell
+   * whether the machine was restarted.
+   */
+  async leave(): Promise<void> {
+    this.#isLeaving = true;
+    await Promise.all(
+      [...this.#supervisors.values()].map(({ means, graceSeconds }) =>
+        Promise.race([means.leave(), sleep(graceSeconds * 1000)]),
+      ),
+    );
   }
 
   async #superviseAll(): Promise<void> {
@@ -131,6 +145,7 @@ export class Batch {
     let [hold, means]: [Hold?, MachineMeans?] = [];
     try {
       if (need.count > 0 && !obstacle) hold = await this.#queue.take({ ...need, isWithdrawn });
+      if (this.#isLeaving) return;
       const gpus = isConfined ? (hold?.gpus ?? []) : undefined;
       const placement = { python, gpus, clusterVars, concurrentRuns: this.request.concurrentRuns };
       means = new MachineMeans({ ...placement, openFolder, owner: this.#owner, hold, obstacle }, attemptFiles);
@@ -147,17 +162,18 @@ export class Batch {
   }
 
   async #supervise(launch: Launch, means: MachineMeans): Promise<void> {
+    const policy = policyFrom({ grace: this.surroundings.grace, ...launch.plan.launcher });
     const supervisor = new Supervisor({
       launch,
       firstAttempt: launch.attempt,
-      policy: policyFrom({ grace: this.surroundings.grace, ...launch.plan.launcher }),
+      policy,
       means,
       access: this.surroundings.access,
       heartbeat: this.#heartbeat,
       storesStatus: true,
     });
     for (const observation of this.#announced) supervisor.observe(observation);
-    this.#supervisors.add(supervisor);
+    this.#supervisors.set(supervisor, { means, graceSeconds: policy.graceSeconds });
     await supervisor.done;
     this.#supervisors.delete(supervisor);
   }

@@ -8,11 +8,17 @@ import { type Gpu, narrowGpus } from "../../../src/python/gpus.ts";
 import { SKIP_ADVICE } from "../../../src/runs/skip-preflight.ts";
 import { gpuMisfit } from "../../../src/training/gpu-fit.ts";
 import { trainingOf } from "../../../src/training/training-plan.ts";
-import type { GpuNeed } from "../queue/choice.ts";
+import { countGpus, type GpuNeed } from "../queue/choice.ts";
 
 /** Whether the plan says how many GPUs it takes, and so waits for them in the machine's queue. */
 export function asksForGpus({ launcher }: Plan): boolean {
   return (launcher.gpus_per_node ?? launcher.gpu_share ?? 0) > 0;
+}
+
+/** What such a plan waits for, in words. */
+export function statedNeed(plan: Plan): string | undefined {
+  const { gpus_per_node: count = 1, gpu_share: share = 1 } = plan.launcher;
+  return asksForGpus(plan) ? countGpus({ count, share }) : undefined;
 }
 
 /** The GPUs that a run has to itself, or a share of, when it runs beside others. */
@@ -47,7 +53,7 @@ export function concurrency(
 export function checkOneMachine({ launcher }: Plan, machine: string): void {
   if (launcher.nodes > 1) {
     throw new UsageError(
-      `launcher.nodes is ${launcher.nodes}, and ${machine} is one node. Add --on CLUSTER, or set launcher.nodes=1.`,
+      `launcher.nodes is ${launcher.nodes}, and ${machine} is one node. ${elsewhere(machine)}, or set launcher.nodes=1.`,
     );
   }
   if (launcher.gpu_share !== undefined && launcher.gpus_per_node === 0) {
@@ -60,10 +66,11 @@ export function gpuShortage(plan: Plan, present: number, machine: string): strin
   const { launcher } = plan;
   // Our trainer takes CUDA where there is any, and NCCL refuses two ranks on one GPU.
   const takesCuda = trainingOf(plan) && !onCpu(plan) && present > 0 && launcher.gpus_per_node !== 0;
+  const move = elsewhere(machine).replace(/^./, (first) => first.toLowerCase());
   const demands = [
-    { count: launcher.gpus_per_node ?? 0, by: "launcher.gpus_per_node", advice: "Lower it, or add --on CLUSTER." },
-    { count: launcher.gpu_share ? 1 : 0, by: "launcher.gpu_share", advice: "Remove it, or add --on CLUSTER." },
-    { count: launcher.requires.min_gpus, by: "launcher.requires.min_gpus", advice: "Add --on CLUSTER." },
+    { count: launcher.gpus_per_node ?? 0, by: "launcher.gpus_per_node", advice: `Lower it, or ${move}.` },
+    { count: launcher.gpu_share ? 1 : 0, by: "launcher.gpu_share", advice: `Remove it, or ${move}.` },
+    { count: launcher.requires.min_gpus, by: "launcher.requires.min_gpus", advice: `${elsewhere(machine)}.` },
     {
       count: takesCuda ? ranksPerNode(launcher) : 0,
       by: "launcher.nproc_per_node",
@@ -85,6 +92,10 @@ export function checkGpuMemory(plans: readonly Plan[], gpus: readonly Gpu[], dia
     if (misfit?.isRefused) throw new UsageError(`${message}\n${SKIP_ADVICE}`);
     if (misfit) dialog.notice(`warning: ${message}`);
   }
+}
+
+function elsewhere(machine: string): string {
+  return machine === "this machine" ? "Add --on CLUSTER" : "Name another cluster in --on";
 }
 
 const onCpu = (plan: Plan): boolean => trainingOf(plan)?.trainer.device === "cpu";

@@ -9,8 +9,11 @@ import { placeInQueue } from "../queue/view.ts";
 /** How long a run that is being ended for the loss of its launcher is waited for, so as not to call it running. */
 const SETTLING_MILLISECONDS = 5000;
 
-/** The state of a run on this machine. It is called dead only on proof, and without proof it lives while its heartbeat moves. */
-export async function jobState(run: RunFolder): Promise<JobState> {
+/**
+ * The state of a run on this machine. It is called dead only on proof, and without proof it lives while its heartbeat moves.
+ * `queueDir` is the GPU queue that it joined, if that may not be this process's.
+ */
+export async function jobState(run: RunFolder, queueDir?: string): Promise<JobState> {
   for (const deadline = performance.now() + SETTLING_MILLISECONDS; ; await sleep(50)) {
     const attempt = run.latestAttempt();
     const owner = run.owner(attempt);
@@ -28,7 +31,7 @@ export async function jobState(run: RunFolder): Promise<JobState> {
     const isReaping = supervisor === "gone" && owner?.reaper && isAlive(owner.reaper);
     if ((isOrphan || isReaping) && performance.now() < deadline) continue;
 
-    const state = await withoutExit({ run, attempt, owner, supervisor, isBegun });
+    const state = await withoutExit({ run, attempt, owner, supervisor, isBegun, queueDir });
     // The supervisor may have gone on to another attempt, or finished, while we looked.
     if (state.phase === "running" || state.phase === "pending") return state;
     if (run.latestAttempt() === attempt && (exit || !run.exit(attempt))) return state;
@@ -41,12 +44,13 @@ interface Sighting {
   owner: Owner | undefined;
   supervisor: ReturnType<typeof processState>;
   isBegun: boolean;
+  queueDir: string | undefined;
 }
 
-async function withoutExit({ run, attempt, owner, supervisor, isBegun }: Sighting): Promise<JobState> {
+async function withoutExit({ run, attempt, owner, supervisor, isBegun, queueDir }: Sighting): Promise<JobState> {
   const live: JobState = {
     phase: isBegun ? "running" : "pending",
-    detail: (isBegun ? undefined : owner?.waiting) ?? placeInQueue(run.id, owner, isBegun),
+    detail: (isBegun ? undefined : owner?.waiting) ?? placeInQueue(run.id, owner, isBegun, queueDir),
   };
   const heartbeat = run.attemptPath(attempt, markers.heartbeat);
   const request = run.stopRequest(attempt);

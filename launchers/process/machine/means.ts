@@ -23,6 +23,7 @@ export class MachineMeans implements Means {
   #folder: WorkingFolder | undefined;
   #port: { port: number; release(): void } | undefined;
   #workers: Workers | undefined;
+  #hasLeft = false;
 
   constructor(
     private readonly settings: MachineSettings,
@@ -38,20 +39,29 @@ export class MachineMeans implements Means {
   }
 
   async start(launch: Launch, restarts: number, report: (news: WorkerNews) => void): Promise<void> {
+    if (this.#hasLeft) return;
+    const tell = (news: WorkerNews): void => void (this.#hasLeft || report(news));
     const meeting = { masterAddress: "127.0.0.1", masterPort: this.#port?.port as number, restarts };
     const placement = { ...this.settings, ...meeting, cwd: this.#folder?.dir as string };
-    this.#workers = new Workers(launch, placement, (exit) => report({ type: "worker-exited", exit }));
+    this.#workers = new Workers(launch, placement, (exit) => tell({ type: "worker-exited", exit }));
 
     // With these, `cancel --force` and a later attempt can end the workers without this process.
     const { reaper, workers = [] } = this.#workers.processes;
     unlessDiskFails(() => launch.run.setOwner(launch.attempt, { ...this.settings.owner, reaper, workers }));
     this.settings.hold?.noteWorkers(reaper ? [reaper, ...workers] : workers);
     await this.#workers.gone;
-    report({ type: "workers-gone", allReported: true });
+    tell({ type: "workers-gone", allReported: true });
   }
 
   signal(signal: WorkerSignal): void {
     this.#workers?.signal(signal);
+  }
+
+  /** Asks the workers to save and end, and tells the supervisor nothing more. Resolves once they are gone. */
+  async leave(): Promise<void> {
+    this.#hasLeft = true;
+    this.signal("stop");
+    await this.#workers?.gone;
   }
 
   remarks(): string[] {

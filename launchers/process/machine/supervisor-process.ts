@@ -16,7 +16,7 @@ import { readQueue } from "../queue/entries.ts";
 import type { Batch, BatchRequest } from "./batch.ts";
 
 const RELAY_BYTES = 1 << 16;
-const JOINING_MILLISECONDS = 5000;
+const JOINING_MILLISECONDS = 30_000;
 
 type Attempt = Pick<Launch, "run" | "attempt">;
 
@@ -82,13 +82,14 @@ async function joinedQueue({ run, attempt }: Attempt, request: BatchRequest, chi
   const hasJoined = (): boolean =>
     run.hasMarker(attempt, "begun") || readQueue().some(({ supervisor }) => supervisor.pid === child.pid);
   const deadline = performance.now() + JOINING_MILLISECONDS;
-  while (child.exitCode === null && !hasJoined() && performance.now() < deadline) await sleep(20);
+  while ((child.exitCode ?? child.signalCode) === null && !hasJoined() && performance.now() < deadline) await sleep(20);
 }
 
-/** The other end of `spawnSupervisor`. It resolves when all the runs have ended. */
+/** The other end of `spawnSupervisor`. It resolves when all the runs have ended, or have been left. */
 export async function serveBatch<Request extends BatchRequest>(
   input: Readable,
   begin: (request: Request) => Batch,
+  onTerm: "stop" | "leave",
 ): Promise<void> {
   const lines = createInterface({ input })[Symbol.asyncIterator]();
   const first = await lines.next();
@@ -96,7 +97,11 @@ export async function serveBatch<Request extends BatchRequest>(
   if (first.done) return;
   const request: Request = JSON.parse(first.value);
   const batch = begin(request);
-  process.on("SIGTERM", () => batch.stop({ reason: "interrupted", message: "", force: false }));
+  const left = new Promise((resolve) =>
+    process.on("SIGTERM", () =>
+      onTerm === "leave" ? resolve(batch.leave()) : batch.stop({ reason: "interrupted", message: "", force: false }),
+    ),
+  );
   // Left alone, the pipe would keep Node from noticing a callback whose promise never settles.
   (input as { unref?(): void }).unref?.();
   const obey = async (): Promise<void> => {
@@ -104,5 +109,5 @@ export async function serveBatch<Request extends BatchRequest>(
   };
   const onEnd = (): void => void (request.foreground && batch.announce({ type: "orphaned" }));
   obey().then(onEnd, onEnd);
-  await batch.done;
+  await Promise.race([batch.done, left]);
 }
