@@ -10,6 +10,7 @@ export const queueEntrySchema = z.object({
   user: plainText,
   supervisor: processSchema,
   workers: z.array(processSchema).default([]).describe("The entry counts while these or the supervisor live."),
+  reaper: processSchema.optional().describe("While it lives, the other processes of the workers' groups count too."),
   state: z
     .enum(["waiting", "yielding", "holding"])
     .describe("A `yielding` run waits for programs outside the queue, and lets later runs pass meanwhile."),

@@ -48,7 +48,7 @@ export class MachineMeans implements Means {
     // With these, `cancel --force` and a later attempt can end the workers without this process.
     const { reaper, workers = [] } = this.#workers.processes;
     unlessDiskFails(() => launch.run.setOwner(launch.attempt, { ...this.settings.owner, reaper, workers }));
-    this.settings.hold?.noteWorkers(reaper ? [reaper, ...workers] : workers);
+    this.settings.hold?.noteWorkers({ reaper, workers });
     await this.#workers.gone;
     tell({ type: "workers-gone", allReported: true });
   }

@@ -22,6 +22,7 @@ import { type QueueEntry, queueEntrySchema } from "../../../schemas/queue.ts";
 import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import { EnvironmentError } from "../../../src/base/errors.ts";
 import { isAlive, processState, thisProcess } from "../../../src/base/process-identity.ts";
+import { hasLeftovers } from "./leftovers.ts";
 
 /** How often a supervisor touches its entries. */
 export const TOUCH_MILLISECONDS = 5000;
@@ -94,7 +95,8 @@ export function readLiveEntry(ticket: string, { tidies = false, dir = queueDir()
   // Under the mount option hidepid, other users' processes seem to be gone.
   const isVisible = isOwn || process.platform !== "linux" || existsSync("/proc/1/stat");
   const alive = isVisible ? [supervisor, ...workers].map(isAlive) : [undefined];
-  const isDead = supervisor.boot !== thisProcess().boot || alive.every((each) => each === false);
+  const isDead =
+    supervisor.boot !== thisProcess().boot || (alive.every((each) => each === false) && !hasLeftovers(entry));
   if (isDead && isOwn && tidies) removeEntry(ticket, dir);
   if (isDead) return undefined;
   // A supervisor that is suspended or stuck keeps what it holds, but must not hold up those behind it.

@@ -2,7 +2,6 @@ import { type FSWatcher, lutimesSync, watch } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import type { QueueEntry } from "../../../schemas/queue.ts";
-import type { ProcessIdentity } from "../../../schemas/run.ts";
 import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import { EnvironmentError, messageOf } from "../../../src/base/errors.ts";
 import { thisProcess } from "../../../src/base/process-identity.ts";
@@ -40,7 +39,7 @@ export interface Hold {
   /** As CUDA_VISIBLE_DEVICES names them. */
   gpus: string[];
   /** Keeps the GPUs for these processes, should they outlive this one. */
-  noteWorkers(workers: ProcessIdentity[]): void;
+  noteWorkers(processes: Pick<QueueEntry, "reaper" | "workers">): void;
   release(): void;
 }
 
@@ -94,8 +93,8 @@ export class GpuQueue {
         if (!claim.entry) this.#announce(claim, { state: "waiting" });
         const gpus = await this.#tryToHold(claim, since);
         if (gpus) {
-          const noteWorkers = (workers: ProcessIdentity[]): void =>
-            unlessDiskFails(() => this.#announce(claim, { state: "holding", gpus, workers }));
+          const noteWorkers: Hold["noteWorkers"] = (processes) =>
+            unlessDiskFails(() => this.#announce(claim, { state: "holding", gpus, ...processes }));
           return { gpus: gpus.map(({ name }) => name), noteWorkers, release };
         }
         await this.#nextChange(claim);

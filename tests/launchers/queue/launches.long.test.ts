@@ -109,12 +109,16 @@ test("Ctrl-C takes a waiting run out of the queue, and so does the death of its 
   expect(states).toEqual(["failed", "cancelled", "running"]);
 });
 
-test("kill -9 of a supervisor frees its GPU, but not while its worker lives", async () => {
+test.each([
+  ["worker", "deaf.sh"],
+  ["worker's child", "wrapper.sh"],
+])("kill -9 of a supervisor frees its GPU, but not while its %s lives", async (_, script) => {
   const { start } = machine(1).project({
     "deaf.sh": `trap '' TERM; echo $$ >"$RECIPE_RUN_DIR/../../pid"; . ./hold.sh`,
+    "wrapper.sh": "sh deaf.sh & wait",
     "next.sh": `! grep -qs '^State:.[^Z]' /proc/$(cat "$RECIPE_RUN_DIR/../../pid")/status`,
   });
-  const killed = await start([gpus(1), "script=deaf.sh"]);
+  const killed = await start([gpus(1), `script=${script}`]);
   await killed.gpus();
   const next = await start([gpus(1), "script=next.sh"]);
   process.kill(readJson(killed.file("attempts/0/owner.json")).pid, "SIGKILL");

@@ -5,6 +5,7 @@ import { existsSync, mkdirSync, readdirSync, statSync, symlinkSync, utimesSync, 
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { makeQueueDir, newTicket, readQueue } from "../../../launchers/process/queue/entries.ts";
+import { ComputingPrograms } from "../../../launchers/process/queue/other-programs.ts";
 import { GpuQueue } from "../../../launchers/process/queue/queue.ts";
 import { identify, processState, thisProcess } from "../../../src/base/process-identity.ts";
 import { folder, until } from "../../support/cli.ts";
@@ -106,6 +107,18 @@ test("shares fill one GPU before the next, also when they are asked for at once"
   expect(await Promise.all(tenths.map((tenth) => tenth.gpus()))).toEqual([..."00000000001"]);
   expect(await take("whole", { count: 2 }).gpus()).toBe("2,3");
   await take("too large", { share: 0.95 }).waits();
+});
+
+test.each(["holding", "waiting"])("a run steps back for one that it finds %s at the last moment", async (state) => {
+  const earlier = join(dir, newTicket());
+  // This is asked after the last look at the queue before the GPUs are taken.
+  const asking = vi.spyOn(ComputingPrograms.prototype, "gpus").mockImplementation(async (since) => {
+    if (since !== undefined) writeFileSync(earlier, entry({ state }));
+    return new Set();
+  });
+  onTestFinished(() => asking.mockRestore());
+  await take("next").waits();
+  expect(readQueue().map((each) => each.state)).toEqual([state, "waiting"]);
 });
 
 test("a run outside the queue neither waits nor is seen", async () => {
