@@ -10,7 +10,7 @@ import { cancelRuns } from "./cancel.ts";
 import { readEvidence } from "./evidence.ts";
 import { streamEvents, waitForRuns } from "./follow.ts";
 import { type Launchable, startRuns } from "./launch.ts";
-import { asFirstLaunched } from "./rerun.ts";
+import { withChanges } from "./rerun.ts";
 import { type ResumeChoices, resumeRuns, sessionForResume } from "./resume.ts";
 import { askStatuses, type RunSession, type Session, withLauncher } from "./session.ts";
 import type { Run, RunStatus, Sweep, SweepSettings } from "./types.ts";
@@ -125,8 +125,16 @@ async function resume(held: Held, overrides: readonly string[], choices: ResumeC
   }
 }
 
-function rerun({ session, found }: Held, settings: SweepSettings): Promise<Held> {
-  return keepingLogins(async () => launchAndHold(session, await asFirstLaunched(session, found), settings));
+function rerun(
+  held: Held,
+  { overrides = [], zip, ...settings }: SweepSettings & { overrides?: readonly string[] },
+): Promise<Held> {
+  const { found } = held;
+  // An override may choose other callbacks than those that this process holds, so they come from the run's folder.
+  const isCompiled = overrides.length > 0 && found.runs[0]?.firstCode().source;
+  const session = isCompiled ? { ...held.session, access: { ...held.session.access, live: undefined } } : held.session;
+  const changes = { overrides, zip, sweeps: found.sweep !== undefined };
+  return keepingLogins(async () => launchAndHold(session, await withChanges(session, found, changes), settings));
 }
 
 /** A handle may be kept for long, and a resume changes `run.json`, for example by giving the run another job. */

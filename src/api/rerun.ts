@@ -2,6 +2,8 @@ import { existsSync } from "node:fs";
 import { UsageError } from "../base/errors.ts";
 import { isPrivateFolder } from "../base/privacy.ts";
 import { firstCallbackCode } from "../runs/judging/callback-code.ts";
+import { type Changes, changedPlans } from "../runs/resume/changed-plans.ts";
+import { firstRecipe, projectOf } from "../runs/resume/recipes.ts";
 import type { Found } from "../runs/store/find.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import { admitDiscovered } from "./discovered.ts";
@@ -22,4 +24,16 @@ export async function asFirstLaunched(session: Session, { runs, sweep }: Found):
     callbackCode: firstCallbackCode(first.dir),
     defaultPlace: first.record.launcher.place,
   };
+}
+
+/** Like `asFirstLaunched`, with plans that are compiled again from that code if there is anything to change. */
+export async function withChanges(session: Session, found: Found, changes: Changes): Promise<Launchable> {
+  const asBefore = await asFirstLaunched(session, found);
+  if (changes.overrides.length === 0 && !changes.zip) return asBefore;
+  const first = found.runs[0] as RunFolder;
+  const recipe = await firstRecipe(first, projectOf(first, session.workspace), session.access.library);
+  const { plans, varied } = changedPlans(found, recipe, changes);
+  const notices = plans.flatMap(({ derived }) => (derived.notices as string[] | undefined) ?? []);
+  for (const notice of new Set(notices)) session.dialog.notice(`note: ${notice}`);
+  return { ...asBefore, plans, varied };
 }

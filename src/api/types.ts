@@ -42,8 +42,8 @@ export interface Run {
   follow(settings?: { signal?: AbortSignal }): AsyncIterable<AttemptEvent>;
   /** Starts a new attempt in the same folder, unless the run has nothing left to do. */
   resume(overrides?: readonly string[], settings?: ResumeSettings): Promise<Run>;
-  /** Starts a new run with the plan and the code of this one's first attempt. */
-  rerun(settings?: Omit<LaunchSettings, "cwd">): Promise<Run>;
+  /** Starts a new run with the plan and the code of this one's first attempt. `overrides` follow the original ones. */
+  rerun(settings?: Omit<LaunchSettings, "cwd"> & { overrides?: readonly string[] }): Promise<Run>;
 }
 
 /** The methods do for every point what those of `Run` do for one. Statuses come in the order of `runs`. */
@@ -58,7 +58,8 @@ export interface Sweep {
     overrides?: readonly string[],
     settings?: ResumeSettings & { failed?: boolean; maxParallel?: number },
   ): Promise<Sweep>;
-  rerun(settings?: Omit<SweepSettings, "cwd" | "zip">): Promise<Sweep>;
+  /** `overrides` may sweep, and then every point is repeated for each of their values. */
+  rerun(settings?: Omit<SweepSettings, "cwd"> & { overrides?: readonly string[] }): Promise<Sweep>;
 }
 
 export interface LaunchSettings {

@@ -1,17 +1,32 @@
 import type { Command } from "commander";
-import { asFirstLaunched } from "../../api/rerun.ts";
+import { withChanges } from "../../api/rerun.ts";
+import { UsageError } from "../../base/errors.ts";
 import type { LaunchContext } from "../../runs/launch.ts";
 import { driftSince } from "../../runs/resume/drift.ts";
 import { findRuns } from "../../runs/store/find.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../args/launching.ts";
+import { overridesOf, withOverrides, withSweepOptions } from "../args/recipe-arguments.ts";
 import { openSession, withRunArgument } from "../args/run-arguments.ts";
 import { dialog } from "../views/terminal.ts";
 
+interface Flags extends LaunchFlags {
+  multirun?: boolean;
+  zip?: string[];
+  trust?: boolean;
+}
+
 export function define(command: Command): void {
-  withLaunchOptions(withRunArgument(command))
+  withLaunchOptions(withSweepOptions(withOverrides(withRunArgument(command))))
     .option("--trust", "run the code of a run that was found on a cluster")
-    .action(async (name: string, flags: LaunchFlags & { trust?: boolean }) => {
+    .action(async (name: string) => {
+      const flags = command.opts<Flags>();
+      if (flags.zip && !flags.multirun) throw new UsageError("--zip pairs the values of a sweep, so it needs -m.");
+      const changes = {
+        overrides: overridesOf(command),
+        sweeps: flags.multirun ?? false,
+        zip: flags.zip?.map((keys) => keys.split(",").map((key) => key.trim())),
+      };
       const session = await openSession(flags);
       const found = findRuns(session.workspace, name);
       const first = found.runs[0] as RunFolder;
@@ -23,6 +38,6 @@ export function define(command: Command): void {
             : `Nothing has drifted since ${first.id}.`,
         );
       };
-      await launchWithFlags(session, { ...(await asFirstLaunched(session, found)), announce }, flags);
+      await launchWithFlags(session, { ...(await withChanges(session, found, changes)), announce }, flags);
     });
 }

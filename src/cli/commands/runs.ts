@@ -1,31 +1,37 @@
 import { basename } from "node:path";
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { gpuQueueHere } from "../../../launchers/registry.ts";
-import type { Status } from "../../../schemas/run.ts";
 import { type Listed, listAndRefresh, type RunFilters } from "../../api/list.ts";
+import type { Session } from "../../api/session.ts";
 import { UsageError } from "../../base/errors.ts";
 import { shortPath } from "../../base/short-path.ts";
-import { offer } from "../../base/suggest.ts";
 import { formatDuration } from "../../base/units.ts";
 import { stringifyJson } from "../../config/json.ts";
+import { metricOf, ranked } from "../../runs/compare/metrics.ts";
 import { isLive } from "../../runs/judging/follow.ts";
-import { bestFirst, monitoredNames } from "../../runs/monitored.ts";
+import { monitoredNames } from "../../runs/monitored.ts";
 import { formatMetric, formatStep } from "../../runs/status-wording.ts";
+import { findRuns } from "../../runs/store/find.ts";
 import { openSession, wholeNumber } from "../args/run-arguments.ts";
 import { withRunFilters } from "../args/run-list.ts";
+import { groupedView } from "../views/grouped-view.ts";
 import { escapeLine } from "../views/printable.ts";
+import { runsCsv } from "../views/runs-csv.ts";
 import { paint, runSummary } from "../views/status-view.ts";
 import { table } from "../views/table.ts";
 import { dialog, print, style } from "../views/terminal.ts";
 
 const MONITORED_COLUMNS = 3;
+const REFRESH_HINT = "--refresh asks the clusters for news.";
 
 interface Flags extends RunFilters {
   sort?: string;
   reverse?: boolean;
   limit?: number;
   refresh?: boolean;
+  over?: string[];
   json?: boolean;
+  csv?: boolean;
 }
 
 export function define(command: Command): void {
@@ -37,10 +43,25 @@ export function define(command: Command): void {
     .option("--reverse", "in the opposite order")
     .option("-n, --limit <n>", "show only the first N", wholeNumber(1))
     .option("--refresh", "ask the clusters about their unfinished runs; with --on, also find runs launched elsewhere")
+    .option(
+      "--over <swept-key>",
+      "average a sweep's metrics over this key, such as `seed`; may be repeated",
+      (key: string, earlier: string[] = []) => [...earlier, key],
+    )
     .option("--json", "print the runs as JSON")
+    .addOption(new Option("--csv", "print the runs as CSV, with every swept key and metric").conflicts("json"))
     .action(async (flags: Flags) => {
-      const all = await listAndRefresh(await openSession(), flags, flags.refresh ?? false);
+      if (flags.over && flags.sweep === undefined) {
+        throw new UsageError("--over groups the points of one sweep. Name it with --sweep ID or --sweep latest.");
+      }
+      const session = await openSession();
+      const filters = { ...flags, sweep: sweepId(session, flags.sweep) };
+      const all = await listAndRefresh(session, filters, flags.refresh ?? false);
+      const isStale = all.some(({ asOf }) => asOf);
+      if (isStale && (flags.over || flags.csv) && !flags.json) dialog.notice(REFRESH_HINT);
+      if (flags.over) return printGroups(all, flags.over, flags);
       const listed = inOrder(all, flags).slice(0, flags.limit);
+      if (flags.csv) return print(runsCsv(listed));
       if (flags.json) {
         print(stringifyJson(listed.map(({ run, status, asOf }) => ({ ...runSummary(run, status), as_of: asOf }))));
         return;
@@ -49,25 +70,30 @@ export function define(command: Command): void {
       else print(runsTable(listed, flags.sort));
       const queue = await gpuQueueHere();
       if (queue.length > 0) print(`\n${style.bold("GPUs of this machine")}\n${table(queue)}`);
-      if (listed.some(({ asOf }) => asOf)) dialog.notice("--refresh asks the clusters for news.");
+      if (listed.some(({ asOf }) => asOf)) dialog.notice(REFRESH_HINT);
     });
 }
 
-const metricOf = (status: Status, name: string): number =>
-  Number(name === "step" ? status.step : (status.metrics[name] ?? Number.NaN));
+/** `--sweep` takes the start of an id, and `latest` is none. */
+function sweepId({ workspace }: Session, name: string | undefined): string | undefined {
+  if (name !== "latest") return name;
+  const { sweep, runs } = findRuns(workspace, name);
+  if (sweep !== undefined) return sweep;
+  throw new UsageError(`The latest run, ${runs[0]?.id}, is not a sweep. Give --sweep the id of one.`);
+}
+
+function printGroups(all: readonly Listed[], over: readonly string[], flags: Flags): void {
+  if (all.length === 0)
+    throw new UsageError(`No run of a sweep ${flags.sweep} was found. \`recipe runs\` lists the runs.`);
+  const format = flags.json ? "json" : flags.csv ? "csv" : "table";
+  print(groupedView(all, over, { ...flags, format }));
+}
 
 /** Newest first, or by a metric with the runs that lack it last. */
 function inOrder(runs: readonly Listed[], { sort, reverse }: Flags): Listed[] {
   if (sort === undefined || runs.length === 0) return reverse ? [...runs] : runs.toReversed();
-  const known = ["step", ...new Set(runs.flatMap(({ status }) => Object.keys(status.metrics)))];
-  if (![...known, "loss", "val_loss"].includes(sort))
-    throw new UsageError(`No run has the metric ${sort}. ${offer(sort, known)}`);
-  const lacks = ({ status }: Listed): boolean => Number.isNaN(metricOf(status, sort));
-  const compare = bestFirst(runs.findLast(({ status }) => status.monitor?.name === sort)?.status.monitor?.mode);
-  const ranked = runs
-    .filter((run) => !lacks(run))
-    .sort((a, b) => compare(metricOf(a.status, sort), metricOf(b.status, sort)));
-  return [...(reverse ? ranked.reverse() : ranked), ...runs.filter(lacks)];
+  const statuses = runs.map(({ status }) => status);
+  return ranked(runs, ({ status }) => metricOf(status, sort), { statuses, sort, reverse });
 }
 
 function runsTable(listed: readonly Listed[], sort: string | undefined): string {

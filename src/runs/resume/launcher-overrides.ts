@@ -20,7 +20,7 @@ export function withLauncherOverrides(runId: string, plan: Plan, overrides: read
     );
   const keys = overrides.map((text) => parseOverride(text).path.join("."));
   const foreign = keys.find((key) => !key.startsWith(prefix));
-  if (foreign !== undefined) throw refusal(`a resume can change only ${prefix}* keys, and not ${foreign}`);
+  if (foreign !== undefined) throw refusal(`you can change only ${prefix}* keys, and not ${foreign}`);
 
   // A stand-in recipe puts the settings through the compiler's own parsing, schema and rules.
   const trainer = trainerOnLauncher(plan);

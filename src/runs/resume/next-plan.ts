@@ -21,7 +21,7 @@ export function nextPlan(
 }
 
 /** A recorded recipe is compiled in a temporary folder, and paths that it builds from `import.meta` must not stay there. */
-function inProject(run: RunFolder, recipe: Recipe, plan: Plan): Plan {
+export function inProject(run: RunFolder, recipe: Recipe, plan: Plan): Plan {
   const unpacked = unpackedAt(recipe);
   if (unpacked === undefined) return plan;
   const move = (leaf: unknown) =>

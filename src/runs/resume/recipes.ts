@@ -1,8 +1,15 @@
-import { realpathSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readdirSync, realpathSync, rmSync } from "node:fs";
+import { join, relative, sep } from "node:path";
+import type { CodeRecord } from "../../../schemas/code.ts";
 import { scratchFolder, writingScratch } from "../../base/scratch.ts";
 import { openRecipe } from "../../codegen/program/open-recipe.ts";
+import { composerOf } from "../../compile/composer.ts";
+import { kindOf } from "../../config/hydra/files.ts";
+import { YAML_EXTENSION } from "../../config/yaml/read.ts";
+import type { Workspace } from "../../project/settings.ts";
+import { definitionOf } from "../../recipe/recipe.ts";
 import type { Recipe } from "../../recipe/types.ts";
+import { type Archive, recordedFiles } from "../code/archive.ts";
 import { intactCode } from "../code/store.ts";
 import { unpackCode } from "../code/unpack.ts";
 import type { CallbackAccess } from "../judging/callback-code.ts";
@@ -17,14 +24,52 @@ export async function recordedRecipe(
   library: Library,
 ): Promise<Recipe | undefined> {
   const { source } = run.code();
-  if (!source) return undefined;
+  return source ? openRecorded(intactCode(run), source, projectDir, library) : undefined;
+}
+
+/** Like `recordedRecipe`, for the code of the first attempt. Its tree has no configs but those that were recorded. */
+export async function firstRecipe(run: RunFolder, projectDir: string, library: Library): Promise<Recipe | undefined> {
+  const code = run.firstCode();
+  if (!code.source) return undefined;
+  const recipe = await openRecorded(code, code.source, projectDir, library);
+  // A partial snapshot holds only the options that its run chose, so the others have to be today's.
+  if (!code.partial) unlinkLaterConfigs(recipe, code);
+  return recipe;
+}
+
+async function openRecorded(
+  archive: Archive,
+  source: NonNullable<CodeRecord["source"]>,
+  projectDir: string,
+  library: Library,
+): Promise<Recipe> {
   // It is kept, since a recipe may read its files as late as it is compiled.
   const dir = join(scratchFolder().dir, "project");
-  writingScratch(() => unpackCode(intactCode(run), dir, projectDir));
+  writingScratch(() => unpackCode(archive, dir, projectDir));
   const options = { library, cwd: dir, project: dir, transient: true, primary: source.primary };
   const recipe = await openRecipe(join(dir, source.file), options);
   unpacked.set(recipe, realpathSync(dir));
   return recipe;
+}
+
+/** Unpacking links in what the project has gained since, which `glob(*)` or an optional default would then find. */
+function unlinkLaterConfigs(recipe: Recipe, archive: Archive): void {
+  const root = unpackedAt(recipe) as string;
+  const recorded = new Set(recordedFiles(archive.file).map(({ path }) => path));
+  const unlinkIn = (folder: string): void => {
+    for (const entry of readdirSync(folder, { withFileTypes: true })) {
+      const path = join(folder, entry.name);
+      if (entry.isDirectory()) unlinkIn(path);
+      const isLater = entry.isSymbolicLink() && !recorded.has(relative(root, path));
+      // A folder at the top of the project is more likely to hold data or packages than a group's options.
+      if (isLater && (YAML_EXTENSION.test(path) || (folder !== root && kindOf(path) === "folder"))) rmSync(path);
+    }
+  };
+  for (const folder of composerOf(definitionOf(recipe)).tree?.files.folders ?? []) {
+    // A folder that is itself reached through a link is not ours to change.
+    const real = realpathSync(folder);
+    if ((real + sep).startsWith(root + sep)) unlinkIn(real);
+  }
 }
 
 const unpacked = new WeakMap<Recipe, string>();
@@ -38,4 +83,9 @@ export function unpackedAt(recipe: Recipe): string | undefined {
 export async function currentRecipe(run: RunFolder, projectDir: string, library: Library): Promise<Recipe | undefined> {
   const { source } = run.code();
   return source ? openRecipe(source.name, { library, cwd: projectDir, primary: source.primary }) : undefined;
+}
+
+/** Where a run finds what its snapshot lacks: in the project that launched it, unless that has been moved. */
+export function projectOf({ record }: RunFolder, workspace: Workspace): string {
+  return existsSync(record.project) || !workspace.hasProjectRoot ? record.project : workspace.dir;
 }

@@ -1,10 +1,9 @@
-import { existsSync } from "node:fs";
 import { RESUME_FILE, type ResumeRecord } from "../../../schemas/checkpoint.ts";
 import type { Status } from "../../../schemas/run.ts";
 import { unlessDiskFails } from "../../base/disk-failure.ts";
 import { UsageError } from "../../base/errors.ts";
 import { makePrivate } from "../../base/privacy.ts";
-import { hasPrivateSettings, type Workspace } from "../../project/settings.ts";
+import { hasPrivateSettings } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import { adviceOnFinished, checkLength, endsAt } from "../../training/resuming.ts";
@@ -20,7 +19,7 @@ import { syncRecords } from "../store/sync-records.ts";
 import { guardResume } from "./guard.ts";
 import { nextPlan } from "./next-plan.ts";
 import { resumePoint } from "./point.ts";
-import { currentRecipe, recordedRecipe } from "./recipes.ts";
+import { currentRecipe, projectOf, recordedRecipe } from "./recipes.ts";
 
 export interface ResumeRequest
   extends Pick<LaunchOptions, "maxParallel" | "detach" | "after" | "skipPreflight" | "queue"> {
@@ -139,11 +138,6 @@ export async function startResume(
 /** More time or other nodes give a finished run nothing more to do. Its environment might. */
 function isAboutLaunching(override: string): boolean {
   return /^[+~]*launcher\.(?!env\b)/.test(override);
-}
-
-/** Where a run finds what its snapshot lacks: in the project that launched it, unless that has been moved. */
-function projectOf({ record }: RunFolder, workspace: Workspace): string {
-  return existsSync(record.project) || !workspace.hasProjectRoot ? record.project : workspace.dir;
 }
 
 function nothingLeft(done: readonly RunFolder[]): string {
