@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, realpathSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, realpathSync, unlinkSync } from "node:fs";
 import { join, relative, sep } from "node:path";
 import type { CodeRecord } from "../../../schemas/code.ts";
 import { scratchFolder, writingScratch } from "../../base/scratch.ts";
@@ -24,28 +24,30 @@ export async function recordedRecipe(
   library: Library,
 ): Promise<Recipe | undefined> {
   const { source } = run.code();
-  return source ? openRecorded(intactCode(run), source, projectDir, library) : undefined;
+  return source ? openUnpacked(unpack(intactCode(run), projectDir), source, library) : undefined;
 }
 
 /** Like `recordedRecipe`, for the code of the first attempt. Its tree has no configs but those that were recorded. */
 export async function firstRecipe(run: RunFolder, projectDir: string, library: Library): Promise<Recipe | undefined> {
   const code = run.firstCode();
   if (!code.source) return undefined;
-  const recipe = await openRecorded(code, code.source, projectDir, library);
+  const dir = unpack(code, projectDir);
+  const recipe = await openUnpacked(dir, code.source, library);
   // A partial snapshot holds only the options that its run chose, so the others have to be today's.
-  if (!code.partial) unlinkLaterConfigs(recipe, code);
-  return recipe;
+  const later = code.partial ? [] : laterConfigs(recipe, code);
+  for (const link of later) unlinkSync(link);
+  // Opening may have read some of them already.
+  return later.length > 0 ? openUnpacked(dir, code.source, library) : recipe;
 }
 
-async function openRecorded(
-  archive: Archive,
-  source: NonNullable<CodeRecord["source"]>,
-  projectDir: string,
-  library: Library,
-): Promise<Recipe> {
+function unpack(archive: Archive, projectDir: string): string {
   // It is kept, since a recipe may read its files as late as it is compiled.
   const dir = join(scratchFolder().dir, "project");
   writingScratch(() => unpackCode(archive, dir, projectDir));
+  return dir;
+}
+
+async function openUnpacked(dir: string, source: NonNullable<CodeRecord["source"]>, library: Library): Promise<Recipe> {
   const options = { library, cwd: dir, project: dir, transient: true, primary: source.primary };
   const recipe = await openRecipe(join(dir, source.file), options);
   unpacked.set(recipe, realpathSync(dir));
@@ -53,23 +55,25 @@ async function openRecorded(
 }
 
 /** Unpacking links in what the project has gained since, which `glob(*)` or an optional default would then find. */
-function unlinkLaterConfigs(recipe: Recipe, archive: Archive): void {
+function laterConfigs(recipe: Recipe, archive: Archive): string[] {
   const root = unpackedAt(recipe) as string;
   const recorded = new Set(recordedFiles(archive.file).map(({ path }) => path));
-  const unlinkIn = (folder: string): void => {
+  const links = new Set<string>();
+  const search = (folder: string): void => {
     for (const entry of readdirSync(folder, { withFileTypes: true })) {
       const path = join(folder, entry.name);
-      if (entry.isDirectory()) unlinkIn(path);
+      if (entry.isDirectory()) search(path);
       const isLater = entry.isSymbolicLink() && !recorded.has(relative(root, path));
       // A folder at the top of the project is more likely to hold data or packages than a group's options.
-      if (isLater && (YAML_EXTENSION.test(path) || (folder !== root && kindOf(path) === "folder"))) rmSync(path);
+      if (isLater && (YAML_EXTENSION.test(path) || (folder !== root && kindOf(path) === "folder"))) links.add(path);
     }
   };
   for (const folder of composerOf(definitionOf(recipe)).tree?.files.folders ?? []) {
     // A folder that is itself reached through a link is not ours to change.
     const real = realpathSync(folder);
-    if ((real + sep).startsWith(root + sep)) unlinkIn(real);
+    if ((real + sep).startsWith(root + sep)) search(real);
   }
+  return [...links];
 }
 
 const unpacked = new WeakMap<Recipe, string>();
