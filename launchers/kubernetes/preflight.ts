@@ -47,7 +47,7 @@ export async function preflight(
   ]);
   if (submission.waits && !cluster.service_account) {
     throw new EnvironmentError(
-      `On ${name}, runs that wait for others (--after, --max-parallel) are started by a small driver Job, which needs a service account. ${roleToAskFor(login, namespace)}`,
+      `On ${name}, runs that wait for others (--after, --max-parallel, a pipeline's stages) are started by a small driver Job, which needs a service account. ${roleToAskFor(login, namespace)}`,
     );
   }
   refuseProblems(claim?.findings ?? []);

@@ -5,8 +5,8 @@ import { toSeconds } from "../../schemas/duration.ts";
 import { DEFAULT_GRACE_SECONDS, DEFAULT_MAX_REQUEUES, ranksPerNode } from "../../schemas/launcher.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import { secretsOf } from "../../src/plan/late-values.ts";
-import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
-import type { RunFolder } from "../../src/runs/store/folder.ts";
+import { type Launch, type LaunchOptions, parentsOf } from "../../src/runs/launcher.ts";
+import { RunFolder } from "../../src/runs/store/folder.ts";
 import { baseJobSchema, jobReader, submissionName } from "../remote/handle.ts";
 import { jobLinks } from "../remote/job-links.ts";
 import type { LoginNode } from "../remote/login-node.ts";
@@ -60,7 +60,8 @@ export function planSubmission(
   node: string,
 ): Submission {
   const { cluster } = login;
-  const { after = [], maxParallel = launches.length } = options;
+  const { maxParallel = launches.length } = options;
+  const after = parentsOf(launches, options);
   checkParentsOn(login, after);
   const name = submissionName(launches);
   const inFolder = (file: string): string => inCluster(cluster, `jobs/${name}/${file}`);
@@ -111,7 +112,8 @@ export function planSubmission(
     const settings: DriverSettings = {
       ...{ releases: waits, max_parallel: maxParallel, queue: cluster.queue, placement_seconds },
       runs: entries.map(({ launch, job }) => driven(launch.run, job)),
-      parents: after.map((parent) => driven(parent, jobOf(parent))),
+      // In a pipeline's pre-flight, the stages before this one have yet to be made.
+      parents: after.filter(({ dir }) => RunFolder.isAt(dir)).map((parent) => driven(parent, jobOf(parent))),
     };
     files.push(
       ["driver.json", JSON.stringify(settings)],

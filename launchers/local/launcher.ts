@@ -11,7 +11,7 @@ import type { Installed } from "../../src/python/installed.ts";
 import { workDir } from "../../src/runs/code/unpack.ts";
 import { openWorkingFolder } from "../../src/runs/code/working-folder.ts";
 import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
-import type { JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
+import { type JobState, type Launch, type Launcher, type LaunchOptions, parentsOf } from "../../src/runs/launcher.ts";
 import { pythonNeeds } from "../../src/runs/python-needs.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { Batch, type BatchRequest, batchRequest } from "../process/machine/batch.ts";
@@ -32,6 +32,7 @@ interface LocalRequest extends BatchRequest {
 export class LocalLauncher extends MachineWatcher implements Launcher {
   readonly canRunInPlace = true;
   readonly needsConnection = false;
+  readonly ordersLaunches = true;
   /** What supervises the runs that end with this process, and the folders of those runs. */
   #own: (Pick<SupervisorProcess, "done" | "stop"> & Partial<SupervisorProcess> & { dirs: Set<string> }) | undefined;
   readonly #pythons = new Map<string, Promise<Python>>();
@@ -74,7 +75,7 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
   }
 
   async preflight(launches: readonly Launch[], options: LaunchOptions): Promise<void> {
-    const remote = options.after?.find(({ record }) => record.launcher.kind !== "local");
+    const remote = parentsOf(launches, options).find(({ record }) => record.launcher.kind !== "local");
     if (remote)
       throw new UsageError(`${remote.id} runs on ${remote.record.launcher.place}, so --after needs --on that cluster.`);
     checkMachine(launches, await this.#visibleGpus(), options, this.dialog);

@@ -6,7 +6,15 @@ import type { FileEntry } from "../../src/base/host.ts";
 import type { Workspace } from "../../src/project/settings.ts";
 import type { Installed } from "../../src/python/installed.ts";
 import type { Archive } from "../../src/runs/code/archive.ts";
-import type { Finding, JobState, Launch, Observed, PulledFile, PullRequest, SetUpRequest } from "../../src/runs/launcher.ts";
+import type {
+  Finding,
+  JobState,
+  Launch,
+  Observed,
+  PulledFile,
+  PullRequest,
+  SetUpRequest,
+} from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { type BaseJob, type JobReader, makeHandle } from "./handle.ts";
 import type { LoginNode } from "./login-node.ts";

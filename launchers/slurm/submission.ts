@@ -1,6 +1,7 @@
 import type { SlurmCluster } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/base/errors.ts";
-import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
+import { type Launch, type LaunchOptions, parentsOf } from "../../src/runs/launcher.ts";
+import { RunFolder } from "../../src/runs/store/folder.ts";
 import { submissionName } from "../remote/handle.ts";
 import { inCluster, plainName, runPath } from "../remote/paths.ts";
 import { withKeptPython } from "../remote/python/environments.ts";
@@ -34,11 +35,14 @@ export interface Job {
 
 export function planSubmission(
   launches: readonly Launch[],
-  { code, maxParallel, after = [] }: LaunchOptions,
+  options: LaunchOptions,
   { name: place, cluster }: { name: string; cluster: SlurmCluster },
   arraySize: number,
 ): Submission {
   const name = submissionName(launches);
+  const { code, maxParallel } = options;
+  // In a pipeline's pre-flight, the stages before this one have yet to be made.
+  const after = parentsOf(launches, options).filter(({ dir }) => RunFolder.isAt(dir));
   const parents = after.map((run) => {
     const { id } = jobOf(run) ?? {};
     if (run.record.launcher.place === place && id) return id;

@@ -40,6 +40,7 @@ const statesSchema = z.array(
 
 /** Runs plans on one machine over SSH, as the local launcher would run them there. */
 export class BoxLauncher extends RemoteLauncher<Box, BoxJob> implements Launcher {
+  readonly ordersLaunches = true;
   readonly #program = new BoxProgram(this.login);
   #facts: Facts | undefined;
 

@@ -35,10 +35,16 @@ const QUEUE_FILE = "queue";
 export async function startOnBox(file: string): Promise<void> {
   const dir = resolve(file, "../../..");
   const written: BoxRequest = JSON.parse(readFileSync(file, "utf8"));
+  const inDir = (paths: string[]): string[] => paths.map((path) => join(dir, path));
   const request = {
     ...written,
-    launches: written.launches.map((one) => ({ ...one, dir: join(dir, one.dir), python: expandHome(one.python) })),
-    after: written.after.map((path) => join(dir, path)),
+    launches: written.launches.map((one) => ({
+      ...one,
+      dir: join(dir, one.dir),
+      python: expandHome(one.python),
+      after: inDir(one.after),
+    })),
+    after: inDir(written.after),
   };
   if (request.launches.some(({ need }) => need.isShared)) {
     makeQueueDir();

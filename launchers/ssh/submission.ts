@@ -1,7 +1,8 @@
 import type { Box } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import type { Gpu } from "../../src/python/gpus.ts";
-import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
+import { type Launch, type LaunchOptions, parentsOf } from "../../src/runs/launcher.ts";
+import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { batchRequest } from "../process/machine/batch.ts";
 import { asksForGpus, checkOneMachine } from "../process/machine/gpu-needs.ts";
 import { submissionName } from "../remote/handle.ts";
@@ -28,8 +29,8 @@ export interface Facts {
   gpus: Gpu[];
 }
 
-export function checkSettings(login: LoginNode<Box>, launches: readonly Launch[], { after }: LaunchOptions): void {
-  checkParentsOn(login, after);
+export function checkSettings(login: LoginNode<Box>, launches: readonly Launch[], options: LaunchOptions): void {
+  checkParentsOn(login, parentsOf(launches, options));
   for (const { plan } of launches) {
     checkOneMachine(plan, login.name);
     refuseContainer(plan, login.name);
@@ -37,7 +38,7 @@ export function checkSettings(login: LoginNode<Box>, launches: readonly Launch[]
   }
   if (new Set(launches.map(({ plan }) => JSON.stringify(plan.launcher.setup ?? []))).size > 1) {
     throw new UsageError(
-      `On ${login.name} the setup lines run once for a whole sweep, and its points differ in launcher.setup. Launch them apart.`,
+      `On ${login.name} the setup lines run once for a whole launch, and its runs differ in launcher.setup. Give all the same, or launch them apart.`,
     );
   }
 }
@@ -57,10 +58,15 @@ export function planSubmission(
     usesQueue: options.queue !== false,
   });
   const paths = launches.map(({ run }) => runPath(run.record));
+  const pathsOf = (runs: readonly RunFolder[] = []): string[] => runs.map(({ record }) => runPath(record));
   const request: BoxRequest = {
     ...batch,
-    launches: batch.launches.map((launch, index) => ({ ...launch, dir: paths[index] as string })),
-    after: (options.after ?? []).map(({ record }) => runPath(record)),
+    launches: batch.launches.map((launch, index) => ({
+      ...launch,
+      dir: paths[index] as string,
+      after: pathsOf(launches[index]?.after),
+    })),
+    after: pathsOf(options.after),
     respectsOthers: options.respectsOthers,
     submission: name,
     folders: Object.fromEntries(

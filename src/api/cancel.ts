@@ -8,7 +8,11 @@ import type { RunSession } from "./session.ts";
 const SILENT_MILLISECONDS = 4000;
 
 /** Stops the runs that are live and waits for them. With `force` it kills them, and those in an unknown state too. */
-export async function cancelRuns(session: RunSession, { force = false }: { force?: boolean }, { isTold }: { isTold?: boolean } = {}): Promise<Status[]> {
+export async function cancelRuns(
+  session: RunSession,
+  { force = false }: { force?: boolean },
+  { isTold }: { isTold?: boolean } = {},
+): Promise<Status[]> {
   const { runs, launcher, access, dialog } = session;
   const before = await fetchStatuses(runs, launcher, access);
   const targets = runs.filter((_, index) => {

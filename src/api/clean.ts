@@ -16,10 +16,10 @@ import {
 import { type Found, findRuns, foldersByRun } from "../runs/store/find.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import { FreedSpace } from "../runs/store/freed-space.ts";
+import { lineageOf, removeEmptyPipelines } from "../runs/store/pipelines.ts";
 import { type RunFilters, surveyRuns } from "./list.ts";
 import { liveChildren } from "./parents.ts";
 import { neededByPipelines } from "./pipeline/needs.ts";
-import { lineageOf, removeEmptyPipelines } from "../runs/store/pipelines.ts";
 
 export interface CleanRequest extends RunFilters {
   /** Runs or sweeps. With none and no filter, only unused code snapshots are removed. */
@@ -105,7 +105,9 @@ async function findRunRemovals(
     throw new UsageError("Whose checkpoints? Name runs, or choose them with a filter such as --older-than 30d.");
   }
   if (force && names.length === 0) throw new UsageError("--force applies only to runs that you name.");
-  const named = new Map(names.flatMap((name) => ownRuns(findRuns(session.workspace, name))).map((run) => [run.dir, run]));
+  const named = new Map(
+    names.flatMap((name) => ownRuns(findRuns(session.workspace, name))).map((run) => [run.dir, run]),
+  );
   const among = choosesRuns(request) && names.length === 0 ? undefined : [...named.values()];
   // An unknown status may not know the attempt. It is read first, so that one begun after the survey counts as newer.
   const attempts = new Map(force ? among?.map((run) => [run, run.latestAttempt()]) : []);

@@ -6,7 +6,7 @@ import type { RunSession, Session } from "./session.ts";
 
 /** What the new runs are made of. */
 export interface Launchable
-  extends Pick<LaunchRequest, "plans" | "varied" | "snapshot" | "callbackCode" | "onCreated"> {
+  extends Pick<LaunchRequest, "plans" | "varied" | "snapshot" | "callbackCode" | "onCreated" | "stages"> {
   /** The place to take if the caller names none. */
   defaultPlace?: string;
   /** Called once the launcher is open, before anything is checked or made. */
@@ -51,7 +51,7 @@ async function prepare(
 ): Promise<LaunchRequest> {
   checkHydraPlacement(context.workspace, contents.plans, on ?? defaultPlace);
   await announce?.(context);
-  const parents = findParents(context, after);
+  const parents = [...findParents(context, after), ...(contents.stages?.values() ?? [])];
   return {
     ...contents,
     runDir,

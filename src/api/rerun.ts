@@ -6,12 +6,18 @@ import { type Changes, changedPlans } from "../runs/resume/changed-plans.ts";
 import { firstRecipe, projectOf } from "../runs/resume/recipes.ts";
 import type { Found } from "../runs/store/find.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
+import { stageParents } from "../runs/upstream.ts";
 import { admitDiscovered } from "./discovered.ts";
 import type { Launchable } from "./launch.ts";
 import type { Session } from "./session.ts";
 
 /** What it takes to launch these runs again: the plans and the code of their first attempts. */
-export async function asFirstLaunched(session: Session, { runs, sweep }: Found): Promise<Launchable> {
+export async function asFirstLaunched(session: Session, { runs, sweep, pipeline }: Found): Promise<Launchable> {
+  if (pipeline) {
+    throw new UsageError(
+      `${pipeline.id} is a pipeline. Rerun one of its runs, or use: recipe run ${pipeline.recipe} --fresh STAGE`,
+    );
+  }
   const first = runs[0] as RunFolder;
   await admitDiscovered(session, runs, (run) => run.firstCode());
   const { file, ...record } = first.firstCode();
@@ -22,6 +28,7 @@ export async function asFirstLaunched(session: Session, { runs, sweep }: Found):
     varied: sweep === undefined ? undefined : runs.map((run) => run.record.sweep?.varied ?? []),
     snapshot: { file, record, hasPrivateRecipe: runs.some(({ dir }) => isPrivateFolder(dir)) },
     callbackCode: firstCallbackCode(first.dir),
+    stages: stageParents(first),
     defaultPlace: first.record.launcher.place,
   };
 }

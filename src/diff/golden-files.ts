@@ -32,8 +32,11 @@ export async function openGoldenFiles(
   });
   const variants = await compileVariants(names.length > 0 ? picked : all, { library, project });
   const stored = new Map<string, string>();
+  // A recipe of its own may have a dot in its name too.
+  const isOfStage = (file: string, name: string): boolean =>
+    mayBeStageOf(file, name) && !all.some((recipe) => belongsTo(file, recipe.name));
   for (const file of yamlFiles(project)) {
-    const isPicked = names.length === 0 || picked.some(({ name }) => belongsTo(file, name));
+    const isPicked = names.length === 0 || picked.some(({ name }) => belongsTo(file, name) || isOfStage(file, name));
     const text = isPicked ? readGoldenText(join(project, file)) : undefined;
     if (text !== undefined) stored.set(file, text);
   }
@@ -68,7 +71,8 @@ export function writeGoldenFiles({ project, stored, current }: GoldenFiles): Wri
   const result: Written = { written: [], removed: [], unchanged: 0, recordedBroken: [], refused: [] };
   const working = new Set([...current.values()].flatMap(({ side, recipe }) => (side ? [recipe] : [])));
   const broken = [...current.values()].filter(({ recipe, option }) => option === undefined && !working.has(recipe));
-  const isKept = (file: string) => broken.some(({ recipe }) => belongsTo(file, recipe));
+  const isKept = (file: string) =>
+    broken.some(({ recipe }) => belongsTo(file, recipe) || (!current.has(file) && mayBeStageOf(file, recipe)));
   result.refused.push(...broken);
   const stale = [...stored.keys()].filter((file) => !current.has(file) && !isKept(file));
   // First, since on macOS a renamed recipe's old file and its new one may be the same.
@@ -106,6 +110,10 @@ export function fileOf({ recipe, option }: Pick<Variant, "recipe" | "option">): 
 
 function belongsTo(file: string, recipe: string): boolean {
   return file === fileOf({ recipe }) || (dirname(file) === join(FOLDER, recipe) && file.includes("="));
+}
+
+function mayBeStageOf(file: string, pipeline: string): boolean {
+  return file.replace(/\.[\w-]+\.yaml$/, ".yaml") === fileOf({ recipe: pipeline });
 }
 
 function yamlFiles(project: string): string[] {

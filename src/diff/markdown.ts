@@ -40,7 +40,9 @@ function consequenceTable(shared: Shared<Consequences>[]): string {
 }
 
 function repeatedTable({ repeated }: Report): string {
-  const rows = repeated.map(({ pipeline, stage, reason }) => [pipeline, stage, reason].map((cell) => code(oneLine(cell))));
+  const rows = repeated.map(({ pipeline, stage, reason }) =>
+    [pipeline, stage, reason].map((cell) => code(oneLine(cell))),
+  );
   return `**Stages that would run again**\n\n${grid(["pipeline", "stage", "why"], rows)}`;
 }
 

@@ -28,12 +28,20 @@ export interface Report {
 /** Pairs variants by name, and keeps the pairs that differ. */
 export function compareVariants(before: Variant[], after: Variant[]): Omit<Report, "before" | "after"> {
   const [old, now] = [byName(before), byName(after)];
-  const report = { recipes: [] as RecipeDiff[], total: 0, stillBroken: [] as Variant[], repeated: repeatedStages(before, after) };
+  const report = {
+    recipes: [] as RecipeDiff[],
+    total: 0,
+    stillBroken: [] as Variant[],
+    repeated: repeatedStages(before, after),
+  };
   for (const [name, { recipe, option }] of new Map([...now, ...old])) {
     const [oldRoot, root] = [old.get(recipe), now.get(recipe)];
-    const [a, b] = [old.get(name), now.get(name) ?? (root?.unloaded ? root : undefined)];
+    const stage = root
+      ? undefined
+      : after.find((variant) => oldRoot?.unloaded && variant.recipe === `${recipe}.${variant.stage?.name}`);
+    const [a, b] = [old.get(name), now.get(name) ?? (root?.unloaded ? root : stage)];
     // A pipeline that does not compile is one variant, and its stages have been neither removed nor added.
-    if (!a?.stage !== !b?.stage && (a?.stage ? now : old).has(recipe.slice(0, recipe.lastIndexOf(".")))) continue;
+    if ((!a || !b) && isOfBrokenPipeline(recipe, a ? now : old, a ? old : now)) continue;
     // The options of a recipe that has just broken, or been mended, would only repeat that.
     const brokeWithRoot = root && !root.side && !(oldRoot && !oldRoot.side) && !b?.side;
     const mendedWithRoot = root?.side && oldRoot && !oldRoot.side && b?.side && !a?.side;
@@ -47,6 +55,11 @@ export function compareVariants(before: Variant[], after: Variant[]): Omit<Repor
     if (found) report.recipes.push({ recipe, option, changes: [], derived: {}, ...found });
   }
   return report;
+}
+
+function isOfBrokenPipeline(recipe: string, lacking: Map<string, Variant>, having: Map<string, Variant>): boolean {
+  const pipeline = recipe.slice(0, Math.max(0, recipe.lastIndexOf(".")));
+  return Boolean(lacking.get(pipeline)?.unloaded) && !having.has(pipeline);
 }
 
 function difference(

@@ -2,12 +2,12 @@ import { isRecipeError, messageOf } from "../base/errors.ts";
 import { type OpenOptions, openExport } from "../codegen/program/open-recipe.ts";
 import { compile } from "../compile/compile.ts";
 import { optionOverrides } from "../compile/option-overrides.ts";
-import { listRecipes, type RecipeFile } from "../recipe/load/find.ts";
 import { compilePipeline } from "../pipeline/compile.ts";
+import { listRecipes, type RecipeFile } from "../recipe/load/find.ts";
 import { isPipeline, type Pipeline } from "../recipe/pipeline.ts";
-import { type StageFacts, stageFacts } from "./stages.ts";
 import type { Recipe } from "../recipe/types.ts";
 import { type Side, sideOf } from "./side.ts";
+import { type StageFacts, stageFacts } from "./stages.ts";
 
 /** A recipe as it is, or with one option of one of its groups. It has a side, or else the error that it gave. */
 export interface Variant {

@@ -7,8 +7,8 @@ import { keyMetaOf } from "../compile/key-meta.ts";
 import { canonicalJson } from "../config/json.ts";
 import { childPath } from "../config/paths.ts";
 import { isRecord } from "../config/values.ts";
-import { exactConfig } from "../plan/plan-file.ts";
 import { comparedTask } from "../plan/hash.ts";
+import { exactConfig } from "../plan/plan-file.ts";
 
 export const digestOf = (value: unknown): string => digest(canonicalJson(value ?? null));
 

@@ -1,10 +1,9 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import type { Dialog } from "../base/dialog.ts";
 import { digest } from "../base/digest.ts";
-import { codeOf, EnvironmentError } from "../base/errors.ts";
+import { EnvironmentError } from "../base/errors.ts";
 import { expandHome } from "../base/home.ts";
 import { cacheDir, packageDir } from "../base/install-paths.ts";
 import { holdLock } from "../base/lock.ts";

@@ -84,12 +84,12 @@ export function pipelineDefinitionOf(pipeline: Pipeline): PipelineDefinition {
   return Reflect.get(pipeline, pipelineKey);
 }
 
-/** The pipeline as it was loaded from a file, in which each stage's recipe can be found again. */
+/** The pipeline as it was loaded from a file. */
 export function loadedPipeline(pipeline: Pipeline, source: Source, root: string): Pipeline {
   const { stages, site } = pipelineDefinitionOf(pipeline);
   const loaded = stages.map((stage) => ({
     ...stage,
-    recipe: recipeFrom({ ...definitionOf(stage.recipe), source: { ...source, stage: stage.name }, root }),
+    recipe: recipeFrom({ ...definitionOf(stage.recipe), source, root }),
   }));
   return pipelineFrom({ stages: loaded, site, source });
 }

@@ -41,8 +41,6 @@ export interface Source {
   bundle?: string;
   /** Set if the command line chose another primary config. */
   primary?: PrimaryChoice | undefined;
-  /** Set if the file exports a pipeline. */
-  stage?: string | undefined;
 }
 
 /** A recipe as it was written. Nothing is merged or checked until it is compiled. */

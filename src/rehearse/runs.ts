@@ -40,7 +40,7 @@ export class RehearsalRuns {
 
   static async open(session: Session, plan: Plan, settings: RunSettings): Promise<RehearsalRuns> {
     const launcher = await openLauncher(settings.on, session);
-    const snapshot = await snapshotFor({ ...session, launcher }, plan, launcher.canRunInPlace).finally(() =>
+    const snapshot = await snapshotFor({ ...session, launcher }, [plan], launcher.canRunInPlace).finally(() =>
       launcher.close(),
     );
     // Without a recipe to compile again, a resume keeps the rehearsal's plan.

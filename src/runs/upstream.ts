@@ -1,9 +1,11 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
+import { UsageError } from "../base/errors.ts";
 import { ConfigError, type Problem } from "../config/problems.ts";
 import { upstreamName, upstreamUses } from "../plan/upstream.ts";
 import type { Launch } from "./launcher.ts";
-import type { RunFolder } from "./store/folder.ts";
+import { RunFolder } from "./store/folder.ts";
+import { lineageOf } from "./store/pipelines.ts";
 
 /**
  * Records in a new run which runs it comes after, and where its worker finds those that it takes values from.
@@ -34,6 +36,18 @@ export function recordParents(
   }
   if (problems.length > 0) throw new ConfigError(plan.recipe, problems);
   if (Object.keys(upstream).length > 0) run.record.upstream = upstream;
+}
+
+/** The runs that a stage took values from, by their stages' names. */
+export function stageParents(run: RunFolder): Map<string, RunFolder> {
+  const named = Object.entries(lineageOf(run).upstream ?? {}).filter(([name]) => name.startsWith("stage:"));
+  return new Map(
+    named.map(([name, path]) => {
+      const { dir = "" } = run.record.after?.find(({ id, dir }) => [id, basename(dir)].includes(basename(path))) ?? {};
+      if (RunFolder.isAt(dir)) return [name.slice("stage:".length), new RunFolder(dir)];
+      throw new UsageError(`${run.id} takes values from ${basename(path)}, which is gone. Launch its pipeline again.`);
+    }),
+  );
 }
 
 /** The run's folder at the place where it runs. */

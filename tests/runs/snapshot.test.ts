@@ -22,7 +22,7 @@ import { commitAll } from "../support/runs.ts";
 async function snapshot(dir, options = {}) {
   const notices = [];
   const dialog = { notice: (text) => notices.push(text) };
-  const taken = await takeSnapshot(await openWorkspace(findProject(dir)), { plan: {}, dialog, ...options });
+  const taken = await takeSnapshot(await openWorkspace(findProject(dir)), { plans: [{}], dialog, ...options });
   const unpacked = join(folder(), "code");
   unpackCode({ ...taken.record, file: taken.file }, unpacked);
   return { ...taken, unpacked, notices, read: (file) => readFileSync(join(unpacked, file), "utf8") };

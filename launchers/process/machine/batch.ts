@@ -29,6 +29,8 @@ interface BatchLaunch {
   need: Omit<QueueRequest, "isWithdrawn">;
   /** Whether its workers see only the GPUs that it holds. */
   isConfined: boolean;
+  /** The folders of its own parents, which may be earlier runs of the same launch. */
+  after: string[];
 }
 
 /** The attempts of one launch, as plain data that can be handed to another process. */
@@ -58,12 +60,13 @@ export function batchRequest(
 ): Pick<BatchRequest, "launches" | "limit" | "concurrentRuns"> {
   const plans = launches.map(({ plan }) => plan);
   const counts = concurrency(plans, gpus, choices);
-  const entries = launches.map(({ run, attempt, plan }, index) => ({
+  const entries = launches.map(({ run, attempt, plan, after = [] }, index) => ({
     dir: run.dir,
     attempt,
     python: choices.pythons[index] as string,
     need: { ...gpuNeed(plan, gpus), run: run.id, isShared: choices.usesQueue && asksForGpus(plan) },
     isConfined: gpus.length > 0 && (counts.limit > 1 || asksForGpus(plan) || plan.launcher.gpus_per_node === 0),
+    after: after.map(({ dir }) => dir),
   }));
   return { ...counts, launches: entries };
 }
@@ -75,6 +78,8 @@ interface Surroundings extends Pick<MachineSettings, "openFolder" | "clusterVars
   grace?: LauncherSettings["grace"];
   attemptFiles?: Record<string, string>;
 }
+
+type Attempt = Pick<Launch, "run" | "attempt">;
 
 const PARENT_POLL_MILLISECONDS = 200;
 
@@ -124,13 +129,21 @@ export class Batch {
   }
 
   async #superviseAll(): Promise<void> {
-    const { launches, limit } = this.request;
+    const { launches, limit, after } = this.request;
     const runs = launches.map(({ dir, attempt }) => ({ run: new RunFolder(dir), attempt }));
     for (const { run, attempt } of runs) this.#heartbeat.add(run.attemptPath(attempt, markers.heartbeat));
-    const blocker = await this.#awaitParents(runs);
-    const obstacle: Obstacle = blocker === undefined ? undefined : { cause: "cancelled", message: blocker };
+    const shared = await this.#awaitParents(runs, after);
     const inTurn = pLimit(limit);
-    await Promise.all(launches.map((launch) => inTurn(() => this.#run(launch, obstacle))));
+    const ends = new Map<string, Promise<void>>();
+    const start = async (launch: BatchLaunch, own: Attempt): Promise<void> => {
+      const siblings = launch.after.flatMap((dir) => ends.get(dir) ?? []);
+      const blocker = shared ?? (await this.#awaitParents([own], launch.after, siblings));
+      const obstacle: Obstacle = blocker === undefined ? undefined : { cause: "cancelled", message: blocker };
+      // A run that will not start need not wait for its turn to say so.
+      await (obstacle && !shared ? this.#run(launch, obstacle) : inTurn(() => this.#run(launch, obstacle)));
+    };
+    for (const [index, launch] of launches.entries()) ends.set(launch.dir, start(launch, runs[index] as Attempt));
+    await Promise.all(ends.values());
   }
 
   async #run({ dir, attempt, python, need, isConfined }: BatchLaunch, obstacle: Obstacle): Promise<void> {
@@ -178,9 +191,16 @@ export class Batch {
     this.#supervisors.delete(supervisor);
   }
 
-  /** Gives the reason not to start, if there is one. It also returns once nobody is left to wait. */
-  async #awaitParents(runs: readonly Pick<Launch, "run" | "attempt">[]): Promise<string | undefined> {
-    const parents = this.request.after.map((dir) => new RunFolder(dir));
+  /**
+   * Gives the reason not to start, if there is one. It also returns once nobody is left to wait. `siblings` are the ends
+   * of the parents in this batch, which so need no polling.
+   */
+  async #awaitParents(
+    runs: readonly Attempt[],
+    dirs: readonly string[],
+    siblings: readonly Promise<void>[] = [],
+  ): Promise<string | undefined> {
+    const parents = dirs.map((dir) => new RunFolder(dir));
     if (parents.length === 0) return undefined;
     const noteWaiting = (waiting: string | undefined): void => {
       for (const { run, attempt } of runs) unlessDiskFails(() => run.setOwner(attempt, { ...this.#owner, waiting }));
@@ -191,6 +211,7 @@ export class Batch {
       this.#announced.length > 0 || runs.every(({ run, attempt }) => run.stopRequest(attempt));
     noteWaiting(`waiting for ${parents.length > 1 ? "the runs" : "the run"} that it comes after`);
     try {
+      await Promise.all(siblings);
       // A parent whose state is unknown may only be out of sight, so it is asked about again.
       for (; !isAbandoned(); await sleep(PARENT_POLL_MILLISECONDS)) {
         let blocker: string | undefined;

@@ -78,7 +78,7 @@ export async function spawnSupervisor(
 /** Waits until the launch has its place in the queue, so that one that follows this command also comes after it. */
 async function joinedQueue({ run, attempt }: Attempt, request: BatchRequest, child: ChildProcess): Promise<void> {
   const [first] = request.launches;
-  if (!first?.need.isShared || first.need.count === 0 || request.after.length > 0) return;
+  if (!first?.need.isShared || first.need.count === 0 || [...request.after, ...first.after].length > 0) return;
   const hasJoined = (): boolean =>
     run.hasMarker(attempt, "begun") || readQueue().some(({ supervisor }) => supervisor.pid === child.pid);
   const deadline = performance.now() + JOINING_MILLISECONDS;

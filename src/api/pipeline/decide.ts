@@ -73,7 +73,10 @@ export function identityWithParents(
   runOf: (parent: CompiledStage) => RunFolder,
   hashOf = (parent: CompiledStage): string => runOf(parent).plan().hash,
 ): Identity {
-  const parents = stage.parents.map((parent) => [`the run of ${parent.stage}`, digestOf([runOf(parent).id, hashOf(parent)])]);
+  const parents = stage.parents.map((parent) => [
+    `the run of ${parent.stage}`,
+    digestOf([runOf(parent).id, hashOf(parent)]),
+  ]);
   return { ...identities.get(stage), ...Object.fromEntries(parents) };
 }
 
@@ -109,7 +112,9 @@ async function givenRuns(
     if (own !== place) throw refusal(`that run is on ${own}, and the pipeline is to run on ${place}.`);
     const status = await statusOf(context, run);
     if (!hasSucceeded(status) && !isLive(status.state)) {
-      throw refusal(`that run has not succeeded (${status.state}: ${status.message}). Continue it first: recipe resume ${run.id}`);
+      throw refusal(
+        `that run has not succeeded (${status.state}: ${status.message}). Continue it first: recipe resume ${run.id}`,
+      );
     }
     for (const stage of stages) given.set(stage, { stage, run, isLive: isLive(status.state) });
   }

@@ -3,7 +3,7 @@ import { openLauncher } from "../../../launchers/registry.ts";
 import { PIPELINE_FORMAT, type PipelineRecord } from "../../../schemas/pipeline.ts";
 import { isRecipeError, UsageError } from "../../base/errors.ts";
 import type { CompiledPipeline, CompiledStage } from "../../pipeline/compile.ts";
-import type { Snapshot } from "../../runs/code/snapshot.ts";
+import { forStage, type Snapshot } from "../../runs/code/snapshot.ts";
 import { callbackCodeOf, type LaunchContext, snapshotFor } from "../../runs/launch.ts";
 import type { Launch, Launcher, LaunchOptions } from "../../runs/launcher.ts";
 import { noteStageRun } from "../../runs/reuse/lookup.ts";
@@ -36,7 +36,9 @@ export async function launchPipeline(
   request: PipelineRequest,
 ): Promise<PipelineRecord | undefined> {
   if (request.runDir !== undefined) {
-    throw new UsageError("A pipeline finds its earlier runs in the project's folder of runs, so it takes no --run-dir.");
+    throw new UsageError(
+      "A pipeline finds its earlier runs in the project's folder of runs, so it takes no --run-dir.",
+    );
   }
   const plans = pipeline.stages.map(({ plan }) => plan);
   checkHydraPlacement(session.workspace, plans, request.on);
@@ -74,14 +76,16 @@ async function carryOut(
   const batches: { launcher: Launcher; launches: Launch[]; options: LaunchOptions }[] = [];
 
   function draft(launcher: Launcher, stage: CompiledStage): Launch {
-    const own = { plans: [stage.plan], snapshot: snapshotOfStage(snapshot as Snapshot, stage) };
+    const { record, ...archive } = snapshot as Snapshot;
+    const own = { plans: [stage.plan], snapshot: { ...archive, record: forStage(record, stage.stage) } };
     const [launch] = draftRuns(workspace, launcher, own) as [Launch];
     const runOf = (parent: CompiledStage): RunFolder => runs.get(parent) as RunFolder;
     const parents = [...new Set(stage.parents.map(runOf))];
     const named = new Map(stage.parents.map((parent) => [parent.stage, runOf(parent)]));
     // A stage that has no parent in the pipeline waits for those of the whole pipeline.
     recordParents(launch, parents.length > 0 ? parents : outside, named);
-    const hashOf = (parent: CompiledStage): string => (toRun.includes(parent) ? parent.plan : runOf(parent).plan()).hash;
+    const hashOf = (parent: CompiledStage): string =>
+      (toRun.includes(parent) ? parent.plan : runOf(parent).plan()).hash;
     launch.run.record.identity = identityWithParents(stage, present, runOf, hashOf);
     runs.set(stage, launch.run);
     return { ...launch, after: [...parents.filter((parent) => !finished.has(parent)), ...awaited] };
@@ -93,7 +97,11 @@ async function carryOut(
       const launcher = await openLauncher(request.on, context);
       const { record, file, files } = snapshot as Snapshot;
       const code = { hash: record.code_hash, archive: file, files };
-      const batch = { launcher, launches: [] as Launch[], options: { maxParallel, skipPreflight, queue, code, detach: true } };
+      const batch = {
+        launcher,
+        launches: [] as Launch[],
+        options: { maxParallel, skipPreflight, queue, code, detach: true },
+      };
       batches.push(batch);
       batch.launches = stages.map((stage) => draft(launcher, stage));
       await launcher.preflight(batch.launches, batch.options).catch((error) => {
@@ -129,11 +137,6 @@ async function startAll(
   }
 }
 
-function snapshotOfStage(snapshot: Snapshot, { stage }: CompiledStage): Snapshot {
-  const { source } = snapshot.record;
-  return { ...snapshot, record: { ...snapshot.record, source: source && { ...source, stage } } };
-}
-
 function recordOf(
   { workspace }: Session,
   recipe: string,
@@ -144,7 +147,14 @@ function recordOf(
   const stages = decisions.map(({ stage, run: earlier }) => {
     const { id, dir } = runs.get(stage) as RunFolder;
     const { name, varied } = stage;
-    return { name, stage: stage.stage, varied, id, dir: relative(workspace.runsDir, dir), reused: earlier !== undefined };
+    return {
+      name,
+      stage: stage.stage,
+      varied,
+      id,
+      dir: relative(workspace.runsDir, dir),
+      reused: earlier !== undefined,
+    };
   });
   return { format: PIPELINE_FORMAT, id: newId(now), recipe, created: now.getTime() / 1000, stages };
 }

@@ -37,8 +37,7 @@ export async function observePresent(context: LaunchContext, stages: readonly Co
   ]);
   const inputs = new Map(stages.map((stage) => [stage, inputsOf(stage.plan, stage.inputs ?? [], known)]));
   // Any text may look like an absolute path, and the samples that come with this package are the same everywhere.
-  const mayBeThere = ({ kind, pattern }: Input): boolean =>
-    !pattern.startsWith(kind === "named" ? "/" : packageDir());
+  const mayBeThere = ({ kind, pattern }: Input): boolean => !pattern.startsWith(kind === "named" ? "/" : packageDir());
   const paths = [...new Set([...inputs.values()].flat().filter(mayBeThere).map(baseOf))];
   const { stamps } = (await launcher.observe?.([], paths)) ?? HERE;
 
@@ -74,11 +73,17 @@ export async function observePresent(context: LaunchContext, stages: readonly Co
 
 /** What the keys that refer to `oc.env` or `cluster:` will be filled with. */
 function lateValues(plan: Plan, { env, clusterVars }: LateContext): Identity {
-  const parts: [string, unknown][] = [...keysThatMatter(plan), ["its task", plan.task], ["launcher.env", plan.launcher.env]];
+  const parts: [string, unknown][] = [
+    ...keysThatMatter(plan),
+    ["its task", plan.task],
+    ["launcher.env", plan.launcher.env],
+  ];
   const fill = (leaf: unknown): unknown => {
     try {
       // A secret's value must not be stored, not even as a digest.
-      return typeof leaf === "string" ? fillLate(leaf.replace(/\$\{\s*secret\s*:/g, "${hidden:"), { env, clusterVars }) : leaf;
+      return typeof leaf === "string"
+        ? fillLate(leaf.replace(/\$\{\s*secret\s*:/g, "${hidden:"), { env, clusterVars })
+        : leaf;
     } catch (error) {
       // The pre-flight reports what cannot be filled, unless a Hydra program may never read it.
       if (!isRecipeError(error)) throw error;
@@ -91,7 +96,9 @@ function lateValues(plan: Plan, { env, clusterVars }: LateContext): Identity {
     return found;
   };
   const late = parts.filter(([, value]) => isLate(value));
-  return Object.fromEntries(late.map(([name, value]) => [`the late value of ${name}`, digestOf(mapLeaves(value, fill))]));
+  return Object.fromEntries(
+    late.map(([name, value]) => [`the late value of ${name}`, digestOf(mapLeaves(value, fill))]),
+  );
 }
 
 function noSuchInput({ stage }: CompiledStage, { pattern }: Input): UsageError {

@@ -23,14 +23,23 @@ export async function resumePipeline(
   return alone(session, async () => {
     const { workspace, pipeline, launcher } = session;
     const { dryRun = false, allowChanges = false, currentCode = false } = choices;
-    const request = { ...choices, overrides: [], allowChanges, currentCode, detach: true, library: session.access.library };
+    const request = {
+      ...choices,
+      overrides: [],
+      allowChanges,
+      currentCode,
+      detach: true,
+      library: session.access.library,
+    };
     const launches = await planStages(session, overrides, request);
     const descriptions: string[] = [];
     for (const batch of batchesFor(launcher, launches, choices.maxParallel)) {
       const own = await openRunLauncher(batch[0]?.run as RunFolder, session);
       // A dry run has no jobs for a later stage to wait for.
       const shown = dryRun ? batch.map((launch) => ({ ...launch, after: [] })) : batch;
-      const description = await startResume({ ...session, launcher: own }, shown, request, dryRun).finally(() => own.close());
+      const description = await startResume({ ...session, launcher: own }, shown, request, dryRun).finally(() =>
+        own.close(),
+      );
       if (description) descriptions.push(description);
     }
     if (pipeline.cancelled && !dryRun) writePipeline(workspace, Object.assign(pipeline, { cancelled: undefined }));
@@ -48,22 +57,33 @@ async function planStages(
   const hasWorkLeft = ({ state }: StageStatus): boolean => state !== "succeeded" && !isLive(state);
   for (const [name, changes] of own) {
     if (changes.length === 0 || stages.some((stage) => stage.stage === name && hasWorkLeft(stage))) continue;
-    throw new UsageError(`The stage ${name} has succeeded or is still going. To change it, launch the pipeline again with that override.`);
+    throw new UsageError(
+      `The stage ${name} has succeeded or is still going. To change it, launch the pipeline again with that override.`,
+    );
   }
   const going = new Map(stages.flatMap(({ run, state }) => (run && isLive(state) ? [[run.id, run] as const] : [])));
   const members = new Set(stages.map(({ id }) => id));
   const launches: ResumedLaunch[] = [];
   for (const { name, stage, run, status, state, message } of stages.filter(hasWorkLeft)) {
-    if (!run || !status) throw new UsageError(`The run of the stage ${name} has been removed. Launch the pipeline again.`);
+    if (!run || !status)
+      throw new UsageError(`The run of the stage ${name} has been removed. Launch the pipeline again.`);
     if (state === "unknown" && !request.force) {
-      throw new UsageError(`The stage ${name} may still be running: ${message}. If you know that it is not, add --force.`);
+      throw new UsageError(
+        `The stage ${name} may still be running: ${message}. If you know that it is not, add --force.`,
+      );
     }
     if (going.has(run.id)) continue;
     const dialog = { ...session.dialog, notice: (notice: string) => session.dialog.notice(`${name}: ${notice}`) };
-    const [launch] = await planResume({ ...session, dialog }, [{ run, status }], { ...request, overrides: own.get(stage) ?? [] });
+    const [launch] = await planResume({ ...session, dialog }, [{ run, status }], {
+      ...request,
+      overrides: own.get(stage) ?? [],
+    });
     if (!launch) continue;
     const outside = await parentsOfResume(session, [run], { ...request, except: members });
-    launches.push({ ...launch, after: [...(run.record.after ?? []).flatMap(({ id }) => going.get(id) ?? []), ...outside] });
+    launches.push({
+      ...launch,
+      after: [...(run.record.after ?? []).flatMap(({ id }) => going.get(id) ?? []), ...outside],
+    });
     going.set(run.id, run);
   }
   if (launches.length === 0) session.dialog.notice("No stage has anything left to resume.");

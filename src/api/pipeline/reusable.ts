@@ -5,8 +5,8 @@ import { OUTPUTS_FILE, outputsSchema, USED_FOLDER } from "../../../schemas/pipel
 import type { Plan } from "../../../schemas/plan.ts";
 import type { Status } from "../../../schemas/run.ts";
 import { callbacksOf, recipeOf } from "../../compile/compile.ts";
-import { describeDifference, digestOf, haveChanged, planIdentity } from "../../pipeline/identity.ts";
 import type { CompiledStage } from "../../pipeline/compile.ts";
+import { describeDifference, digestOf, haveChanged, planIdentity } from "../../pipeline/identity.ts";
 import { installedChanges, PACKAGES_FILE, readInstalled } from "../../python/installed.ts";
 import { sourceOf } from "../../recipe/load/load.ts";
 import type { Recipe } from "../../recipe/types.ts";
@@ -42,7 +42,8 @@ export class ReuseJudge {
     }
     const changed = this.#changedSince(run);
     if (!changed) return "its recorded code is gone or damaged";
-    if (!isLive(state)) return (await this.#ofFiles(stage, run, attempt, changed)) ?? this.#ofCallbacks(stage.plan, run);
+    if (!isLive(state))
+      return (await this.#ofFiles(stage, run, attempt, changed)) ?? this.#ofCallbacks(stage.plan, run);
     // What it will use is not known yet, and nor is what today's callbacks would say.
     if (changed.length > 0) return `it is still going, and ${haveChanged(changed)}`;
     return digestOf(run.plan().callbacks) === digestOf(stage.plan.callbacks) ? undefined : "it has other callbacks";

@@ -11,7 +11,8 @@ export interface PipelineSession extends RunSession {
 
 export const isPipelineSession = (session: RunSession): session is PipelineSession => session.pipeline !== undefined;
 
-export type StageStatus = PipelineRecord["stages"][number] & Pick<Status, "state" | "message"> & { run?: RunFolder; status?: Status };
+export type StageStatus = PipelineRecord["stages"][number] &
+  Pick<Status, "state" | "message"> & { run?: RunFolder; status?: Status };
 
 export interface PipelineStatus {
   state: State;

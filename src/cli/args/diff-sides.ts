@@ -5,20 +5,27 @@ import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { compile } from "../../compile/compile.ts";
 import { parseGolden, readGoldenText } from "../../diff/golden.ts";
 import { type Side, sideOf } from "../../diff/side.ts";
+import { stageVariants, type Variant } from "../../diff/variants.ts";
 import { isPlanFile, readPlan } from "../../plan/plan-file.ts";
 import { findProject } from "../../project/project.ts";
 import { findRecipe } from "../../recipe/load/find.ts";
-import { stageVariants, type Variant } from "../../diff/variants.ts";
 import { isPipeline } from "../../recipe/pipeline.ts";
 import { exportNamed } from "./named-recipe.ts";
 
 /** What a word of `recipe diff` stands for: a recipe, a pipeline or its file, a stored or golden plan, or a run. */
-export async function variantsNamed(name: string, overrides: readonly string[], label: string, primary?: PrimaryChoice): Promise<Variant[]> {
+export async function variantsNamed(
+  name: string,
+  overrides: readonly string[],
+  label: string,
+  primary?: PrimaryChoice,
+): Promise<Variant[]> {
   const stored = await storedSide(name);
   if (!stored) {
     const exported = await exportNamed(name, primary);
     if (isPipeline(exported)) return stageVariants(label.split(" ")[0] as string, exported, overrides);
-    return [{ recipe: label, side: sideOf(compile(exported, overrides, { allowMissing: true, environment: process.env })) }];
+    return [
+      { recipe: label, side: sideOf(compile(exported, overrides, { allowMissing: true, environment: process.env })) },
+    ];
   }
   if (overrides.length === 0 && !primary) return [{ recipe: label, side: stored }];
   throw new UsageError(`${name} is a sealed plan, and takes no overrides. Try: recipe diff ${name} RECIPE OVERRIDE...`);

@@ -26,7 +26,11 @@ export function primaryChoiceOf(command: Command): PrimaryChoice | undefined {
  * The recipe or the pipeline that a command's argument names. A command that `launches` has Python, so it first brings the file of
  * a program's ConfigStore up to date. Any other only says that it may be stale.
  */
-export async function exportNamed(name: string, primary?: PrimaryChoice, { launches = false } = {}): Promise<Recipe | Pipeline> {
+export async function exportNamed(
+  name: string,
+  primary?: PrimaryChoice,
+  { launches = false } = {},
+): Promise<Recipe | Pipeline> {
   const open = () => openExport(name, { library: () => import("../../index.ts"), primary });
   if (launches && isProgramName(name)) {
     await prepareProgram(name, primary);

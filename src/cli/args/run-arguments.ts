@@ -35,7 +35,9 @@ export async function withRuns<T>(
 export function onlyRun({ runs, sweep, pipeline }: Found): RunFolder {
   const first = runs[0] as RunFolder;
   if (runs.length === 1) return first;
-  throw new UsageError(`${sweep} is a ${pipeline ? "pipeline" : "sweep"} of ${runs.length} runs. Name one of them, such as ${first.id}.`);
+  throw new UsageError(
+    `${sweep} is a ${pipeline ? "pipeline" : "sweep"} of ${runs.length} runs. Name one of them, such as ${first.id}.`,
+  );
 }
 
 /** A parser for a flag that takes a whole number. */

@@ -1,5 +1,5 @@
-import { launchPipeline } from "../../api/pipeline/launch.ts";
 import type { ReuseChoices } from "../../api/pipeline/decide.ts";
+import { launchPipeline } from "../../api/pipeline/launch.ts";
 import { type Session, withLauncher } from "../../api/session.ts";
 import type { CompiledPipeline } from "../../pipeline/compile.ts";
 import { runsOfPipeline } from "../../runs/store/pipelines.ts";

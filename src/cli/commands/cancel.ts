@@ -1,13 +1,13 @@
 import type { Command } from "commander";
+import type { Status } from "../../../schemas/run.ts";
 import { cancelRuns } from "../../api/cancel.ts";
+import { cancelPipeline } from "../../api/pipeline/cancel.ts";
+import { isPipelineSession } from "../../api/pipeline/status.ts";
 import { EnvironmentError } from "../../base/errors.ts";
 import { type RunSession, withRunArgument, withRuns } from "../args/run-arguments.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
-import { isPipelineSession } from "../../api/pipeline/status.ts";
-import { cancelPipeline } from "../../api/pipeline/cancel.ts";
-import { printPipeline } from "../views/watch-pipeline.ts";
-import type { Status } from "../../../schemas/run.ts";
 import { print } from "../views/terminal.ts";
+import { printPipeline } from "../views/watch-pipeline.ts";
 
 export function define(command: Command): void {
   withRunArgument(command)

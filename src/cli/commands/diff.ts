@@ -56,10 +56,17 @@ async function diffPair(names: string[], overrides: string[], primary?: PrimaryC
   }
   // With one recipe and overrides, the question is what they change in the chosen config.
   const recipe = [second, ...changes].join(" ");
-  const before = await variantsNamed(first, [], recipe, names.length === 1 && overrides.length > 0 ? primary : undefined);
+  const before = await variantsNamed(
+    first,
+    [],
+    recipe,
+    names.length === 1 && overrides.length > 0 ? primary : undefined,
+  );
   const after = await variantsNamed(second, overrides, recipe, primary);
   if (!before[0]?.stage !== !after[0]?.stage) {
-    throw new UsageError("A pipeline can be compared only with a pipeline. For one stage, name its run or its golden plan.");
+    throw new UsageError(
+      "A pipeline can be compared only with a pipeline. For one stage, name its run or its golden plan.",
+    );
   }
   return { before: first, after: recipe, ...compareVariants(before, after) };
 }

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import type { Plan } from "../../../schemas/plan.ts";
+import { UsageError } from "../../base/errors.ts";
+import { offer } from "../../base/suggest.ts";
 import { type Explanation, explain } from "../../compile/explain.ts";
 import { stringifyJson } from "../../config/json.ts";
 import { showValue } from "../../config/values.ts";
-import { UsageError } from "../../base/errors.ts";
-import { offer } from "../../base/suggest.ts";
 import type { CompiledPipeline } from "../../pipeline/compile.ts";
 import { compileArguments, withRecipeArguments } from "../args/recipe-arguments.ts";
 import { table } from "../views/table.ts";
@@ -27,10 +27,19 @@ function explainInStage({ stages }: CompiledPipeline, path: string): Explanation
   const [name = "", ...keys] = path.split(".");
   const stage = stages.find((each) => each.name === name);
   if (!stage || keys.length === 0) {
-    const advice = stage ? "" : ` ${offer(name, stages.map((each) => each.name))}`;
+    const advice = stage
+      ? ""
+      : ` ${offer(
+          name,
+          stages.map((each) => each.name),
+        )}`;
     throw new UsageError(`A key of a pipeline is a stage's name, a dot, and a key of that stage.${advice}`);
   }
-  const inStage = (one: Explanation): Explanation => ({ ...one, key: `${name}.${one.key}`, follows: one.follows.map(inStage) });
+  const inStage = (one: Explanation): Explanation => ({
+    ...one,
+    key: `${name}.${one.key}`,
+    follows: one.follows.map(inStage),
+  });
   return explain(stage.plan, keys.join(".")).map(inStage);
 }
 

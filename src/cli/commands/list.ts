@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { Command } from "commander";
 import { isRecipeError } from "../../base/errors.ts";
+import { some } from "../../base/wording.ts";
 import { groupsOf } from "../../compile/compile.ts";
 import { stringifyJson } from "../../config/json.ts";
 import * as library from "../../index.ts";
@@ -8,7 +9,6 @@ import { findProject } from "../../project/project.ts";
 import { listRecipes, type RecipeFile } from "../../recipe/load/find.ts";
 import { loadExport } from "../../recipe/load/load.ts";
 import { originName } from "../../recipe/origins/call-site.ts";
-import { some } from "../../base/wording.ts";
 import { isPipeline, pipelineDefinitionOf } from "../../recipe/pipeline.ts";
 import { table } from "../views/table.ts";
 import { print, style } from "../views/terminal.ts";

@@ -58,7 +58,12 @@ function reportLoss(error: unknown): void {
   process.exitCode = error.exitCode;
 }
 
-function followerOf(run: RunFolder, { launcher, sweep, pipeline }: RunSession, flags: Flags, signal: AbortSignal): LogFollower {
+function followerOf(
+  run: RunFolder,
+  { launcher, sweep, pipeline }: RunSession,
+  flags: Flags,
+  signal: AbortSignal,
+): LogFollower {
   const latest = run.latestAttempt();
   const { attempt = latest } = flags;
   if (attempt > latest) throw new UsageError(`${run.id} has no attempt ${attempt}: its latest is ${latest}.`);

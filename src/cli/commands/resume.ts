@@ -1,4 +1,6 @@
 import type { Command } from "commander";
+import { resumePipeline } from "../../api/pipeline/resume.ts";
+import { isPipelineSession } from "../../api/pipeline/status.ts";
 import { type ResumeChoices, resumeRuns, sessionForResume } from "../../api/resume.ts";
 import { type RunSession, withLauncher } from "../../api/session.ts";
 import { findRuns } from "../../runs/store/find.ts";
@@ -6,11 +8,9 @@ import { printDryRun, type StartFlags, withStartOptions } from "../args/launchin
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
 import { openSession, wholeNumber, withRunArgument } from "../args/run-arguments.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
-import { isPipelineSession } from "../../api/pipeline/status.ts";
-import { resumePipeline } from "../../api/pipeline/resume.ts";
-import { watchLaunchedPipeline } from "../views/watch-pipeline.ts";
 import { print } from "../views/terminal.ts";
 import { watchLaunched } from "../views/watch.ts";
+import { watchLaunchedPipeline } from "../views/watch-pipeline.ts";
 
 export function define(command: Command): void {
   withStartOptions(withOverrides(withRunArgument(command)))

@@ -10,13 +10,18 @@ import { dialog } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withLaunchOptions(withSweepOptions(withRecipeArguments(command)))
-    .option("--fresh <stage>", "run this stage of a pipeline although an earlier run would do; may be repeated", collect)
+    .option(
+      "--fresh <stage>",
+      "run this stage of a pipeline although an earlier run would do; may be repeated",
+      collect,
+    )
     .option("--reuse <stage=run>", "take this run for that stage of a pipeline; may be repeated", collect);
   command.action(async (name: string) => {
     const { plans, varied, pipeline } = await compileArguments(command, { launches: true });
     const notices = plans.flatMap(({ derived }) => (derived.notices as string[] | undefined) ?? []);
     for (const notice of new Set(notices)) dialog.notice(`note: ${notice}`);
-    if (pipeline) return (await import("../args/run-pipeline.ts")).runPipeline(await openSession(), pipeline, command.opts());
+    if (pipeline)
+      return (await import("../args/run-pipeline.ts")).runPipeline(await openSession(), pipeline, command.opts());
     if (command.opts().fresh || command.opts().reuse) {
       throw new UsageError(`--fresh and --reuse choose among a pipeline's stages, and ${name} is a single recipe.`);
     }

@@ -29,7 +29,11 @@ export async function watchLaunchedPipeline(session: PipelineSession, flags: Wat
 }
 
 /** Follows a pipeline to its end, shows the verdict, and sets the exit code. */
-export async function watchPipeline(session: PipelineSession, flags: WatchFlags, { cancels = false } = {}): Promise<void> {
+export async function watchPipeline(
+  session: PipelineSession,
+  flags: WatchFlags,
+  { cancels = false } = {},
+): Promise<void> {
   const { pipeline, launcher } = session;
   const leave = new AbortController();
   const onInterrupt = (): void => leave.abort();

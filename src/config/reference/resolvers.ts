@@ -72,7 +72,11 @@ export function lateCall(name: string, args: unknown[], source: string): Late {
   const call = source.includes("${", 2) ? `\${${name}:${args.map(argumentText).join(",")}}` : source;
   const isResult = upstreamValue(name, args)?.value === "result";
   const isText =
-    !isResult && name !== "oc.decode" && name !== "oc.create" && source !== "${run:last_checkpoint}" && args[1] !== null;
+    !isResult &&
+    name !== "oc.decode" &&
+    name !== "oc.create" &&
+    source !== "${run:last_checkpoint}" &&
+    args[1] !== null;
   return new Late([{ source: call }], isText ? "text" : "any");
 }
 

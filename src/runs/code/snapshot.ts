@@ -32,7 +32,6 @@ export interface RecipeFiles {
   file: string;
   inputs: readonly string[];
   primary?: PrimaryChoice | undefined;
-  stage?: string | undefined;
 }
 
 export interface Snapshot {
@@ -54,6 +53,11 @@ export interface SnapshotOptions {
   /** The run goes to another machine, where it finds nothing that the snapshot leaves out. */
   remote?: boolean;
   dialog: Dialog;
+}
+
+/** The stages of a pipeline share one snapshot, and each finds its own recipe in it. */
+export function forStage(record: CodeRecord, stage: string | undefined): CodeRecord {
+  return stage === undefined ? record : { ...record, source: record.source && { ...record.source, stage } };
 }
 
 const MOST_TRIES = 5;
@@ -115,8 +119,7 @@ async function listAndPack(workspace: Workspace, options: SnapshotOptions): Prom
   // Our trainer needs nothing of the folder, but the user's own program may import anything in it.
   const partial = excess !== undefined || (!whole && !plans.every(isBuiltIn));
   const primary = recipe?.primary && { primary: recipe.primary };
-  const stage = recipe?.stage && { stage: recipe.stage };
-  const source = recipe ? { name: recipe.name, file: nameOf(recipe.file), ...primary, ...stage } : null;
+  const source = recipe ? { name: recipe.name, file: nameOf(recipe.file), ...primary } : null;
   return {
     record: { ...git, code_hash: hash, partial, source, ...(shared.length > 0 && { shared }) },
     file,

@@ -83,7 +83,7 @@ async function recordedPackages(run: RunFolder, { launcher }: LaunchContext): Pr
 }
 
 async function codeDiffers(context: LaunchContext, plan: Plan, hash: string): Promise<boolean> {
-  const snapshot = await snapshotFor({ ...context, dialog: silentDialog }, plan, true);
+  const snapshot = await snapshotFor({ ...context, dialog: silentDialog }, [plan], true);
   snapshot.discard?.();
   return snapshot.record.code_hash !== hash;
 }

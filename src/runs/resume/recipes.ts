@@ -48,7 +48,7 @@ function unpack(archive: Archive, projectDir: string): string {
 }
 
 async function openUnpacked(dir: string, source: NonNullable<CodeRecord["source"]>, library: Library): Promise<Recipe> {
-  const options = { library, cwd: dir, project: dir, transient: true, primary: source.primary };
+  const options = { library, cwd: dir, project: dir, transient: true, primary: source.primary, stage: source.stage };
   const recipe = await openRecipe(join(dir, source.file), options);
   unpacked.set(recipe, realpathSync(dir));
   return recipe;
@@ -86,7 +86,9 @@ export function unpackedAt(recipe: Recipe): string | undefined {
 /** The run's recipe as the project has it today. */
 export async function currentRecipe(run: RunFolder, projectDir: string, library: Library): Promise<Recipe | undefined> {
   const { source } = run.code();
-  return source ? openRecipe(source.name, { library, cwd: projectDir, primary: source.primary }) : undefined;
+  return source
+    ? openRecipe(source.name, { library, cwd: projectDir, primary: source.primary, stage: source.stage })
+    : undefined;
 }
 
 /** Where a run finds what its snapshot lacks: in the project that launched it, unless that has been moved. */

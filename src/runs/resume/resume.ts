@@ -1,5 +1,5 @@
 import { RESUME_FILE, type ResumeRecord } from "../../../schemas/checkpoint.ts";
-import type { Status } from "../../../schemas/run.ts";
+import type { RunRecord, Status } from "../../../schemas/run.ts";
 import { unlessDiskFails } from "../../base/disk-failure.ts";
 import { UsageError } from "../../base/errors.ts";
 import { makePrivate } from "../../base/privacy.ts";
@@ -7,7 +7,7 @@ import { hasPrivateSettings } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import { adviceOnFinished, checkLength, endsAt } from "../../training/resuming.ts";
-import { PARTIAL_CODE } from "../code/snapshot.ts";
+import { forStage, PARTIAL_CODE } from "../code/snapshot.ts";
 import { placeSnapshot } from "../code/store.ts";
 import { type CallbackAccess, replaceCallbackCode, storedCallbackCode } from "../judging/callback-code.ts";
 import { isLive } from "../judging/follow.ts";
@@ -96,31 +96,33 @@ export async function startResume(
   dryRun: boolean,
 ): Promise<string | undefined> {
   const { launcher, workspace } = context;
-  const [{ run: first, plan }] = launches as [ResumedLaunch];
+  const [{ run: first }] = launches as [ResumedLaunch];
+  const plans = launches.map(({ plan }) => plan);
   const inPlace = runsInPlace(launcher, { detach, currentCode });
-  const snapshot = currentCode ? await snapshotFor(context, plan, inPlace) : undefined;
+  const snapshot = currentCode ? await snapshotFor(context, plans, inPlace) : undefined;
   try {
     const { code_hash, file } = snapshot ? { ...snapshot.record, file: snapshot.file } : first.code();
     const code = { hash: code_hash, archive: file, files: snapshot?.files };
     const options = { maxParallel, detach, after, skipPreflight, queue, inPlace, code };
-    const changed = snapshot
-      ? { later_code: snapshot.record, project: workspace.dir }
-      : { project: projectOf(first, workspace) };
+    const changesTo = (run: RunFolder): Partial<RunRecord> =>
+      snapshot
+        ? { later_code: forStage(snapshot.record, run.code().source?.stage), project: workspace.dir }
+        : { project: projectOf(first, workspace) };
     const drafts = launches.map((launch) => ({
       ...launch,
-      run: new RunFolder(launch.run.dir, { ...launch.run.record, ...changed }),
+      run: new RunFolder(launch.run.dir, { ...launch.run.record, ...changesTo(launch.run) }),
     }));
     if (dryRun) return await launcher.describe(drafts, options);
     await launcher.preflight(drafts, options);
 
-    const callbackCode = callbackCodeOf(launches.map((launch) => launch.plan));
+    const callbackCode = callbackCodeOf(plans);
     const isPrivate = snapshot?.hasPrivateRecipe || hasPrivateSettings(workspace);
     for (const { run, attempt, plan, announced } of launches) {
       // Only its owner can change the mode of a folder that a group shares.
       if (isPrivate) unlessDiskFails(() => makePrivate(run.dir));
       run.addAttempt(attempt, plan, { allowChanges, files: { [RESUME_FILE]: recordText(announced) }, durable: false });
       if (snapshot) placeSnapshot(snapshot.file, run.laterCodeFile(snapshot.record.code_hash));
-      run.update({ ...changed, cleaned: undefined }, { durable: false });
+      run.update({ ...changesTo(run), cleaned: undefined }, { durable: false });
       // The stored bundle is of the recorded code too, and unlike ours was not built in a temporary folder.
       const stored = currentCode ? undefined : storedCallbackCode(run.dir);
       if (stored) trustCode(stored);

@@ -19,7 +19,12 @@ export function changedFiles(then: Manifest, files: readonly string[], project: 
 /** The lines of an attempt's logs of use. Undefined unless all are whole. */
 export function parseUses(logs: readonly (Buffer | undefined)[]): Use[] | undefined {
   try {
-    const parsed = logs.map((log) => `${log}`.trimEnd().split("\n").map((line) => useSchema.parse(JSON.parse(line))));
+    const parsed = logs.map((log) =>
+      `${log}`
+        .trimEnd()
+        .split("\n")
+        .map((line) => useSchema.parse(JSON.parse(line))),
+    );
     // The worker begins each log with this line, and empties one that it cannot keep.
     const isWhole = parsed.length > 0 && parsed.every(([first]) => first?.[1] === "recipe_worker");
     return isWhole ? parsed.flat() : undefined;

@@ -38,7 +38,10 @@ export function inputsOf(plan: Plan, listed: readonly string[], context: LateCon
   return [
     ...as("listed", filled(listed)),
     ...as("required", filled(plan.launcher.requires.files)),
-    ...as("named", named.filter((path) => !/^(\.\/?$|\.\.(\/|$)|~)/.test(path))),
+    ...as(
+      "named",
+      named.filter((path) => !/^(\.\/?$|\.\.(\/|$)|~)/.test(path)),
+    ),
   ];
 }
 
@@ -55,7 +58,8 @@ function fill(text: string, context: LateContext): string | undefined {
 }
 
 /** The part of an input that holds no glob. */
-export const baseOf = ({ pattern, kind }: Input): string => (kind === "listed" ? picomatch.scan(pattern).base : pattern);
+export const baseOf = ({ pattern, kind }: Input): string =>
+  kind === "listed" ? picomatch.scan(pattern).base : pattern;
 
 /** A digest of the names and contents of an input's files on this machine. Undefined if it has none. */
 export function digestHere(input: Input, { dir, runsDir }: Workspace, digests: Digests): string | undefined {

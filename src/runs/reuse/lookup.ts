@@ -9,7 +9,8 @@ import { digestOf } from "../../pipeline/identity.ts";
 import { RunFolder } from "../store/folder.ts";
 import { lineageOf, pipelinesDir } from "../store/pipelines.ts";
 
-const fileOf = (runsDir: string, identity: Identity): string => join(pipelinesDir(runsDir), "stages", digestOf(identity));
+const fileOf = (runsDir: string, identity: Identity): string =>
+  join(pipelinesDir(runsDir), "stages", digestOf(identity));
 
 export function noteStageRun(runsDir: string, run: RunFolder): void {
   const file = fileOf(runsDir, identityOf(run) as Identity);

@@ -1,7 +1,13 @@
 // The records of a project's pipeline launches.
 import { readdirSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { lineageSchema, type Lineage, PIPELINE_FORMAT, type PipelineRecord, pipelineRecordSchema } from "../../../schemas/pipeline.ts";
+import {
+  type Lineage,
+  lineageSchema,
+  PIPELINE_FORMAT,
+  type PipelineRecord,
+  pipelineRecordSchema,
+} from "../../../schemas/pipeline.ts";
 import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { unlessMissing } from "../../base/missing.ts";

@@ -17,7 +17,7 @@ export async function snapshot(dir, options = {}) {
   const notices = [];
   const workspace = await openWorkspace(findProject(dir));
   const dialog = { notice: (text) => notices.push(text) };
-  return { ...(await takeSnapshot(workspace, { plan: {}, dialog, ...options })), notices, workspace };
+  return { ...(await takeSnapshot(workspace, { plans: [{}], dialog, ...options })), notices, workspace };
 }
 
 /** Makes the folders of a run, or of a sweep with `points`, and starts nothing. */

@@ -41,7 +41,7 @@ def read_shard(prefix: Path, vocab_size: int) -> Source:
 
 
 def write_shard(prefix: Path, pieces: Iterable[np.ndarray], vocab_size: int) -> int:
-    """Writes all the tokens as one document, and gives their number. The index comes last, so it shows a whole shard."""
+    """Writes all the tokens as one document, and gives their number. A shard that has its index is whole."""
     data, index = Path(f"{prefix}.bin"), Path(f"{prefix}.idx")
     token_type = 8 if vocab_size <= 1 << 16 else 4
     dtype = np.dtype(TOKEN_TYPES[token_type])

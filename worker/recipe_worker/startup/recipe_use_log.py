@@ -1,6 +1,6 @@
 """Notes which of the project's files a pipeline's stage uses, so that other edits do not make it run again.
 
-It sees what goes through Python's audit events. Each line is written at once, so that a forked or killed process loses none.
+It sees what goes through Python's audit events. Each line is written at once, so a killed process loses none.
 """
 
 import json

@@ -1,0 +1,1 @@
+# Marks the project's folder. Clusters are named here too.
