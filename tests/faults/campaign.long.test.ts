@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import { devPython, root } from "../support/cli.ts";
+import { findKubernetesObstacle } from "../support/kubernetes-cluster.mjs";
 
 const campaign = (...args) =>
   execa(process.execPath, [join(root, "tests/faults/campaign.mjs"), ...args], {
@@ -15,6 +16,7 @@ test.runIf(process.platform === "linux")("every promise holds after a real fault
   const { kinds, trainer, finishedRuns } = JSON.parse(stdout);
   expect(Object.keys(kinds).length).toBeGreaterThanOrEqual(12);
   expect(Object.keys(kinds).filter((name) => kinds[name].faults === 0)).toEqual([]);
+  expect("kubernetes-evict-both-pods" in kinds).toBe(findKubernetesObstacle() === undefined);
   expect(trainer.kills).toBe(2);
   expect(finishedRuns).toBeGreaterThan(1);
 });

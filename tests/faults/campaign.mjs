@@ -1,4 +1,4 @@
-// Breaks real runs, on this machine and on the test cluster, and checks from outside that every promise still holds.
+// Breaks real runs, on this machine and on the test clusters, and checks from outside that every promise still holds.
 //
 // Usage: npm run faults -- [--faults 1000] [--kinds a,b] [--each N] [--kills N] [--seed 1] [--lanes 8] [--json]
 //   --faults  how many faults in all, shared out among the kinds
@@ -6,28 +6,47 @@
 //   --each    this many faults of each kind, in place of --faults
 //   --kills   how many kills of the real trainer. If it is the only choice, no other kind is run
 //   --lanes   how many runs go at once at each site
-// It needs Linux. The cluster, the small disks and the containers need root, and are left out without it.
+// It needs Linux. The clusters, the small disks and the containers need root, and are left out without it.
+// Few machines can run the test Kubernetes, so its kinds are left out where it cannot start, also under CI.
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { execa } from "execa";
 import { devPython, setUpDevPython } from "../../scripts/dev-python.mjs";
+import { findKubernetesObstacle } from "../support/kubernetes-cluster.mjs";
 import { containers } from "./kinds/containers.mjs";
 import { disk } from "./kinds/disk.mjs";
 import { kills } from "./kinds/kills.mjs";
 import { links } from "./kinds/links.mjs";
 import { nan } from "./kinds/nan.mjs";
+import { pods } from "./kinds/pods.mjs";
 import { races } from "./kinds/races.mjs";
+import { reboot } from "./kinds/reboot.mjs";
 import { records } from "./kinds/records.mjs";
 import { scheduler } from "./kinds/scheduler.mjs";
 import { suspensions } from "./kinds/suspensions.mjs";
 import { inflictAll } from "./rig/lanes.mjs";
 
-// A kind's `site` is "local", "job" (one job among others on a cluster), "cluster" (it hits every job there at once,
-// and gets all their runs) or "trainer". Its `share` is its weight when the faults are shared out.
+// A kind's `site` is "local", "job" (one job among others on Slurm), "box", "kubernetes" or "trainer". At "cluster" and
+// "whole-box" it hits every run on Slurm or on the box at once, and gets them all. Its `share` is its weight when the
+// faults are shared out, and `nodes` is how many its run must have, if that matters.
 const TRAINER = { name: "kill-trainer", site: "trainer", share: 8 };
-const KINDS = [kills, suspensions, disk, records, containers, nan, races, scheduler, links, TRAINER].flat();
+const KINDS = [
+  kills,
+  suspensions,
+  disk,
+  records,
+  containers,
+  nan,
+  races,
+  scheduler,
+  links,
+  reboot,
+  pods,
+  TRAINER,
+].flat();
+const SITES_WITH_SSHD = ["job", "cluster", "box", "whole-box"];
 
 const text = { type: "string" };
 const { values: options } = parseArgs({
@@ -76,10 +95,19 @@ if (isRoot && !process.env.RECIPE_FAULTS_HAS_MOUNTS) {
   const settings = { env: { RECIPE_FAULTS_HAS_MOUNTS: "1" }, stdio: "inherit", reject: false };
   process.exit((await execa("unshare", ["--mount", ...process.argv], settings)).exitCode ?? 1);
 }
-const leftOut = isRoot ? [] : chosen.filter(({ needsRoot, site }) => needsRoot || site === "job" || site === "cluster");
-const reason = `these kinds need root and its namespaces: ${leftOut.map(({ name }) => name).join(", ")}`;
-if (leftOut.length === chosen.length || (leftOut.length > 0 && process.env.CI)) refuse(reason);
-if (leftOut.length > 0) console.error(`Left out, because ${reason}`);
+const leftOut = [];
+function leaveOut(isAffected, reason, { isAllowed }) {
+  const kinds = chosen.filter(isAffected);
+  if (kinds.length === 0) return;
+  leftOut.push(...kinds);
+  const message = `${reason}: ${kinds.map(({ name }) => name).join(", ")}`;
+  if (!isAllowed || leftOut.length === chosen.length) refuse(message);
+  console.error(`Left out, because ${message}`);
+}
+const lacksRoot = ({ needsRoot, site }) => !isRoot && (needsRoot || SITES_WITH_SSHD.includes(site));
+leaveOut(lacksRoot, "these kinds need root and its namespaces", { isAllowed: !process.env.CI });
+const obstacle = findKubernetesObstacle();
+leaveOut(({ site }) => obstacle && site === "kubernetes", obstacle, { isAllowed: true });
 const counts = shareOut(chosen.filter((kind) => !leftOut.includes(kind)));
 
 if (!process.env.RECIPE_PYTHON) setUpDevPython();

@@ -28,4 +28,5 @@ async function fillDisk(runs) {
 export const disk = [
   { name: "full-disk", site: "local", needsRoot: true, share: 40, inflict: (run) => fillDisk([run]) },
   { name: "slurm-full-disk", site: "cluster", share: 16, inflict: fillDisk },
+  { name: "box-full-disk", site: "whole-box", share: 10, inflict: fillDisk },
 ];

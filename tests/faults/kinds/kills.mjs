@@ -9,6 +9,14 @@ const killing = (role, cause) => async (run, dice) => {
 
 export const killWorker = killing("worker", /killed by SIGKILL/);
 
+/** The pod's peers end with it, and the status names the pod that was hit. */
+const killingInPod = (role) => async (run, dice) => {
+  await run.running();
+  const pod = dice.pick(await run.site.runningPods(run));
+  run.strike(run.site.processIn(pod, run, role), "SIGKILL");
+  await run.ends("failed", new RegExp(`the pod ${pod.metadata.name} failed .*exit code 137`));
+};
+
 async function killCommand(run) {
   await run.runningInForeground();
   run.strike(run.find("command"), "SIGKILL");
@@ -47,4 +55,12 @@ export const kills = [
   { name: "slurm-kill-srun", site: "job", share: 10, inflict: killing("srun", /srun failed with code 137/) },
   { name: "slurm-kill-supervisor", site: "job", share: 10, inflict: killing("supervisor", /exit record/) },
   { name: "slurm-kill-batch-shell", site: "job", share: 10, inflict: killing("batch-shell", /exit record|batch/) },
+  { name: "box-kill-worker", site: "box", share: 10, inflict: killWorker },
+  { name: "box-kill-worker-then-restart", site: "box", share: 6, inflict: killWorkerThatRestarts },
+  { name: "box-kill-supervisor", site: "box", share: 10, inflict: killing("supervisor", /launcher was killed/) },
+  { name: "box-kill-supervisor-and-reaper", site: "box", share: 6, inflict: killSupervisorAndReaper },
+  { name: "kubernetes-kill-worker", site: "kubernetes", share: 5, inflict: killWorker },
+  { name: "kubernetes-kill-worker-then-restart", site: "kubernetes", share: 4, inflict: killWorkerThatRestarts },
+  { name: "kubernetes-kill-supervisor", site: "kubernetes", share: 6, inflict: killingInPod("supervisor") },
+  { name: "kubernetes-kill-pod-shell", site: "kubernetes", share: 6, inflict: killingInPod("pod-shell") },
 ];

@@ -8,4 +8,6 @@ async function turnToNan(run) {
 export const nan = [
   { name: "nan", site: "local", share: 35, inflict: turnToNan },
   { name: "slurm-nan", site: "job", share: 10, inflict: turnToNan },
+  { name: "box-nan", site: "box", share: 8, inflict: turnToNan },
+  { name: "kubernetes-nan", site: "kubernetes", share: 5, inflict: turnToNan },
 ];

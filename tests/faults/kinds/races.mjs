@@ -28,7 +28,7 @@ async function resumeAndClean(run, dice) {
 }
 
 /** No attempt starts once `cancel` has returned. */
-async function cancelForGood(run, dice) {
+export async function cancelForGood(run, dice) {
   await run.handle.cancel({ force: dice.flip() });
   const starts = run.journal.entries("start");
   await run.ends("cancelled", /cancelled/);
@@ -73,4 +73,9 @@ export const races = [
   { name: "slurm-race-resume-resume", site: "job", share: 6, inflict: resumeTwice },
   { name: "slurm-race-cancel-requeue", site: "job", share: 12, inflict: cancelDuringRequeue },
   { name: "slurm-race-readers", site: "job", share: 10, inflict: readWhileLive },
+  { name: "box-race-resume-resume", site: "box", share: 6, inflict: resumeTwice },
+  { name: "box-race-cancel-restart", site: "box", share: 6, inflict: cancelDuringRestart },
+  { name: "box-race-readers", site: "box", share: 8, inflict: readWhileLive },
+  { name: "kubernetes-race-resume-resume", site: "kubernetes", share: 4, inflict: resumeTwice },
+  { name: "kubernetes-race-readers", site: "kubernetes", share: 5, inflict: readWhileLive },
 ];

@@ -45,4 +45,9 @@ export const suspensions = [
   { name: "suspend-supervisor-then-replace", site: "local", share: 15, inflict: replaceSuspendedSupervisor },
   { name: "suspend-worker-then-cancel", site: "local", share: 15, inflict: cancelSuspendedWorker },
   ...kindsAt("job", "slurm-", 12, ["worker", "task-shell", "srun", "supervisor", "batch-shell"]),
+  ...kindsAt("box", "box-", 6, ["worker", "supervisor", "reaper"]),
+  { name: "box-suspend-supervisor-then-replace", site: "box", share: 5, inflict: replaceSuspendedSupervisor },
+  { name: "box-suspend-worker-then-cancel", site: "box", share: 5, inflict: cancelSuspendedWorker },
+  ...kindsAt("kubernetes", "kubernetes-", 4, ["worker", "supervisor", "pod-shell"]),
+  { name: "kubernetes-suspend-worker-then-cancel", site: "kubernetes", share: 4, inflict: cancelSuspendedWorker },
 ];

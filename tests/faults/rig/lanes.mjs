@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { killTrainer } from "../kinds/trainer.mjs";
 import { diceFor } from "./dice.mjs";
-import { TestCluster, ThisMachine } from "./sites.mjs";
+import { TestKubernetes } from "./kubernetes.mjs";
+import { TestBox, TestCluster, ThisMachine } from "./sites.mjs";
 import { Subject } from "./subject.mjs";
 import { all } from "./until.mjs";
 
@@ -12,6 +13,7 @@ const FAULTS_PER_RUN = 10;
 const DEFAULT_LANES = 8;
 /** A job takes one of a node's 32 CPUs. */
 const MOST_JOBS = 30;
+const SITES_HIT_AS_A_WHOLE = ["cluster", "whole-box"];
 
 /** `counts` says how many faults each kind gets. A broken promise is printed and counted, and the rest goes on. */
 export async function inflictAll(counts, { dir, isRoot, seed, lanes }) {
@@ -53,15 +55,16 @@ export async function inflictAll(counts, { dir, isRoot, seed, lanes }) {
     let runs = [];
     for (let round = rounds.shift(); round; round = rounds.shift()) {
       const { kind, index, dice, hits } = round;
-      const isSpent = (run, place) => run.isRemoved || run.history.length >= FAULTS_PER_RUN || place >= hits;
+      const isUnfit = (run) => run.isRemoved || (kind.nodes ?? run.nodes) !== run.nodes;
+      const isSpent = (run, place) => isUnfit(run) || run.history.length >= FAULTS_PER_RUN || place >= hits;
       await all(runs.filter(isSpent).map(finish));
       runs = runs.filter((run, place) => !isSpent(run, place));
       while (runs.length < hits) {
-        runs.push(new Subject(site, join(dir, `run-${++subjects}`), diceFor(`${seed} run ${subjects}`)));
+        runs.push(new Subject(site, join(dir, `run-${++subjects}`), diceFor(`${seed} run ${subjects}`), kind.nodes));
       }
       try {
         await sleep(dice.below(200));
-        await kind.inflict(kind.site === "cluster" ? runs : runs[0], dice);
+        await kind.inflict(SITES_HIT_AS_A_WHOLE.includes(kind.site) ? runs : runs[0], dice);
         for (const run of runs) run.history.push(`${kind.name} ${index}`);
       } catch (error) {
         kinds[kind.name].failed++;
@@ -76,6 +79,21 @@ export async function inflictAll(counts, { dir, isRoot, seed, lanes }) {
     if (rounds.length === 0) return;
     const cluster = await TestCluster.start(join(dir, `${name}-site`), nodes);
     await all(Array.from({ length: laneCount }, () => lane(cluster, rounds))).finally(() => cluster.stop());
+  }
+
+  async function onBox(rounds, wholeRounds) {
+    if (rounds.length + wholeRounds.length === 0) return;
+    const box = await TestBox.start(join(dir, "box-site"), [1]);
+    await all(Array.from({ length: width }, () => lane(box, rounds)))
+      .then(() => lane(box, wholeRounds))
+      .finally(() => box.stop());
+  }
+
+  async function onKubernetes(rounds) {
+    if (rounds.length === 0) return;
+    const cluster = await TestKubernetes.start(join(dir, "kubernetes-site"));
+    const inNamespace = async (_, index) => lane(await cluster.namespace(`lane-${index}`), rounds);
+    await all(Array.from({ length: Math.min(width, rounds.length) }, inNamespace)).finally(() => cluster.stop());
   }
 
   async function onTrainer([{ name }, kills]) {
@@ -97,6 +115,8 @@ export async function inflictAll(counts, { dir, isRoot, seed, lanes }) {
     ...Array.from({ length: width }, () => lane(machine, localRounds)),
     onCluster("job", [1, 2], roundsAt("job", 1), jobs),
     onCluster("cluster", [2], roundsAt("cluster", jobs), 1),
+    onBox(roundsAt("box", 1), roundsAt("whole-box", width)),
+    onKubernetes(roundsAt("kubernetes", 1)),
     ...wanted.filter(([{ site }]) => site === "trainer").map(onTrainer),
   ]).finally(() => clearInterval(progress));
   return report;

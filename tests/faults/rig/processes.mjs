@@ -8,6 +8,7 @@ const ROLES = {
   "batch-shell": /^\S*bash \S*slurm_script/,
   srun: /^\S*srun /,
   "task-shell": /^\S*bash \S*task\.sh/,
+  "pod-shell": /^\S*bash \S*\/jobs\/\S*\.sh /,
   worker: /^\S*python\S* .*recipe_worker/,
   sshd: /^sshd: tester/,
   controller: /^slurmctld/,
@@ -40,6 +41,8 @@ export function family(pid) {
 }
 
 export const hasVariable = ({ pid }, assignment) => read(pid, "environ").split("\0").includes(assignment);
+
+export const argumentsOf = ({ pid }) => read(pid, "cmdline").split("\0").slice(1, -1);
 
 export const isAlive = ({ pid, started }) => inspect(pid)?.started === started;
 

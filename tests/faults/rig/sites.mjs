@@ -1,4 +1,5 @@
 // The places where runs go. Each says how to launch there, and where that place's files and processes are.
+import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -7,6 +8,7 @@ import { flakyLink } from "../../support/flaky-link.mjs";
 import { family, hasVariable } from "./processes.mjs";
 
 export class ThisMachine {
+  nodes = [1];
   ranks = [1, 1, 2];
   settings = {};
 
@@ -33,6 +35,7 @@ export class ThisMachine {
 
 const SCRIPT = join(root, "tests/support/test-cluster");
 const HOME = "/run/cluster/home";
+const BOOT_ID = "/proc/sys/kernel/random/boot_id";
 const SLURM_CONF = [
   "PreemptType=preempt/partition_prio",
   "PreemptMode=REQUEUE",
@@ -46,6 +49,9 @@ const SLURM_CONF = [
 export class TestCluster {
   home = HOME;
   on = "lab";
+  ranks = [1];
+  /** About how much a resume sends. */
+  submissionBytes = 20_000;
   #queue;
 
   /** `nodes` is what a run may ask for. */
@@ -60,7 +66,7 @@ export class TestCluster {
     const link = await flakyLink(Number(/Port (\d+)/.exec(config)[1]));
     writeFileSync(join(dir, "linked"), config.replace(/Port \d+/, `Port ${link.port}\n  HostKeyAlias login`));
     const init = Number.parseInt(readFileSync(join(dir, "init.pid"), "utf8"), 10);
-    const cluster = Object.assign(new TestCluster(), { dir, link, init, nodes });
+    const cluster = Object.assign(new this(), { dir, link, init, nodes });
     await cluster.asRoot(`mkdir ${HOME}/disk; mount -t tmpfs -o size=192m,mode=777 tmpfs ${HOME}/disk`);
     return cluster;
   }
@@ -103,5 +109,27 @@ export class TestCluster {
   async stop() {
     this.link.close();
     await execa(SCRIPT, ["down", this.dir]);
+  }
+}
+
+/** The same cluster's login node, as a machine that runs the work itself. */
+export class TestBox extends TestCluster {
+  ranks = [1, 1, 2];
+  holdsAllocation = async () => false;
+
+  get settings() {
+    const { partition, ...shared } = super.settings.clusters.lab;
+    return { clusters: { lab: { kind: "ssh", ...shared } } };
+  }
+
+  processesOf = (run) => {
+    const ofRun = `RECIPE_RUN_DIR=${HOME}/disk/recipe/runs/loop/${run.handle.id}`;
+    return family(family(this.init).find((each) => each.role === "worker" && hasVariable(each, ofRun))?.parent);
+  };
+
+  /** Only the cluster's own mount namespace sees the new id. */
+  async changeBootId() {
+    await this.asRoot(`[ -e /run/boot_id ] || { touch /run/boot_id; mount --bind /run/boot_id ${BOOT_ID}; }
+      echo ${randomUUID()} >/run/boot_id`);
   }
 }

@@ -24,10 +24,10 @@ export class Subject {
   history = [];
   #everyProcess = [];
 
-  constructor(site, project, dice) {
+  constructor(site, project, dice, nodes = dice.pick(site.nodes)) {
     const truth = join(site.home, `truth-${project.split("/").at(-1)}`);
-    const [nodes, perNode] = site.on ? [dice.pick(site.nodes), 1] : [1, dice.pick(site.ranks)];
-    Object.assign(this, { site, project, ranks: nodes * perNode, truth: site.outside(truth) });
+    const perNode = dice.pick(site.ranks);
+    Object.assign(this, { site, project, nodes, ranks: nodes * perNode, truth: site.outside(truth) });
     this.overrides = [`truth=${truth}`, `launcher.nodes=${nodes}`, `launcher.nproc_per_node=${perNode}`];
     this.journal = new Journal(this.truth);
   }
@@ -70,10 +70,10 @@ export class Subject {
     this.command = undefined;
   }
 
-  async resume({ restarts = 0, force = false } = {}) {
+  async resume({ restarts = 0, force = false, overrides = [] } = {}) {
     this.command = undefined;
     const run = await openRun(this.dir, { cwd: this.project });
-    await run.resume([`launcher.max_restarts=${restarts}`], { detach: true, force });
+    await run.resume([`launcher.max_restarts=${restarts}`, ...overrides], { detach: true, force });
   }
 
   /** Waits for a later attempt to train and save. */
@@ -175,10 +175,10 @@ export class Subject {
     assert.deepEqual([listed.state, listed.message], [status.state, status.message], "two readers disagree");
   }
 
-  /** The run goes on by itself in a new attempt, and says why the last one ended. */
-  async isRequeued(cause) {
+  /** The run goes on by itself in a new attempt, and says why the last one ended. Only `roles` have to end. */
+  async isRequeued(cause, roles) {
     const ended = this.attempt;
-    await this.processesEnd();
+    await this.processesEnd(roles);
     await this.begins();
     const { stdout, all } = await this.cli(["status", this.dir, "--json"]);
     const { state, earlier_attempts } = JSON.parse(stdout || assert.fail(all));
