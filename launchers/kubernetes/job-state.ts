@@ -64,7 +64,13 @@ function ended({ name, job, pods, exit, isBegun, isCancelled, mayBeUnsubmitted }
     const before = exit?.cause === "lost" && exit.message ? `${exit.message}, and ` : "";
     return lost(`${before}the Job ${name} is gone: it was deleted, or a pod was killed over an hour ago`);
   }
-  return lost(podFailure(pods, REPLACED_ON) ?? `the Job ${name} has ended: ${endOf(job)?.message}`);
+  const end = endOf(job);
+  // One failed pod is over the limit, and a deleted pod leaves no account of its own.
+  const unexplained =
+    end?.reason === "BackoffLimitExceeded"
+      ? `a pod of the Job ${name} failed and was deleted, as happens when it is removed with no grace period`
+      : `the Job ${name} has ended: ${end?.message}`;
+  return lost(podFailure(pods, REPLACED_ON) ?? unexplained);
 }
 
 const pending = (detail: string): JobState => ({ phase: "pending", detail });

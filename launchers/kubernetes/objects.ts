@@ -81,6 +81,10 @@ export class Listing {
     return this.#jobs.get(name);
   }
 
+  jobsOf(submission: string): Job[] {
+    return [...this.#jobs.values()].filter(({ metadata }) => metadata.labels?.[LABELS.submission] === submission);
+  }
+
   pods(job: string): Pod[] {
     return this.#pods.get(job) ?? [];
   }

@@ -9,7 +9,7 @@ import { runFolderFunctions } from "../remote/shell-source.ts";
 import { LinkError } from "../remote/ssh/transport.ts";
 import { jobState } from "./job-state.ts";
 import type { Kubectl } from "./kubectl.ts";
-import { driverName } from "./manifests.ts";
+import { driverName, service } from "./manifests.ts";
 import {
   endOf,
   isHeld,
@@ -51,6 +51,7 @@ export class Poller {
     );
     const placedBefore = Number(`${now?.data}`) - toSeconds(this.login.cluster.placement_timeout);
 
+    await this.#makeMissingServices(polled, news.listing);
     const doomed: string[] = [];
     const states = polled.map((entry): JobState => {
       const { job, mirror, submitting } = entry;
@@ -73,6 +74,20 @@ export class Poller {
     }
     const inOrder = states.values();
     return local.map((entry) => ("mirror" in entry ? (inOrder.next().value as JobState) : entry));
+  }
+
+  /** A command that died after making its Jobs may not have made their Service, without which pods never meet. */
+  async #makeMissingServices(polled: readonly Polled<JobRecord>[], listing: Listing): Promise<void> {
+    const orphans = polled.filter(({ job, submitting }) => !job.submitted && !submitting && listing.job(job.name));
+    if (orphans.length === 0) return;
+    const services = [...new Set(orphans.map(({ job }) => job.submission))].map((submission) => {
+      const owners = listing
+        .jobsOf(submission)
+        .map(({ metadata }) => ({ name: metadata.name, uid: `${metadata.uid}` }));
+      return service(submission, owners);
+    });
+    // It is refused if it was made after all.
+    await this.kubectl.attempt(["create", "--validate=false"], services);
   }
 
   async #askKubernetes(polled: readonly Polled<JobRecord>[]): Promise<News> {

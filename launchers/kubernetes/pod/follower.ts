@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Link } from "../../process/link.ts";
 import type { Workers } from "../../process/workers.ts";
 import type { PodLink } from "./messages.ts";
-import { codeIfOver, giveUpWaiting, type OwnPod, startWorkers } from "./pod.ts";
+import { codeIfOver, gangToken, giveUpWaiting, type OwnPod, startWorkers } from "./pod.ts";
 import { LEADER_PORT, REPLACE } from "./settings.ts";
 
 const CONNECT_MILLISECONDS = 3000;
@@ -45,7 +45,7 @@ async function obey(pod: OwnPod, link: PodLink): Promise<{ ending: number | unde
     link.send({ type: "evicted" });
     leaveIfEvicted();
   };
-  link.send({ type: "hello", index: pod.index, token: pod.settings.token, failure: pod.failure });
+  link.send({ type: "hello", index: pod.index, token: gangToken(pod), failure: pod.failure });
   pod.eviction.addEventListener("abort", onEviction);
   if (pod.eviction.aborted) onEviction();
 

@@ -7,7 +7,7 @@ import { Supervisor } from "../../../src/supervisor/supervisor.ts";
 import { ownAttempts } from "../../remote/job/own-attempts.ts";
 import { Gang } from "./gang.ts";
 import { PodMeans } from "./means.ts";
-import { codeIfOver, giveUpWaiting, type OwnPod } from "./pod.ts";
+import { codeIfOver, gangToken, giveUpWaiting, type OwnPod } from "./pod.ts";
 import { REPLACE } from "./settings.ts";
 
 const LOOK_MILLISECONDS = 100;
@@ -16,7 +16,7 @@ const NO_WARNING = -1;
 
 /** Gives the code for the pod to exit with. */
 export async function lead(pod: OwnPod, access: CallbackAccess): Promise<number> {
-  const gang = new Gang(pod.run.plan().launcher.nodes, pod.settings.token);
+  const gang = new Gang(pod.run.plan().launcher.nodes, gangToken(pod));
   await gang.listen();
   for (;;) {
     const next = (await awaitGang(pod, gang)) ?? (await supervise(pod, gang, access));
@@ -53,7 +53,10 @@ async function supervise(pod: OwnPod, gang: Gang, access: CallbackAccess): Promi
   };
   const [means, heartbeat] = [new PodMeans(pod, gang), new Heartbeat()];
   const supervisor = new Supervisor({ ...attempts, policy, means, access, heartbeat, storesStatus: false });
+  let deadline: NodeJS.Timeout | undefined;
   const onEviction = (): void => {
+    // Kubernetes' own deadline would kill this process too, before it has recorded why the attempt ended.
+    deadline ??= setTimeout(() => means.signal("kill"), grace * 1000).unref();
     means.scheduler.noteEviction();
     supervisor.observe({ type: "signal", signal: "term" });
   };
@@ -64,6 +67,7 @@ async function supervise(pod: OwnPod, gang: Gang, access: CallbackAccess): Promi
     return means.scheduler.afterwards(await supervisor.done);
   } finally {
     pod.eviction.removeEventListener("abort", onEviction);
+    clearTimeout(deadline);
     gang.listener = () => {};
     means.close();
     heartbeat.stop();

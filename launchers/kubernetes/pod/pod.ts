@@ -24,6 +24,9 @@ export interface OwnPod {
   notice(message: string): void;
 }
 
+/** A sweep's runs share their settings, and a stale name may lead to the first pod of another of them. */
+export const gangToken = ({ settings, job }: OwnPod): string => `${settings.token} ${job}`;
+
 /** The code to exit with, if the run has ended or another Job has resumed it. A pod may be replaced just then. */
 export function codeIfOver({ run, settings }: OwnPod): number | undefined {
   const attempts = ownAttempts(run, settings.submission);
