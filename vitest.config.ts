@@ -7,6 +7,9 @@ const shared = {
   hookTimeout: 300_000,
 };
 
+const long = { ...shared, testTimeout: 900_000 };
+const KUBERNETES = ["tests/launchers/kubernetes/*.long.test.ts"];
+
 export default defineConfig({
   resolve: { alias: { "recipe-run": fileURLToPath(new URL("src/index.ts", import.meta.url)) } },
   test: {
@@ -28,7 +31,8 @@ export default defineConfig({
       // Tests that need Python, a cluster or a browser.
       { extends: true, test: { ...shared, name: "slow", include: ["tests/**/*.slow.test.ts"], testTimeout: 600_000 } },
       // The cases that take longest, which `npm run test:long` runs.
-      { extends: true, test: { ...shared, name: "long", include: ["tests/**/*.long.test.ts"], testTimeout: 900_000 } },
+      { extends: true, test: { ...long, name: "long", include: ["tests/**/*.long.test.ts"], exclude: KUBERNETES } },
+      { extends: true, test: { ...long, name: "kubernetes", include: KUBERNETES } },
     ],
   },
 });

@@ -2,7 +2,6 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import { devPython, root } from "../support/cli.ts";
-import { findKubernetesObstacle } from "../support/kubernetes-cluster.mjs";
 
 const campaign = (...args) =>
   execa(process.execPath, [join(root, "tests/faults/campaign.mjs"), ...args], {
@@ -11,12 +10,12 @@ const campaign = (...args) =>
   });
 
 test.runIf(process.platform === "linux")("every promise holds after a real fault of every kind", async () => {
-  const { stdout, stderr, exitCode } = await campaign("--each", "1", "--kills", "2", "--lanes", "6", "--json");
+  const choice = ["--each", "1", "--kills", "2", "--except", "kubernetes-*"];
+  const { stdout, stderr, exitCode } = await campaign(...choice, "--lanes", "6", "--json");
   expect(exitCode, stderr).toBe(0);
   const { kinds, trainer, finishedRuns } = JSON.parse(stdout);
   expect(Object.keys(kinds).length).toBeGreaterThanOrEqual(12);
   expect(Object.keys(kinds).filter((name) => kinds[name].faults === 0)).toEqual([]);
-  expect("kubernetes-evict-both-pods" in kinds).toBe(findKubernetesObstacle() === undefined);
   expect(trainer.kills).toBe(2);
   expect(finishedRuns).toBeGreaterThan(1);
 });

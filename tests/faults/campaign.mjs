@@ -1,8 +1,9 @@
 // Breaks real runs, on this machine and on the test clusters, and checks from outside that every promise still holds.
 //
-// Usage: npm run faults -- [--faults 1000] [--kinds a,b] [--each N] [--kills N] [--seed 1] [--lanes 8] [--json]
+// Usage: npm run faults -- [--faults 1000] [--kinds a,b] [--except a,b] [--each N] [--kills N] [--seed 1] [--lanes 8] [--json]
 //   --faults  how many faults in all, shared out among the kinds
 //   --kinds   only these kinds. A name that ends in * stands for all that begin so
+//   --except  all but these kinds, named in the same way
 //   --each    this many faults of each kind, in place of --faults
 //   --kills   how many kills of the real trainer. If it is the only choice, no other kind is run
 //   --lanes   how many runs go at once at each site
@@ -50,7 +51,16 @@ const SITES_WITH_SSHD = ["job", "cluster", "box", "whole-box"];
 
 const text = { type: "string" };
 const { values: options } = parseArgs({
-  options: { faults: text, kinds: text, each: text, kills: text, seed: text, lanes: text, json: { type: "boolean" } },
+  options: {
+    faults: text,
+    kinds: text,
+    except: text,
+    each: text,
+    kills: text,
+    seed: text,
+    lanes: text,
+    json: { type: "boolean" },
+  },
 });
 
 function refuse(message) {
@@ -66,8 +76,14 @@ function number(name, fallback, least = 1) {
 }
 
 function chooseKinds() {
-  if (!options.kinds) return options.kills && !options.faults && !options.each ? [TRAINER] : KINDS;
-  const named = options.kinds.split(",").flatMap((word) => {
+  if (options.kinds) return kindsCalled(options.kinds);
+  if (options.kills && !options.faults && !options.each) return [TRAINER];
+  const unwanted = options.except ? kindsCalled(options.except) : [];
+  return KINDS.filter((kind) => !unwanted.includes(kind));
+}
+
+function kindsCalled(names) {
+  const named = names.split(",").flatMap((word) => {
     const found = KINDS.filter(({ name }) => (word.endsWith("*") ? name.startsWith(word.slice(0, -1)) : name === word));
     if (found.length === 0)
       refuse(`no kind is called ${word}. The kinds are ${KINDS.map(({ name }) => name).join(", ")}.`);

@@ -116,8 +116,10 @@ export async function inflictAll(counts, { dir, isRoot, seed, lanes }) {
     onCluster("job", [1, 2], roundsAt("job", 1), jobs),
     onCluster("cluster", [2], roundsAt("cluster", jobs), 1),
     onBox(roundsAt("box", 1), roundsAt("whole-box", width)),
-    onKubernetes(roundsAt("kubernetes", 1)),
     ...wanted.filter(([{ site }]) => site === "trainer").map(onTrainer),
-  ]).finally(() => clearInterval(progress));
+  ])
+    // Kubernetes needs a small machine to itself.
+    .then(() => onKubernetes(roundsAt("kubernetes", 1)))
+    .finally(() => clearInterval(progress));
   return report;
 }

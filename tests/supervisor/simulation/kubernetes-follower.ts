@@ -1,5 +1,6 @@
 import type { Report } from "../../../launchers/kubernetes/pod/messages.ts";
 import { REPLACE } from "../../../launchers/kubernetes/pod/settings.ts";
+import { PATIENCE } from "../../../src/supervisor/turn.ts";
 import type { Kubernetes } from "./kubernetes.ts";
 import type { Pod, PodProgram } from "./kubernetes-job.ts";
 import type { Leader } from "./kubernetes-leader.ts";
@@ -93,8 +94,12 @@ export class Follower implements PodProgram {
   }
 
   abandon(link: Link): void {
-    if (link !== this.#link || !this.#workers) return;
-    this.#workers.loseNode(nodeOf(this.pod));
+    if (link === this.#link) this.#giveUpOn(this.#workers);
+  }
+
+  #giveUpOn(workers: Workers | undefined): void {
+    if (!workers || workers !== this.#workers) return;
+    workers.loseNode(nodeOf(this.pod));
     this.#onGone();
   }
 
@@ -107,8 +112,10 @@ export class Follower implements PodProgram {
     const notice = () => {
       if (link !== this.#link) return;
       this.#link = undefined;
-      if (this.#workers) this.#workers.kill(nodeOf(this.pod));
-      else this.#waitAnew();
+      const workers = this.#workers;
+      if (!workers) return this.#waitAnew();
+      workers.kill(nodeOf(this.pod));
+      this.world.clock.after(PATIENCE.killedWorkers, () => this.#giveUpOn(workers), this.pod);
     };
     this.world.clock.after(seconds, notice, this.pod);
   }

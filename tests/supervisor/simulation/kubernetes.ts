@@ -64,9 +64,7 @@ export class Kubernetes implements Platform {
   /** Nobody ends a Job that only waits for pods, so that has to end by itself. */
   endHungRun(): void {
     const { supervisor, folder } = this.world;
-    // A pod that has lost the first one waits for its workers with no limit, even if they cannot be killed.
-    const isStuck = folder.attempts.some(({ workers }) => workers?.isUnkillable && workers.living.length > 0);
-    if (!supervisor?.isAlive && !isStuck) return;
+    if (!supervisor?.isAlive) return;
     if (folder.isWritable) this.faults.cancel();
     else this.#deleteJob();
   }
