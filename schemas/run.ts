@@ -11,6 +11,7 @@ export const runRecordSchema = z.looseObject({
   recipe: z.string(),
   created: z.number().describe("Seconds since 1970."),
   sweep: z.object({ id: z.string(), index: z.int(), varied: z.array(z.string()) }).nullable(),
+  rank_by: monitorSchema.optional().describe("The metric by which its sweep was asked to compare its points."),
   launcher: z
     .looseObject({ kind: z.string(), place: z.string() })
     .describe("`place` is `local` or a cluster's name. The rest is the launcher's handle on the run."),
@@ -48,7 +49,7 @@ export type Owner = z.infer<typeof ownerSchema>;
 
 /** `attempts/N/stop.json`: why the attempt was told to end. It is written before any signal is sent. */
 export const stopRequestSchema = z.object({
-  reason: z.enum(["interrupted", "cancelled", "callback", "stalled"]),
+  reason: z.enum(["interrupted", "cancelled", "callback", "stalled", "pruned"]),
   message: z.string().default(""),
   force: z.boolean().default(false).describe("Kill, without waiting for a checkpoint."),
 });
@@ -57,7 +58,16 @@ export type StopRequest = z.infer<typeof stopRequestSchema>;
 /** What a worker exits with once it has saved and stopped on a signal. */
 export const STOPPED_EXIT_CODE = 75;
 
-export const states = ["pending", "running", "succeeded", "stopped", "failed", "cancelled", "unknown"] as const;
+export const states = [
+  "pending",
+  "running",
+  "succeeded",
+  "stopped",
+  "failed",
+  "cancelled",
+  "unknown",
+  "pruned",
+] as const;
 export type State = (typeof states)[number];
 
 const checkResultSchema = z.object({
@@ -68,7 +78,7 @@ const checkResultSchema = z.object({
 export type CheckResult = z.infer<typeof checkResultSchema>;
 
 const outcomeSchema = z.object({
-  state: z.enum(["succeeded", "stopped", "failed", "cancelled"]),
+  state: z.enum(["succeeded", "stopped", "failed", "cancelled", "pruned"]),
   message: z.string(),
   checks: z.array(checkResultSchema).default([]),
   warnings: z.array(z.string()).default([]),

@@ -108,10 +108,11 @@ await Promise.all([
     footer: { js: "})" },
     plugins: [englishOnly, browserScripts, lazyChildProcess],
   }),
-  // The supervisor that travels to a cluster must be one file.
+  // The supervisor and the driver of a search travel to a cluster, so each must be one file.
   bundle({
-    entryPoints: ["src/bin/job.ts"],
-    outfile: "dist/job.mjs",
+    entryPoints: ["src/bin/job.ts", "src/bin/search.ts"],
+    outdir: "dist",
+    outExtension: { ".js": ".mjs" },
     external: [],
     plugins: [englishOnly, withoutExternal],
   }),

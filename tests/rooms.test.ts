@@ -17,7 +17,7 @@ const ROOMS = [
   ["src/supervisor/"],
   ["launchers/"],
   ["src/api/"],
-  ["src/rehearse/"],
+  ["src/rehearse/", "src/search/"],
   ["src/web/"],
   ["src/cli/", "src/bin/", "src/index.ts"],
 ];

@@ -89,6 +89,7 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
       ...batchRequest(launches, await this.#visibleGpus(), {
         pythons: pythons.map(({ program }) => program),
         maxParallel: options.maxParallel,
+        sharedBy: options.sharedBy,
         isPacked: ({ launcher }) => launcher.gpu_share !== undefined,
         usesQueue: usesQueue(options),
       }),
@@ -96,6 +97,7 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
       inPlace: options.inPlace,
       after: (options.after ?? []).map(({ dir }) => dir),
     };
+    if (options.sharedBy && request.launches.some(({ need }) => need.isShared)) makeQueueDir();
     if (options.detach) return void (await spawnSupervisor(launches, request, ["supervisor.js"]));
     // Callbacks that a program holds in memory can only be called in that program.
     const supervisor = this.access.live

@@ -32,9 +32,15 @@ const ATTEMPT_FILE = /^attempts\/(0|[1-9]\d{0,5})\/(.+)$/;
 const MIRRORED = /^(exit\.json|stop\.json|events\/rank-\d+\.jsonl)$/;
 
 /** Makes local folders for the cluster's runs that have none, and catches up with resumes from elsewhere. Returns the new runs' number. */
-export async function discoverRuns(login: LoginNode, workspace: Workspace, jobOf: JobReader): Promise<number> {
+export async function discoverRuns(
+  login: LoginNode,
+  workspace: Workspace,
+  jobOf: JobReader,
+  sweep?: string,
+): Promise<number> {
   const known = new Map(listRuns(workspace, () => undefined).map((run) => [run.id, run]));
   const wanted = (await submittedRuns(login)).filter(({ path, id, attempt }) => {
+    if (sweep !== undefined && !id.startsWith(`${sweep}-`)) return false;
     const run = known.get(id);
     return run
       ? isBehind(login, run, attempt, jobOf)

@@ -25,7 +25,7 @@ import { type RemoteHost, remoteHost } from "./ssh/host.ts";
 import { unusedSnapshots } from "./upload.ts";
 
 /** Someone who follows a job would rather wait for the link than start again. */
-const FOLLOWING_PATIENCE_SECONDS = 24 * 3600;
+export const FOLLOWING_PATIENCE_SECONDS = 24 * 3600;
 
 const POLL_MILLISECONDS = 1000;
 const LONGEST_POLL_MILLISECONDS = 5000;
@@ -98,8 +98,8 @@ export abstract class RemoteLauncher<Settings extends Cluster, Job extends BaseJ
     return (await import("./pull.ts")).pull(await this.home(run), run, request, this.login.dialog);
   }
 
-  async discover(workspace: Workspace): Promise<number> {
-    return (await import("./discover.ts")).discoverRuns(this.login, workspace, this.jobOf);
+  async discover(workspace: Workspace, sweep?: string): Promise<number> {
+    return (await import("./discover.ts")).discoverRuns(this.login, workspace, this.jobOf, sweep);
   }
 
   async fetchCode(archives: readonly Archive[]): Promise<void> {

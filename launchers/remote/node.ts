@@ -83,9 +83,9 @@ export async function requireNode(login: LoginNode, facts: NodeFacts): Promise<s
   );
 }
 
-/** Shell words that run `dist/job.mjs` of the package in $RECIPE_PACKAGE_DIR. */
-export function jobProgram(node: string): string {
-  return `NODE_OPTIONS='' ${shellPath(node)} ${SUPERVISOR_NODE_OPTIONS.join(" ")} "$RECIPE_PACKAGE_DIR/dist/job.mjs"`;
+/** Shell words that run a bundle of the package in $RECIPE_PACKAGE_DIR. */
+export function jobProgram(node: string, bundle = "job.mjs"): string {
+  return `NODE_OPTIONS='' ${shellPath(node)} ${SUPERVISOR_NODE_OPTIONS.join(" ")} "$RECIPE_PACKAGE_DIR/dist/${bundle}"`;
 }
 
 /** Undefined if it does not run there. A note of that is left, so that it is not sent again. */

@@ -3,8 +3,16 @@ import { join } from "node:path";
 import { packageDir } from "../../src/base/install-paths.ts";
 import { CHECKSUMS_FILE, checksumList, packageName } from "../../src/runs/code/package-check.ts";
 
-/** What a job needs of this package: the worker, the sample data, and what supervises it. */
-const PACKAGE_PARTS = ["package.json", "worker/recipe_worker", "data", "dist/job.mjs", "launchers/slurm/shell"];
+/** What a job needs of this package: the worker, the sample data, and what supervises it or drives its search. */
+const PACKAGE_PARTS = [
+  "package.json",
+  "worker/recipe_worker",
+  "data",
+  "dist/job.mjs",
+  "dist/search.mjs",
+  "launchers/remote/shell",
+  "launchers/slurm/shell",
+];
 
 let packaged: { files: [string, Buffer][]; name: string } | undefined;
 

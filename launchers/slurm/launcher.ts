@@ -3,6 +3,7 @@ import type { StopRequest } from "../../schemas/run.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
 import type { Finding, JobState, Launch, Launcher, LaunchOptions, TrialRequest } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
+import { driverCaller } from "../remote/driver-calls.ts";
 import { RemoteLauncher } from "../remote/launcher.ts";
 import { LoginNode } from "../remote/login-node.ts";
 import { type JobRecord, jobOf } from "./handle.ts";
@@ -15,6 +16,7 @@ import { submit } from "./submit.ts";
 
 export class SlurmLauncher extends RemoteLauncher<SlurmCluster, JobRecord> implements Launcher {
   readonly #poller = new Poller(this.login);
+  readonly callDriver = driverCaller(this.login);
   #facts: Facts | undefined;
 
   constructor(name: string, cluster: SlurmCluster, dialog: Dialog) {

@@ -8,6 +8,7 @@ import { counted } from "../../src/base/wording.ts";
 import type { Finding, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { checkGpuMemory, statedNeed } from "../process/machine/gpu-needs.ts";
+import { driverCaller } from "../remote/driver-calls.ts";
 import { baseJobSchema, jobReader, noteSubmitted, recordLoss, submissionName } from "../remote/handle.ts";
 import { RemoteLauncher } from "../remote/launcher.ts";
 import { LoginNode } from "../remote/login-node.ts";
@@ -15,10 +16,10 @@ import { requireNode } from "../remote/node.ts";
 import { runPath } from "../remote/paths.ts";
 import { lookLocally, type Polled, readMirrors, submissionQuestions, unsubmitted } from "../remote/polling.ts";
 import { checkCluster, checkLaunches, finding } from "../remote/preflight.ts";
+import { RemoteProgram } from "../remote/program.ts";
 import { noteUnusedKeys } from "../remote/settings.ts";
 import { runFolderFunctions } from "../remote/shell-source.ts";
 import { deliver, exportedSecrets, noteStop } from "../remote/submit.ts";
-import { BoxProgram } from "./box-program.ts";
 import { boxChecks } from "./preflight.ts";
 import { checkSettings, type Facts, planSubmission } from "./submission.ts";
 
@@ -41,7 +42,8 @@ const statesSchema = z.array(
 /** Runs plans on one machine over SSH, as the local launcher would run them there. */
 export class BoxLauncher extends RemoteLauncher<Box, BoxJob> implements Launcher {
   readonly ordersLaunches = true;
-  readonly #program = new BoxProgram(this.login);
+  readonly #program = new RemoteProgram(this.login, ["job.mjs", "box"]);
+  readonly callDriver = driverCaller(this.login);
   #facts: Facts | undefined;
 
   constructor(

@@ -54,6 +54,7 @@ export function planSubmission(
   const batch = batchRequest(launches, gpus, {
     pythons: launches.map((launch) => pythonOn(withKeptPython(launch, cluster), own(launch))),
     maxParallel: options.maxParallel,
+    sharedBy: options.sharedBy,
     isPacked: asksForGpus,
     usesQueue: options.queue !== false,
   });

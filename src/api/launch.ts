@@ -6,7 +6,7 @@ import type { RunSession, Session } from "./session.ts";
 
 /** What the new runs are made of. */
 export interface Launchable
-  extends Pick<LaunchRequest, "plans" | "varied" | "snapshot" | "callbackCode" | "onCreated" | "stages"> {
+  extends Pick<LaunchRequest, "plans" | "varied" | "rankBy" | "snapshot" | "callbackCode" | "onCreated" | "stages"> {
   /** The place to take if the caller names none. */
   defaultPlace?: string;
   /** Called once the launcher is open, before anything is checked or made. */

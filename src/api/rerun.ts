@@ -26,6 +26,7 @@ export async function asFirstLaunched(session: Session, { runs, sweep, pipeline 
   return {
     plans: runs.map((run) => run.plan(0)),
     varied: sweep === undefined ? undefined : runs.map((run) => run.record.sweep?.varied ?? []),
+    rankBy: first.record.rank_by,
     snapshot: { file, record, hasPrivateRecipe: runs.some(({ dir }) => isPrivateFolder(dir)) },
     callbackCode: firstCallbackCode(first.dir),
     stages: stageParents(first),

@@ -71,8 +71,9 @@ async function planAndStart(
   const before = await fetchStatuses(runs, launcher, access);
   const chosen = runs
     .map((run, index) => ({ run, status: before[index] as Status }))
+    .filter(({ status }) => sweep === undefined || status.state !== "pruned")
     .filter(({ status }) => (failed ? status.state === "failed" : sweep === undefined || !isLive(status.state)));
-  if (chosen.length === 0) dialog.notice(failed ? "Nothing has failed." : "Every run is still going.");
+  if (chosen.length === 0) dialog.notice(failed ? "Nothing has failed." : whyNoneIsChosen(before));
   const doubtful = chosen.find(({ status }) => status.state === "unknown")?.status;
   if (doubtful && !force) {
     throw new UsageError(
@@ -114,4 +115,8 @@ async function planAndStart(
       dryRun,
     ),
   };
+}
+
+function whyNoneIsChosen(statuses: readonly Status[]): string {
+  return `Every run is still going${statuses.some(({ state }) => state === "pruned") ? ", or was pruned" : ""}.`;
 }

@@ -13,7 +13,7 @@ import type { Recipe } from "../recipe/types.ts";
 import { compileTask } from "./compile-task.ts";
 import { type Composed, Composer, composerOf } from "./composer.ts";
 import { resolutionWithSettings, withSettings } from "./hydra-settings.ts";
-import { numbered, withSweeperParams } from "./hydra-sweep.ts";
+import { numbered, optunaSweeperOf, withSweeperParams } from "./hydra-sweep.ts";
 import { hydraNotices } from "./hydra-task.ts";
 import { badImpacts } from "./impact-tags.ts";
 import { lazyMeta } from "./key-meta.ts";
@@ -117,6 +117,11 @@ export function compileSweep(
   overrides: readonly string[],
   options: SweepOptions = {},
 ): { plans: Plan[]; varied: string[][] } {
+  const search = optunaSweeperOf(recipe, overrides);
+  if (search) {
+    const advice = "Only `recipe run` starts a search. For a grid, add the override hydra/sweeper=basic.";
+    throw new UsageError(`${search.from}: the sweeper optuna chooses its points from results. ${advice}`);
+  }
   const composer = composerOf(definitionOf(recipe));
   const optionsOf = (group: string) => composer.groups.optionsOf(group);
   const points = numbered(recipe, expandSweep(withSweeperParams(recipe, overrides), { zip: options.zip, optionsOf }));

@@ -102,7 +102,7 @@ export function refusedSettings(resolution: Resolution, settings: HydraNode, ove
     const message = `the launcher ${launcher.name} is not supported. ${advice}`;
     problems.push({ path: "hydra/launcher", from: launcher.from, message });
   }
-  if (sweeper && sweeper.name !== "basic" && (sweeps || overrides.includes(sweeper.from))) {
+  if (sweeper && !["basic", "optuna"].includes(sweeper.name) && (sweeps || overrides.includes(sweeper.from))) {
     problems.push({ path: "hydra/sweeper", from: sweeper.from, message: sweeperRefusal(sweeper.name) });
   }
   for (const [group, { choice, from }] of composed.hydra?.supplied ?? []) {

@@ -58,7 +58,19 @@ export const SUBMITIT_DEFAULTS = new Map<string, Record<string, unknown>>([
   ],
 ]);
 
+const unset = (...keys: string[]): Record<string, null> => Object.fromEntries(keys.map((key) => [key, null]));
+
+/** The settings of hydra-optuna-sweeper. Those of its samplers are left to Optuna, and are here to be overridden. */
+export const OPTUNA_DEFAULTS = {
+  direction: "minimize",
+  n_trials: 20,
+  n_jobs: 2,
+  ...unset("params", "search_space", "custom_search_space", "storage", "study_name", "max_failure_rate"),
+  sampler: unset("seed", "n_startup_trials", "n_ei_candidates", "multivariate", "sigma0", "population_size"),
+};
+
 const PLUGIN_CLASSES: [RegExp, string][] = [
+  [/^hydra_plugins\.hydra_optuna_sweeper\..*OptunaSweeper$/, "optuna"],
   [/^hydra\..*\.Basic(Launcher|Sweeper)$/, "basic"],
   [/^hydra_plugins\.hydra_submitit_launcher\..*SlurmLauncher$/, "submitit_slurm"],
   [/^hydra_plugins\.hydra_submitit_launcher\..*LocalLauncher$/, "submitit_local"],
@@ -72,6 +84,13 @@ export function hydraNodeOf(hydra: NonNullable<Composed["hydra"]>, problems: Pro
   if (defaults) {
     const beneath = fromLiteral({ launcher: defaults }, () => DEFAULT);
     node = merge(beneath, node, {}) as Mapping;
+  }
+  if (pluginOf("sweeper", hydra)?.name === "optuna") {
+    node = merge(
+      fromLiteral({ sweeper: OPTUNA_DEFAULTS }, () => DEFAULT),
+      node,
+      {},
+    ) as Mapping;
   }
   const passedOn: string[] = [];
   for (const override of hydra.overrides) {

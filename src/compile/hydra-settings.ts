@@ -62,7 +62,7 @@ export function withSettings(task: Task | null, resolution: Resolution): Task | 
     ...(output_subdir !== undefined && { output_subdir: toTemplate(output_subdir) as string | null }),
     ...(settings.passedOn.length > 0 && { overrides: settings.passedOn }),
     ...(sweeps && {
-      multirun: mapLeaves(params ?? {}, (value) => toTemplate(asText(value))) as Record<string, string>,
+      multirun: mapLeaves(params ?? searched(settings), (value) => toTemplate(asText(value))) as Record<string, string>,
     }),
     ...(typeof max_batch_size === "number" && { max_batch_size }),
     ...(SUBMITIT_DEFAULTS.has(launcher) && {
@@ -80,6 +80,12 @@ export function withSettings(task: Task | null, resolution: Resolution): Task | 
     config_dir: relative(project, tree.files.folders[0] ?? project) || ".",
     ...(references.length > 0 && { references }),
   };
+}
+
+/** The space of Optuna's sweeper as it is written, so that a launch of the unswept plan is seen to pass over it. */
+function searched({ sweeper, folders }: HydraNode): unknown {
+  const params = sweeper?.name === "optuna" ? nodeAt(folders, ["sweeper", "params"]) : undefined;
+  return (params && writtenValue(params)) ?? {};
 }
 
 /** A tree whose output folder is the project's own has a program that counts on working there. */

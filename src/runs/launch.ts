@@ -79,19 +79,22 @@ export function callbackCodeOf(plans: readonly Plan[]): Buffer | undefined {
   return bundle && existsSync(bundle) ? readFileSync(bundle) : undefined;
 }
 
+export function checkHasTask(plan: Plan): void {
+  if (plan.task) return;
+  throw new UsageError(
+    `${plan.recipe} is a config with nothing to run. Give it a task in a recipe file: hydraRecipe({ config, script }).`,
+  );
+}
+
 async function withDrafts<T>(
   context: LaunchContext,
   request: LaunchRequest,
   use: (drafts: Launch[], runs: NewRuns, options: LaunchOptions) => Promise<T>,
 ): Promise<T> {
-  const { plans, maxParallel, detach, skipPreflight, queue, after, parents = [] } = request;
+  const { plans, maxParallel, sharedBy, detach, skipPreflight, queue, after, parents = [] } = request;
   const inPlace = runsInPlace(context.launcher, { detach, currentCode: !request.snapshot });
   const plan = plans[0] as Plan;
-  if (!plan.task) {
-    throw new UsageError(
-      `${plan.recipe} is a config with nothing to run. Give it a task in a recipe file: hydraRecipe({ config, script }).`,
-    );
-  }
+  checkHasTask(plan);
   const callbackCode = request.callbackCode ?? callbackCodeOf(plans);
   const custom = customCallbackNames(plan);
   if (custom.length > 0 && !callbackCode && !(inPlace && recipeOf(plan))) {
@@ -105,7 +108,7 @@ async function withDrafts<T>(
     const code = { hash: snapshot.record.code_hash, archive: snapshot.file, files: snapshot.files };
     const drafts = draftRuns(context.workspace, context.launcher, runs);
     for (const draft of drafts) recordParents(draft, parents, request.stages);
-    return await use(drafts, runs, { maxParallel, detach, skipPreflight, queue, inPlace, after, code });
+    return await use(drafts, runs, { maxParallel, sharedBy, detach, skipPreflight, queue, inPlace, after, code });
   } finally {
     snapshot.discard?.();
   }

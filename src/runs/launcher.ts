@@ -25,6 +25,8 @@ export function parentsOf(launches: readonly Launch[], { after = [] }: LaunchOpt
 export interface LaunchOptions {
   /** How many points of a sweep may run at once. */
   maxParallel?: number;
+  /** How many runs are to share a machine, where they are launched one by one. */
+  sharedBy?: number;
   /** The jobs must outlive this process. */
   detach?: boolean;
   /** Start although the checks that come first would refuse. */
@@ -76,7 +78,9 @@ export interface Launcher {
   /** Copies files of a run into its local folder, for a launcher that keeps them elsewhere. */
   pull?(run: RunFolder, request: PullRequest): Promise<PulledFile[]>;
   /** Makes local folders for the runs that other machines have launched there. Returns how many are new. */
-  discover?(workspace: Workspace): Promise<number>;
+  discover?(workspace: Workspace, sweep?: string): Promise<number>;
+  /** Calls the program that drives a search, for a launcher that can keep one going there. Gives its answer. */
+  callDriver?(call: DriverCall): Promise<string>;
   /** Brings these snapshots of discovered runs to this machine. */
   fetchCode?(archives: readonly Archive[]): Promise<void>;
   /** Builds a Python environment there, for a launcher that keeps its own. */
@@ -98,6 +102,17 @@ export interface Launcher {
   readonly supervising?: boolean;
   /** Waits for the jobs that this process supervises, and closes connections. */
   close(): Promise<void>;
+}
+
+export interface DriverCall {
+  /** The search's id. */
+  id: string;
+  /** Completes "could not ...". */
+  task: string;
+  /** A command of `src/bin/search.ts`, and its argument. */
+  words: readonly [string, string];
+  /** What a driver that is to start needs: the files of its folder, and a launch like those that it will make. */
+  supplies?: { files: readonly (readonly [string, Buffer])[]; launch: Launch };
 }
 
 export interface Observed {

@@ -7,7 +7,7 @@ import { enter, PATIENCE, secondsInPhase, type Turn } from "./turn.ts";
 import { findStall, isTraining, noteEvent } from "./watchdog.ts";
 
 /** A failed callback is the cause whatever came before or after it, and a person's request outranks a stall. */
-const STOP_RANKS = { stalled: 1, interrupted: 2, cancelled: 3, callback: 4 };
+const STOP_RANKS = { stalled: 1, interrupted: 2, pruned: 3, cancelled: 4, callback: 5 };
 
 export function prepare(turn: Turn): void {
   if (turn.state.stop) onPrepared(turn, undefined);

@@ -67,7 +67,7 @@ export function nextAttemptState(state: State): State {
   return { ...initialState(policy), ...carried, earlier: ending ? [...earlier, ending] : earlier };
 }
 
-/** Whether a person asked for the stop, so that the run must not go on by itself. */
+/** Whether a person or their search asked for the stop, so that the run must not go on by itself. */
 export function isUsersStop(stop: StopRequest | undefined): boolean {
-  return stop?.reason === "cancelled" || stop?.reason === "interrupted";
+  return stop?.reason === "cancelled" || stop?.reason === "interrupted" || stop?.reason === "pruned";
 }

@@ -48,6 +48,7 @@ export interface BatchRequest {
 interface BatchChoices {
   pythons: readonly string[];
   maxParallel: number | undefined;
+  sharedBy: number | undefined;
   isPacked(plan: Plan): boolean;
   usesQueue: boolean;
 }
@@ -60,15 +61,18 @@ export function batchRequest(
 ): Pick<BatchRequest, "launches" | "limit" | "concurrentRuns"> {
   const plans = launches.map(({ plan }) => plan);
   const counts = concurrency(plans, gpus, choices);
+  // Runs of different launches keep off each other's GPUs only through the machine's queue.
+  const hasCompany = (choices.sharedBy ?? 1) > 1;
+  const isShared = (plan: Plan): boolean => asksForGpus(plan) || (hasCompany && gpus.length > 0);
   const entries = launches.map(({ run, attempt, plan, after = [] }, index) => ({
     dir: run.dir,
     attempt,
     python: choices.pythons[index] as string,
-    need: { ...gpuNeed(plan, gpus), run: run.id, isShared: choices.usesQueue && asksForGpus(plan) },
-    isConfined: gpus.length > 0 && (counts.limit > 1 || asksForGpus(plan) || plan.launcher.gpus_per_node === 0),
+    need: { ...gpuNeed(plan, gpus), run: run.id, isShared: choices.usesQueue && isShared(plan) },
+    isConfined: gpus.length > 0 && (counts.limit > 1 || isShared(plan) || plan.launcher.gpus_per_node === 0),
     after: after.map(({ dir }) => dir),
   }));
-  return { ...counts, launches: entries };
+  return { ...counts, concurrentRuns: choices.sharedBy ?? counts.concurrentRuns, launches: entries };
 }
 
 interface Surroundings extends Pick<MachineSettings, "openFolder" | "clusterVars"> {

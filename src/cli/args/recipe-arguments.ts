@@ -4,13 +4,15 @@ import type { Command } from "commander";
 import type { Plan } from "../../../schemas/plan.ts";
 import { UsageError } from "../../base/errors.ts";
 import { compile, compileSweep } from "../../compile/compile.ts";
-import { sweepsUnasked } from "../../compile/hydra-sweep.ts";
+import { optunaSweeperOf, sweepsUnasked } from "../../compile/hydra-sweep.ts";
 import { overrideWarnings } from "../../config/override/warnings.ts";
 import type { CompiledPipeline } from "../../pipeline/compile.ts";
 import { isPlanFile, readPlan } from "../../plan/plan-file.ts";
 import { isPipeline } from "../../recipe/pipeline.ts";
+import type { DefinedSearch } from "../../search/define.ts";
 import { dialog } from "../views/terminal.ts";
 import { exportNamed, primaryChoiceOf, withPrimaryOptions } from "./named-recipe.ts";
+import { searchFlagAmong } from "./search-options.ts";
 
 /** Adds `<recipe> [overrides...]`, `-o` and `--allow-missing`. `between` adds arguments that precede the overrides. */
 export function withRecipeArguments(command: Command, between?: (command: Command) => void): Command {
@@ -63,7 +65,7 @@ export function overridesOf(command: Command): string[] {
 export async function compileArguments(
   command: Command,
   { launches = false } = {},
-): Promise<{ plans: Plan[]; varied?: string[][]; pipeline?: CompiledPipeline }> {
+): Promise<{ plans: Plan[]; varied?: string[][]; pipeline?: CompiledPipeline; search?: DefinedSearch }> {
   const [name = ""] = command.args;
   const overrides = overridesOf(command);
   const { multirun, zip, allowMissing } = command.opts<{
@@ -72,20 +74,29 @@ export async function compileArguments(
     allowMissing?: boolean;
   }>();
   const primary = primaryChoiceOf(command);
+  const canSearch = command.options.some(({ long }) => long === "--trials");
+  const searchFlag = canSearch ? searchFlagAmong(command.opts()) : undefined;
   if (isStoredPlan(name)) {
-    if (overrides.length === 0 && !primary && !zip) return { plans: [readPlan(name)] };
+    if (overrides.length === 0 && !primary && !zip && !searchFlag) return { plans: [readPlan(name)] };
     throw new UsageError(`${name} is a sealed plan, and takes no overrides. Give its recipe instead.`);
   }
   const recipe = await exportNamed(name, primary, { launches });
   const canSweep = command.options.some(({ long }) => long === "--multirun");
   const sweeps = multirun || (canSweep && !isPipeline(recipe) && sweepsUnasked(recipe, overrides));
   if (zip && !sweeps) throw new UsageError("--zip pairs the values of a sweep, so it needs -m.");
+  if (searchFlag && isPipeline(recipe))
+    throw new UsageError(`${searchFlag} is for one recipe, and ${name} is a pipeline.`);
+  if (searchFlag && !sweeps) throw new UsageError(`${searchFlag} is about the points of a sweep, so it needs -m.`);
   const options = { allowMissing, environment: process.env };
   const sweeping = { ...options, zip: zip?.map((keys) => keys.split(",").map((key) => key.trim())) };
   if (isPipeline(recipe)) {
     const { compilePipeline } = await import("../../pipeline/compile.ts");
     const pipeline = compilePipeline(recipe, overrides, { ...sweeping, sweeps });
     return { plans: pipeline.stages.map(({ plan }) => plan), pipeline };
+  }
+  if (canSearch && sweeps && (searchFlag || optunaSweeperOf(recipe, overrides))) {
+    const search = (await import("../../search/define.ts")).defineSearch(recipe, overrides, command.opts(), sweeping);
+    if (search) return { plans: search.plans, varied: search.varied, search };
   }
   return sweeps ? compileSweep(recipe, overrides, sweeping) : { plans: [compile(recipe, overrides, options)] };
 }

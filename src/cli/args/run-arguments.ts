@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { type RunSession, type Session, withLauncher } from "../../api/session.ts";
 import { UsageError } from "../../base/errors.ts";
 import * as library from "../../index.ts";
@@ -7,6 +7,7 @@ import { type Found, findRuns } from "../../runs/store/find.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import { dialog } from "../views/terminal.ts";
 
+export { wholeNumber } from "./whole-number.ts";
 export type { RunSession };
 
 export async function openSession({ trust }: { trust?: boolean } = {}): Promise<Session> {
@@ -38,12 +39,4 @@ export function onlyRun({ runs, sweep, pipeline }: Found): RunFolder {
   throw new UsageError(
     `${sweep} is a ${pipeline ? "pipeline" : "sweep"} of ${runs.length} runs. Name one of them, such as ${first.id}.`,
   );
-}
-
-/** A parser for a flag that takes a whole number. */
-export function wholeNumber(least: number): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= least) return Number(text);
-    throw new InvalidArgumentError(`Write a whole number, ${least} or more.`);
-  };
 }

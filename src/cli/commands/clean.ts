@@ -1,8 +1,9 @@
 import type { Command } from "commander";
-import { type CleanRequest, choosesRuns, cleanRuns, type Removable } from "../../api/clean.ts";
+import { type CleanRequest, choosesRuns, type Removable } from "../../api/clean.ts";
 import { UsageError } from "../../base/errors.ts";
 import { shortPath } from "../../base/short-path.ts";
 import { formatBytes } from "../../base/units.ts";
+import { cleanWithSearches } from "../../search/clean.ts";
 import { openSession } from "../args/run-arguments.ts";
 import { withRunFilters } from "../args/run-list.ts";
 import { table } from "../views/table.ts";
@@ -24,7 +25,7 @@ export function define(command: Command): void {
     .option("--dry-run", "only show what would be removed")
     .option("--json", "print the list as JSON")
     .action(async (names: string[], flags: Flags) => {
-      const { freed, failed } = await cleanRuns(await openSession(), { ...flags, names }, (list) =>
+      const { freed, failed } = await cleanWithSearches(await openSession(), { ...flags, names }, (list) =>
         confirm(list, names, flags),
       );
       if (freed !== undefined) dialog.notice(`Freed ${formatBytes(freed)}.`);

@@ -7,12 +7,13 @@ import { planLine, planText } from "../../plan/plan-file.ts";
 import { findProject } from "../../project/project.ts";
 import { sourceOf } from "../../recipe/load/load.ts";
 import { compileArguments, withRecipeArguments, withSweepOptions } from "../args/recipe-arguments.ts";
+import { withSearchOptions } from "../args/search-options.ts";
 import { pipelinePlanJson, pipelinePlanText } from "../views/pipeline-plan-view.ts";
 import { planView, sweepView } from "../views/plan-view.ts";
 import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
-  withSweepOptions(withRecipeArguments(command))
+  withSearchOptions(withSweepOptions(withRecipeArguments(command)))
     .option("--resolve", "fill in the late values that this machine knows")
     .option("--json", "print the plan, or with -m one plan a line")
     .action(async () => {
@@ -21,6 +22,8 @@ export function define(command: Command): void {
       const plans = resolve ? resolveHere(compiled.plans) : compiled.plans;
       const notices = new Set(plans.flatMap((plan) => (plan.derived.notices as string[] | undefined) ?? []));
       const [first] = plans as [Plan];
+      if (compiled.search)
+        dialog.notice((await import("../views/search-plan-view.ts")).searchPlanText(compiled.search));
       if (compiled.pipeline) print((json ? pipelinePlanJson : pipelinePlanText)(compiled.pipeline, plans));
       else if (!compiled.varied) print(json ? planText(first).trimEnd() : planView(first));
       else if (json) for (const plan of plans) print(planLine(plan));

@@ -8,6 +8,7 @@ import type { RunFolder } from "../../runs/store/folder.ts";
 import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../args/launching.ts";
 import { overridesOf, withOverrides, withSweepOptions } from "../args/recipe-arguments.ts";
 import { openSession, withRunArgument } from "../args/run-arguments.ts";
+import { checkSearchParents } from "../args/run-search.ts";
 import { dialog } from "../views/terminal.ts";
 
 interface Flags extends LaunchFlags {
@@ -28,6 +29,7 @@ export function define(command: Command): void {
         zip: flags.zip?.map((keys) => keys.split(",").map((key) => key.trim())),
       };
       const session = await openSession(flags);
+      await checkSearchParents(session, flags.after);
       const found = findRuns(session.workspace, name);
       const first = found.runs[0] as RunFolder;
       const announce = async (context: LaunchContext): Promise<void> => {

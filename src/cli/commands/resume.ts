@@ -3,10 +3,13 @@ import { resumePipeline } from "../../api/pipeline/resume.ts";
 import { isPipelineSession } from "../../api/pipeline/status.ts";
 import { type ResumeChoices, resumeRuns, sessionForResume } from "../../api/resume.ts";
 import { type RunSession, withLauncher } from "../../api/session.ts";
+import { UsageError } from "../../base/errors.ts";
 import { findRuns } from "../../runs/store/find.ts";
+import { findSearch } from "../../search/folder.ts";
 import { printDryRun, type StartFlags, withStartOptions } from "../args/launching.ts";
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
 import { openSession, wholeNumber, withRunArgument } from "../args/run-arguments.ts";
+import { continueSearch } from "../args/run-search.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
 import { print } from "../views/terminal.ts";
 import { watchLaunched } from "../views/watch.ts";
@@ -17,6 +20,7 @@ export function define(command: Command): void {
     .option("--allow-changes", "accept changes that alter the results")
     .option("--current-code", "take today's recipe and code in place of the recorded ones")
     .option("--from-step <n>", "continue from the checkpoint of this step, not the newest", wholeNumber(0))
+    .option("--trials <n>", "of a search, the new total of its trials", wholeNumber(1))
     .option("--failed", "of a sweep, only the points that failed")
     .option(
       "--force",
@@ -25,6 +29,9 @@ export function define(command: Command): void {
     .option("--trust", "run the code of a run that was found on a cluster")
     .action(async (name: string) => {
       const opened = await openSession(command.opts());
+      const search = findSearch(opened.workspace, name);
+      if (search) return continueSearch(opened, search, overridesOf(command), command.opts());
+      if (command.opts().trials) throw new UsageError(`--trials raises the total of a search, and ${name} is none.`);
       const found = findRuns(opened.workspace, name);
       const session = await sessionForResume(opened, found.runs, command.opts());
       await withLauncher(session, found, (open) => resume(open, overridesOf(command), command.opts()));

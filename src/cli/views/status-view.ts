@@ -1,6 +1,8 @@
 import { stripVTControlCharacters } from "node:util";
+import type { MonitoredMetric } from "../../../schemas/events.ts";
 import type { CheckResult, State, Status } from "../../../schemas/run.ts";
-import { hasSucceeded } from "../../api/success.ts";
+import { type Ranking, rankedPoints, whyUnscored } from "../../api/ranking.ts";
+import { endedAsPlanned, hasSucceeded } from "../../api/success.ts";
 import type { Evidence } from "../../api/types.ts";
 import { shortPath } from "../../base/short-path.ts";
 import { formatBytes } from "../../base/units.ts";
@@ -24,6 +26,7 @@ const PAINT = {
   stopped: style.yellow,
   cancelled: style.yellow,
   unknown: style.yellow,
+  pruned: style.dim,
 };
 
 /** A sweep's table has room for only so many of a test's metrics. */
@@ -87,7 +90,9 @@ export function evidenceText({ rank, log, cluster, traceback, logEnd = "" }: Evi
 
 export function statusJson(found: Found, statuses: readonly Status[], more: object = {}): string {
   const runs = statuses.map((status, index) => runSummary(found.runs[index] as RunFolder, status));
-  const sweep = { id: found.sweep, state: overallState(statuses), runs };
+  const ranking = rankedPoints(found.runs, statuses);
+  const best = ranking && { metric: ranking.metric, best: ranking.best ?? null };
+  const sweep = { id: found.sweep, state: overallState(statuses), ...best, ...more, runs };
   return stringifyJson(found.sweep === undefined ? { ...runs[0], ...more } : sweep, 2);
 }
 
@@ -104,27 +109,41 @@ export function runSummary({ dir, record }: RunFolder, status: Status): object {
   };
 }
 
-function sweepText({ runs, sweep }: Found, statuses: readonly Status[]): string {
-  const metrics = headlineMetrics(statuses, TEST_COLUMNS);
-  const rows = statuses.map((status, index) => [
+/** `closing` takes the place of the line that counts the points. */
+export function sweepText({ runs, sweep }: Found, statuses: readonly Status[], closing?: string): string {
+  const ranking = rankedPoints(runs, statuses);
+  const metrics = [...new Set([...(ranking ? [ranking.metric.name] : []), ...headlineMetrics(statuses, TEST_COLUMNS)])];
+  const points = ranking?.points ?? statuses.map((status, index) => ({ run: runs[index] as RunFolder, status }));
+  const rows = points.map(({ run, status }) => [
     status.id,
-    runs[index]?.record.sweep?.varied.join(" ") ?? "",
+    run.record.sweep?.varied.join(" ") ?? "",
     paint(status.state),
     formatStep(status),
     ...metrics.map((name) => formatMetric(status.metrics[name])),
     hasSucceeded(status) ? "" : (status.message.split("\n")[0] ?? ""),
   ]);
   const header = ["run", "overrides", "state", "step", ...metrics.map(escapeLine)].map(style.bold);
-  return [table([header, ...rows]), ...bestLine(runs, statuses), `sweep ${sweep}: ${countStates(statuses)}`].join("\n");
+  const count = closing ?? `sweep ${sweep}: ${countStates(statuses)}`;
+  const ending = ranking ? [count, ...winnerLines(ranking)] : [...bestLine(runs, statuses), count];
+  return [...(rows.length > 0 ? [table([header, ...rows])] : []), ...ending].join("\n");
+}
+
+function winnerLines({ metric, best, points }: Ranking): string[] {
+  if (best) return [bestText([best.id, ...best.overrides], metric, best.value), `Run it again with: ${best.rerun}`];
+  const finished = points.map(({ status }) => status).filter(endedAsPlanned);
+  return finished.length > 0 ? [escapeLine(`No point is the best. ${whyUnscored(metric.name, finished)}`)] : [];
+}
+
+function bestText(point: readonly string[], { name, mode }: MonitoredMetric, value: unknown): string {
+  const score = `${mode === "max" ? "highest" : "lowest"} ${name}, ${formatMetric(value)}`;
+  return escapeLine(`best: ${point.join(" ")} has the ${score}`);
 }
 
 function bestLine(runs: readonly RunFolder[], statuses: readonly Status[]): string[] {
   const best = bestRun(statuses);
   if (!best?.monitor) return [];
-  const { name, mode } = best.monitor;
-  const point = [best.id, ...(runs[statuses.indexOf(best)]?.record.sweep?.varied ?? [])].join(" ");
-  const score = `${mode === "max" ? "highest" : "lowest"} ${name}, ${formatMetric(best.metrics[name])}`;
-  return [escapeLine(`best: ${point} has the ${score}`)];
+  const point = [best.id, ...(runs[statuses.indexOf(best)]?.record.sweep?.varied ?? [])];
+  return [bestText(point, best.monitor, best.metrics[best.monitor.name])];
 }
 
 function sparkline(losses: readonly unknown[]): string {

@@ -3,7 +3,7 @@ import type { Status } from "../../../schemas/run.ts";
 import { readEvidence } from "../../api/evidence.ts";
 import { waitForRuns } from "../../api/follow.ts";
 import type { RunSession } from "../../api/session.ts";
-import { endedAsPlanned } from "../../api/success.ts";
+import { needsNothingMore } from "../../api/success.ts";
 import { messageOf } from "../../base/errors.ts";
 import { fetchStatuses, isLive, type Watcher } from "../../runs/judging/follow.ts";
 import { countStates } from "../../runs/status-wording.ts";
@@ -66,7 +66,7 @@ export async function watch(session: RunSession, { json }: WatchFlags): Promise<
     if (statuses.some(({ state }) => state === "stopped")) dialog.notice(`Continue it with: recipe resume ${id}`);
   }
   // A chain of commands must not go on from a run that was cut short.
-  process.exitCode = interrupts.exitCode() ?? (statuses.every(endedAsPlanned) ? 0 : 1);
+  process.exitCode = interrupts.exitCode() ?? (statuses.every(needsNothingMore) ? 0 : 1);
 }
 
 function watchRun(first: number, logs: LogRelay): Watcher {
@@ -99,7 +99,7 @@ function watchSweep(): Watcher {
   };
 }
 
-const SIGNAL_EXIT_CODES = { SIGINT: 130, SIGTERM: 143, SIGHUP: 129 };
+export const SIGNAL_EXIT_CODES = { SIGINT: 130, SIGTERM: 143, SIGHUP: 129 };
 
 /** Our own workers are asked to stop, and killed at the second Ctrl-C. Jobs that live without us are left running. */
 function handleInterrupts(

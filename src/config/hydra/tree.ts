@@ -129,6 +129,7 @@ export class HydraTree {
 }
 
 export function sweeperRefusal(name: string): string {
+  if (/optuna/.test(name)) return `the sweeper ${name} is not supported without hydra_settings: true in the recipe.`;
   return `the sweeper ${name} is not supported. Sweep with -m, over lists, range() or glob().`;
 }
 

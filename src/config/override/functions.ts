@@ -25,7 +25,8 @@ const FUNCTIONS: Record<string, { keywords: string[]; call(args: Element[], name
   glob: { keywords: ["include", "exclude"], call: glob },
   sort: { keywords: ["sweep", "list", "reverse"], call: sort },
   shuffle: { keywords: ["sweep", "list"], call: shuffle },
-  tag: { keywords: ["sweep"], call: (args, named) => sweepOf(named.sweep ?? args.at(-1)) },
+  tag: { keywords: ["sweep"], call: tag },
+  interval: { keywords: ["start", "end"], call: interval },
   int: cast("int", toInt),
   float: cast("float", ({ value }) => {
     const number = typeof value === "string" ? readNumber(value) : value;
@@ -44,7 +45,6 @@ const FUNCTIONS: Record<string, { keywords: string[]; call(args: Element[], name
 
 /** Evaluates one of the grammar's functions. */
 export function callFunction(name: string, args: Argument[]): Element {
-  if (name === "interval") throw new UsageError("interval() needs an optimizing sweeper. Use range() or a list");
   const known = Object.hasOwn(FUNCTIONS, name) ? FUNCTIONS[name] : undefined;
   if (!known) {
     const advice = `${offer(name, Object.keys(FUNCTIONS))} If this is text, put it in quotes that the shell keeps.`;
@@ -97,7 +97,26 @@ function range(args: Element[], named: Keywords): Element {
     const units = start + BigInt(index) * step;
     return toWritten(bounds.every(isInteger) ? toInteger(units) : toFloat(Number(`${units}e${unit}`)));
   });
-  return { kind: "sweep", options, isRange: true };
+  const [from, to, by] = bounds.map(Number) as [number, number, number];
+  const steps = { start: from, stop: to, step: by, isInteger: bounds.every(isInteger) };
+  return { kind: "sweep", options, isRange: true, steps };
+}
+
+function interval(args: Element[], named: Keywords): Element {
+  const [first = named.start, second = named.end] = args;
+  const [low, high] = [first, second].map((bound) =>
+    bound?.kind === "scalar" && isNumeric(bound.value) ? Number(bound.value) : Number.NaN,
+  ) as [number, number];
+  if (args.length > 2 || !Number.isFinite(high - low) || low >= high) {
+    throw new UsageError("interval() takes two finite numbers, the lower one first, as in interval(0,0.5)");
+  }
+  return { kind: "interval", low, high, isInteger: false, isLog: false };
+}
+
+function tag(args: Element[], named: Keywords): Element {
+  const sweep = sweepOf(named.sweep ?? args.at(-1));
+  const isLog = args.some((arg) => arg.kind === "scalar" && arg.value === "log");
+  return sweep.kind === "interval" && isLog ? { ...sweep, isLog } : sweep;
 }
 
 function glob([first, second]: Element[], { include = first, exclude = second }: Keywords): Element {
@@ -141,7 +160,8 @@ function shuffle(args: Element[], named: Keywords): Element {
 
 function reorder(subject: Element, order: (items: Written[]) => Written[]): Element {
   if (subject.kind === "glob") throw new UsageError("glob() is already sorted, and cannot be reordered");
-  if (subject.kind === "sweep") return { ...subject, options: order(subject.options) };
+  if (subject.kind === "interval") throw new UsageError("an interval() has no values to reorder");
+  if (subject.kind === "sweep") return { ...subject, options: order(subject.options), steps: undefined };
   return subject.kind === "list" ? writtenList(order(subject.items)) : subject;
 }
 
@@ -170,10 +190,15 @@ function cast(name: string, convert: (scalar: WrittenScalar) => Scalar | undefin
     call(args, named) {
       const subject = subjectOf(args, named);
       if (!isSweep(subject)) return each(subject);
+      if (subject.kind === "interval") {
+        if (name !== "int" && name !== "float") throw new UsageError(`${name}() cannot convert an interval`);
+        const bound = name === "int" ? Math.trunc : Number;
+        return { ...subject, low: bound(subject.low), high: bound(subject.high), isInteger: name === "int" };
+      }
       if (subject.kind === "glob" || (subject.isRange && name !== "int" && name !== "float")) {
         throw new UsageError(`${name}() cannot convert a ${subject.kind === "glob" ? "glob" : "range"}`);
       }
-      return { ...subject, options: subject.options.map(each) };
+      return { ...subject, options: subject.options.map(each), steps: undefined };
     },
   };
 }

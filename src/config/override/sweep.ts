@@ -61,8 +61,14 @@ export function expandSweep(texts: readonly string[], { zip = [], optionsOf }: S
   });
 }
 
-function valuesOf(override: Override, sweep: Sweep, optionsOf: SweepOptions["optionsOf"]): string[] {
+/** The text of each value that a swept override can take. */
+export function valuesOf(override: Override, sweep: Sweep, optionsOf: SweepOptions["optionsOf"]): string[] {
   if (override.action === "delete") throw new UsageError("a deletion cannot be swept");
+  if (sweep.kind === "interval") {
+    throw new UsageError(
+      "interval() needs an optimizing sweeper. To have `recipe run` search it, add --trials N and --metric NAME. For a grid, use range() or a list",
+    );
+  }
   if (sweep.kind === "sweep") return sweep.options.map((option) => option.source);
   const options = optionsOf(override.key);
   if (!options) throw new UsageError(`glob() chooses among a group's options, and ${override.key} is not a group`);

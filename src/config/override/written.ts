@@ -16,10 +16,20 @@ export interface WrittenScalar {
 }
 
 export type Sweep =
-  { kind: "sweep"; options: Written[]; isRange?: boolean } | { kind: "glob"; include: string[]; exclude: string[] };
+  | { kind: "sweep"; options: Written[]; isRange?: boolean; steps?: Steps }
+  | { kind: "glob"; include: string[]; exclude: string[] }
+  | { kind: "interval"; low: number; high: number; isInteger: boolean; isLog: boolean };
+
+/** What `range()` was given, for as long as its values keep their order and their type. */
+export interface Steps {
+  start: number;
+  stop: number;
+  step: number;
+  isInteger: boolean;
+}
 
 export function isSweep(value: Written | Sweep | undefined): value is Sweep {
-  return value?.kind === "sweep" || value?.kind === "glob";
+  return value?.kind === "sweep" || value?.kind === "glob" || value?.kind === "interval";
 }
 
 /** A value as an override would write it. */

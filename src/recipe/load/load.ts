@@ -29,6 +29,8 @@ export interface LoadOptions {
   transient?: boolean | undefined;
   /** The stage to take, if the file exports a pipeline. */
   stage?: string | undefined;
+  /** The file's bundle, if it was built elsewhere. A cluster has no esbuild. */
+  built?: string | undefined;
 }
 
 /** Loads a recipe by its name, or from a recipe's or a config's file. */
@@ -56,7 +58,9 @@ export async function loadExport(name: string, options: LoadOptions): Promise<Re
     return recipeFrom({ given: {}, data, site: { stack: "" }, layers: [], source: { ...source, inputs: [] }, root });
   }
   const library = typeof options.library === "function" ? await options.library() : options.library;
-  const bundle = await bundleOf({ file, root, modules: modulesOf(library), transient: options.transient });
+  const bundle = options.built
+    ? { file: options.built, inputs: { [file]: "" } }
+    : await bundleOf({ file, root, modules: modulesOf(library), transient: options.transient });
   const exported = await importBundle(bundle.file, library, originName(file, root));
   const built = { ...source, inputs: Object.keys(bundle.inputs), bundle: bundle.file };
   if (isPipeline(exported)) return loadedPipeline(exported, built, root);

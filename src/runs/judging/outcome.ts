@@ -15,7 +15,7 @@ export interface AttemptEnd {
 
 /** `progress` tells the callbacks what their silence means. */
 export interface Verdict {
-  state: "succeeded" | "stopped" | "failed" | "cancelled";
+  state: "succeeded" | "stopped" | "failed" | "cancelled" | "pruned";
   message: string;
   progress: Progress;
 }
@@ -29,6 +29,7 @@ export function interpretExit({ exit, stop, trainEnd, error, step }: AttemptEnd)
   const outran = exit.code === 0 && exit.cause === "exited" && planned;
   if (stop?.reason === "callback") return (outran ? complete : cut)("failed", stop.message);
   if (stop?.reason === "stalled" && !outran) return cut("failed", stop.message);
+  if (stop?.reason === "pruned" && !outran) return cut("pruned", stop.message);
   if (stop?.reason === "cancelled" || exit.cause === "cancelled") {
     return cut("cancelled", exit.message ?? `cancelled at step ${step}`);
   }

@@ -22,7 +22,7 @@ import { resumePoint } from "./point.ts";
 import { currentRecipe, projectOf, recordedRecipe } from "./recipes.ts";
 
 export interface ResumeRequest
-  extends Pick<LaunchOptions, "maxParallel" | "detach" | "after" | "skipPreflight" | "queue"> {
+  extends Pick<LaunchOptions, "maxParallel" | "sharedBy" | "detach" | "after" | "skipPreflight" | "queue"> {
   /** Continue from the checkpoint of this step, in place of the newest good one. */
   fromStep?: number;
   /** Take that checkpoint although it has changed since the program reported it. */
@@ -92,7 +92,7 @@ export async function planResume(
 export async function startResume(
   context: LaunchContext,
   launches: readonly ResumedLaunch[],
-  { maxParallel, detach, after, skipPreflight, queue, allowChanges, currentCode }: ResumeRequest,
+  { maxParallel, sharedBy, detach, after, skipPreflight, queue, allowChanges, currentCode }: ResumeRequest,
   dryRun: boolean,
 ): Promise<string | undefined> {
   const { launcher, workspace } = context;
@@ -103,7 +103,7 @@ export async function startResume(
   try {
     const { code_hash, file } = snapshot ? { ...snapshot.record, file: snapshot.file } : first.code();
     const code = { hash: code_hash, archive: file, files: snapshot?.files };
-    const options = { maxParallel, detach, after, skipPreflight, queue, inPlace, code };
+    const options = { maxParallel, sharedBy, detach, after, skipPreflight, queue, inPlace, code };
     const changesTo = (run: RunFolder): Partial<RunRecord> =>
       snapshot
         ? { later_code: forStage(snapshot.record, run.code().source?.stage), project: workspace.dir }

@@ -10,6 +10,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import type { MonitoredMetric } from "../../../schemas/events.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import { RUN_FORMAT } from "../../../schemas/run.ts";
 import { buildAtomically, checkWritable } from "../../base/atomic-folder.ts";
@@ -39,6 +40,10 @@ export interface NewRuns {
   varied?: readonly string[][];
   /** The run's folder, or for a sweep the folder of its points. */
   runDir?: string;
+  /** For a sweep: the metric by which its points are compared. */
+  rankBy?: MonitoredMetric;
+  /** For one more point of a sweep that has begun: the sweep's id, and the point's place in it. */
+  joins?: { id: string; index: number };
   snapshot: Snapshot;
   /** The recipe's bundle, where it has custom callbacks. */
   callbackCode?: Buffer;
@@ -46,28 +51,30 @@ export interface NewRuns {
 
 /** Names the folders of new runs, and makes nothing. */
 export function draftRuns(workspace: Workspace, launcher: Launcher, request: NewRuns): Launch[] {
-  const { plans, varied, snapshot } = request;
+  const { plans, varied, snapshot, rankBy, joins } = request;
   const given = request.runDir === undefined ? undefined : resolve(request.runDir);
   const runDir = given && (unlessMissing(() => realpathSync(given)) ?? given);
   if (runDir && unlessMissing(() => statSync(runDir))?.isFile()) {
     throw new UsageError(`${runDir} is a file. Choose a new or empty folder for --run-dir.`);
   }
-  if (runDir && unlessMissing(() => readdirSync(runDir))?.length) throw taken(runDir);
+  if (runDir && !joins && unlessMissing(() => readdirSync(runDir))?.length) throw taken(runDir);
   // Only a new snapshot lists its files. A recorded one may have been damaged since it was taken.
   if (!snapshot.files) checkArchive({ ...snapshot.record, file: snapshot.file });
   const { shared } = workspace.settings.code;
 
   const now = new Date();
-  const id = newId(now);
+  const id = joins?.id ?? newId(now);
   return plans.map((plan, index) => {
-    const runId = varied ? `${id}-${String(index).padStart(String(plans.length - 1).length, "0")}` : id;
-    const dir = runDir ? join(runDir, varied ? runId : "") : join(workspace.runsDir, folderName(plan.recipe), runId);
+    const pointId = `${id}-${String(index).padStart(String(plans.length - 1).length, "0")}`;
+    const runId = joins ? joinedId(joins) : varied ? pointId : id;
+    const dir = runDir ? join(runDir, varied ? runId : "") : usualRunDir(workspace, plan.recipe, runId);
     const run = new RunFolder(dir, {
       format: RUN_FORMAT,
       id: runId,
       recipe: plan.recipe,
       created: now.getTime() / 1000,
-      sweep: varied ? { id, index, varied: varied[index] ?? [] } : null,
+      sweep: varied ? { id, index: joins?.index ?? index, varied: varied[index] ?? [] } : null,
+      ...(rankBy && { rank_by: rankBy }),
       launcher: launcher.handle(plan.recipe, runId),
       project: workspace.dir,
       ...(shared.length > 0 && { shared }),
@@ -77,11 +84,20 @@ export function draftRuns(workspace: Workspace, launcher: Launcher, request: New
   });
 }
 
+/** Nobody knows how many points will follow, so the number has room for a thousand. */
+export function joinedId({ id, index }: NonNullable<NewRuns["joins"]>): string {
+  return `${id}-${String(index).padStart(3, "0")}`;
+}
+
+export function usualRunDir({ runsDir }: Workspace, recipe: string, id: string): string {
+  return join(runsDir, folderName(recipe), id);
+}
+
 export function createRuns(
   workspace: Workspace,
   launcher: Launcher,
   drafts: readonly Launch[],
-  { snapshot, callbackCode, runDir }: NewRuns,
+  { snapshot, callbackCode, runDir, joins }: NewRuns,
 ): void {
   checkWritable(runDir ?? workspace.runsDir);
   if (runDir === undefined) makeRunsDir(workspace);
@@ -114,7 +130,7 @@ export function createRuns(
   syncFolders(drafts.map(({ run }) => run.dir));
   // The recipe's folder may be new too.
   if (runDir === undefined) syncPath(workspace.runsDir);
-  if (drafts[0]) noteLaunch(workspace, drafts[0].run.id);
+  if (drafts[0] && !joins) noteLaunch(workspace, drafts[0].run.id);
 }
 
 export function makeRunsDir({ runsDir }: Workspace): void {

@@ -54,6 +54,22 @@ export function findRuns(workspace: Workspace, name: string): Found {
   );
 }
 
+/** The ids of the launches that a name could stand for, among those with runs, the pipelines and `others`. */
+export function launchesNamed(workspace: Workspace, name: string, others: readonly string[]): string[] {
+  const runs = locateRuns(workspace, () => undefined).map(({ id }) => sweepOrRunId(id));
+  const all = [...new Set([...runs, ...pipelineIds(workspace), ...others])].sort();
+  if (name !== "latest") return all.filter((id) => name !== "" && id.startsWith(name));
+  const rank = rankByLaunch(workspace);
+  return all.sort((a, b) => rank(a) - rank(b)).slice(-1);
+}
+
+/** The points of a sweep that have a folder, in their order. */
+export function pointsOf(workspace: Workspace, sweep: string): RunFolder[] {
+  const located = locateRuns(workspace, () => undefined).filter(({ id }) => id.startsWith(`${sweep}-`));
+  const points = originals(located).sort((a, b) => a.id.length - b.id.length);
+  return points.map(({ dir }) => new RunFolder(dir));
+}
+
 function stagesOf(workspace: Workspace, id: string): Found {
   const pipeline = readPipeline(workspace, id);
   const runs = runsOfPipeline(workspace, pipeline);

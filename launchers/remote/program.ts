@@ -1,31 +1,36 @@
-import type { Box } from "../../schemas/cluster.ts";
 import { EnvironmentError } from "../../src/base/errors.ts";
-import { exportedEnv, type LoginNode } from "../remote/login-node.ts";
-import { jobProgram, requireNode } from "../remote/node.ts";
-import { setupIfNodeNeedsIt } from "../remote/setup-lines.ts";
-import type { Part } from "../remote/ssh/parts.ts";
-import { answerTo, survey } from "../remote/survey.ts";
-import { packagePath, uploadCode } from "../remote/upload.ts";
+import { exportedEnv, type LoginNode } from "./login-node.ts";
+import { jobProgram, requireNode } from "./node.ts";
+import { setupIfNodeNeedsIt } from "./setup-lines.ts";
+import type { Part } from "./ssh/parts.ts";
+import { answerTo, survey } from "./survey.ts";
+import { packagePath, uploadCode } from "./upload.ts";
 
-export interface BoxCall {
+export interface ProgramCall {
   /** Completes "could not ...". */
   task: string;
-  /** The command of `src/bin/box.ts`, and its arguments after the box's `dir`, as shell words. */
+  /** The program's command, and its arguments after the cluster's `dir`, as shell words. */
   words: readonly [string, ...string[]];
   /** Lines of bash to run before and after it. */
   before?: readonly string[];
   after?: readonly string[];
+  /** It starts something that needs the environment of a login. */
+  needsProfile?: boolean;
 }
 
-/** Calls this version's own program on the box, since only there can a run's processes be seen and signalled. */
-export class BoxProgram {
+/** Calls this version's own program on a box or a login node, since only there can its processes be seen and signalled. */
+export class RemoteProgram {
   /** A Node that is known to have run there. */
   node: string | undefined;
 
-  constructor(private readonly login: LoginNode<Box>) {}
+  /** The last argument names its bundle in dist/, and the words that come before a command. */
+  constructor(
+    private readonly login: LoginNode,
+    private readonly program: readonly [string, ...string[]],
+  ) {}
 
   /** Gives what the program has printed, and the parts that the other lines have sent. */
-  async call(call: BoxCall): Promise<{ printed: string; parts: Part[] }> {
+  async call(call: ProgramCall): Promise<{ printed: string; parts: Part[] }> {
     let parts = this.node === undefined ? [] : await this.#ask(call);
     if (!answerTo(parts, "program").ok) {
       // The run is from another version or another machine, or files have been purged.
@@ -39,18 +44,19 @@ export class BoxProgram {
     return { printed: text.slice(text.lastIndexOf("\n") + 1), parts };
   }
 
-  #ask({ task, words: [command, ...words], before = [], after = [] }: BoxCall): Promise<Part[]> {
+  #ask({ task, words: [command, ...words], before = [], after = [], needsProfile }: ProgramCall): Promise<Part[]> {
     const { cluster } = this.login;
+    const [bundle, ...first] = this.program;
     const lines = [
       ...before,
       "program() (",
       ...exportedEnv(cluster),
       setupIfNodeNeedsIt(cluster, this.node as string),
       `RECIPE_PACKAGE_DIR=$recipe_dir/${packagePath()}`,
-      `${jobProgram(this.node as string)} box ${command} "$recipe_dir" ${words.join(" ")}\n)`,
+      `${jobProgram(this.node as string, bundle)} ${[...first, command].join(" ")} "$recipe_dir" ${words.join(" ")}\n)`,
       "send_result program program",
       ...after,
     ];
-    return this.login.askQuickly(task, lines);
+    return needsProfile ? this.login.ask(task, lines, { runsSetup: true }) : this.login.askQuickly(task, lines);
   }
 }
