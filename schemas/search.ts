@@ -71,6 +71,7 @@ const trialSchema = z.object({
   behind: z.string().optional().describe("Why it is to be pruned."),
   outcome: z.enum(["succeeded", "pruned", "failed"]).optional().describe("Absent until Optuna has been told."),
   message: z.string().optional(),
+  is_retried: z.boolean().optional().describe("It goes on after a failure, which is all that Optuna can know of it."),
 });
 export type Trial = z.infer<typeof trialSchema>;
 
@@ -90,6 +91,7 @@ export const driverRequestSchema = z.object({
   queue: z.boolean().optional(),
   respect_others: z.boolean(),
   force: z.boolean().optional().describe("Continue trials whose state is unknown too."),
+  retry_failed: z.boolean().optional(),
   python: z.string().optional().describe("On this machine, the Python that has Optuna."),
   runs_dir: z.string().optional().describe("On this machine, the project's folder for runs."),
   foreground: processSchema.optional().describe("The command whose end also stops the search."),

@@ -42,7 +42,7 @@ async function supply(
   const all = [...files, [searchFiles.site, site] as const];
   const archive = await packFiles(asPrivateAsRuns([launch], ".", all));
   const [code, link] = [`"$recipe_dir/${codePath(code_hash)}"`, `"$draft/${searchFiles.code}"`];
-  const fill = `mkdir "$draft" && gzip -d | tar -xpmf - -C "$draft" && cp -p ${code} ${link}`;
+  const fill = `mkdir "$draft" && gzip -d | tar -xmf - -C "$draft" && cp -p ${code} ${link}`;
   await receive(login, folder, fill, () => [archive]);
 }
 

@@ -1,10 +1,8 @@
-import { rmSync } from "node:fs";
-import { join } from "node:path";
 import { type Cleaned, type CleanRequest, cleanRuns, type Removable } from "../api/clean.ts";
 import type { Session } from "../api/session.ts";
 import { isRecipeError } from "../base/errors.ts";
 import { pointsOf } from "../runs/store/find.ts";
-import { findSearch, listSearches, type SearchFolder, searchesDir } from "./folder.ts";
+import { findSearch, listSearches, type SearchFolder, unlist } from "./folder.ts";
 import { callDriver, lookAtSearch, withSearch } from "./session.ts";
 
 /** Like `cleanRuns`. A search that is named is kept whole while it runs, and its study goes with its last trial. */
@@ -48,6 +46,6 @@ function removeSearch(session: Session, search: SearchFolder, id: string): Promi
     // Its cluster may have trials that this machine had not heard of.
     if ((await lookAtSearch(open)).state === "running" || pointsOf(session.workspace, id).length > 0) return;
     await callDriver(open, "remove");
-    rmSync(join(searchesDir(session.workspace), id), { recursive: true, force: true });
+    unlist(session.workspace, search, id);
   });
 }

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, realpathSync } from "node:fs";
+import { existsSync, readdirSync, realpathSync, rmdirSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Plan } from "../../schemas/plan.ts";
 import {
@@ -9,6 +9,7 @@ import {
   searchFiles,
   searchRecordSchema,
 } from "../../schemas/search.ts";
+import { unlessDiskFails } from "../base/disk-failure.ts";
 import { UsageError } from "../base/errors.ts";
 import { unlessMissing } from "../base/missing.ts";
 import { readPlan } from "../plan/plan-file.ts";
@@ -51,6 +52,14 @@ export class SearchFolder {
     writeRecord(this.path("record"), this.#record, { durable: true });
   }
 
+  /** The folder that `--run-dir` named may hold other things by now, and then it stays. */
+  remove(): void {
+    for (const name of [...Object.values(searchFiles), "drivers", "project", ".runs"].toReversed()) {
+      rmSync(join(this.dir, name), { recursive: true, force: true });
+    }
+    unlessDiskFails(() => rmdirSync(this.dir));
+  }
+
   samplePlan(): Plan {
     return readPlan(this.path("sample"));
   }
@@ -71,6 +80,12 @@ export function listSearches(workspace: Workspace): Map<string, SearchFolder> {
   const names = unlessMissing(() => readdirSync(searchesDir(workspace))) ?? [];
   const ids = names.filter((id) => !id.startsWith(".") && isSearchAt(join(searchesDir(workspace), id)));
   return new Map(ids.map((id) => [id, new SearchFolder(realpathSync(join(searchesDir(workspace), id)))]));
+}
+
+/** Removes this machine's files of a search, and its entry among the project's. */
+export function unlist(workspace: Workspace, search: SearchFolder, id: string): void {
+  search.remove();
+  rmSync(join(searchesDir(workspace), id), { recursive: true, force: true });
 }
 
 /** The search that an id, a prefix, a folder or `latest` stands for. Undefined if it stands for anything else. */

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { openLauncher } from "../../launchers/registry.ts";
 import type { Plan } from "../../schemas/plan.ts";
@@ -26,12 +26,14 @@ import { draftRuns, makeRunsDir } from "../runs/store/create.ts";
 import { noteLaunch } from "../runs/store/find.ts";
 import { writeRecord } from "../runs/store/records.ts";
 import type { DefinedSearch } from "./define.ts";
-import { SearchFolder, searchesDir } from "./folder.ts";
+import { SearchFolder, searchesDir, unlist } from "./folder.ts";
 import { callDriver, forgetWhatWasHeard, lookAtSearch, type SearchSession } from "./session.ts";
 
 export interface DriverChoices extends Pick<Placement, "detach" | "maxParallel" | "skipPreflight" | "queue"> {
   /** Continue trials whose state is unknown too. */
   force?: boolean;
+  /** Continue trials that have failed too. */
+  failed?: boolean;
 }
 
 /** Opens the launcher that a new search is to use, for the time that `use` takes. */
@@ -102,7 +104,7 @@ export async function startSearch(
     noteLaunch(workspace, id);
     const session = { ...context, search };
     await startDriver(session, placement).catch(async (error) => {
-      if (isRecipeError(error)) await removeUnstarted(session, listed);
+      if (isRecipeError(error)) await removeUnstarted(session);
       throw error;
     });
     return session;
@@ -136,13 +138,12 @@ function fillFolder(search: SearchFolder, record: SearchRecord, plan: Plan, snap
 }
 
 /** If the cluster cannot be asked, the search may have started there, and so it is kept. */
-async function removeUnstarted(session: SearchSession, listed: string): Promise<void> {
-  const { search, launcher } = session;
+async function removeUnstarted(session: SearchSession): Promise<void> {
+  const { search, launcher, workspace } = session;
   const view = await callDriver(session, "look").catch(() => undefined);
   if (!view || view.state === "running" || view.progress.trials.length > 0) return;
   if (launcher.callDriver) await callDriver(session, "remove");
-  for (const name of readdirSync(search.dir)) rmSync(join(search.dir, name), { recursive: true, force: true });
-  rmSync(listed, { recursive: true, force: true });
+  unlist(workspace, search, search.id);
 }
 
 /** Gives the search a new driver, which takes over whatever trials are still going. */
@@ -167,12 +168,14 @@ export async function resumeSearch(
 
 async function startDriver(
   session: SearchSession,
-  { detach, skipPreflight, queue, force }: DriverChoices,
+  { detach, skipPreflight, queue, force, failed }: DriverChoices,
 ): Promise<void> {
   const { search, launcher, workspace, dialog } = session;
   const [run, plan] = [search.template, search.samplePlan()];
   const request: DriverRequest = {
     ...{ queue, force },
+    // As in any other sweep, a grid is resumed to get every point.
+    retry_failed: failed || search.record.grid !== undefined,
     skip_preflight: skipPreflight,
     respect_others: workspace.settings.queue.respect_others,
   };

@@ -100,7 +100,8 @@ export async function searchStatus(session: SearchSession): Promise<SearchStatus
 
 /** Returns once no further trial can start, and those that are going have been asked to stop. */
 export async function stopSearch(session: SearchSession, request: StopRequest): Promise<void> {
-  if ((await lookAtSearch(session)).state === "running") await callDriver(session, "stop", request);
+  await callDriver(session, "stop", request);
+  forgetWhatWasHeard(session.search);
 }
 
 /** Ends the search, and waits for its trials to save and stop. */

@@ -131,7 +131,7 @@ test.for([
   ["", "hydra.launcher.partition=gpu", "Add hydra/launcher=submitit_slurm"],
   ["", "hydra.run.dir=out", "pass --run-dir DIR"],
   ["", "hydra/launcher=joblib", "the launcher joblib is not supported"],
-  ["", "hydra/sweeper=optuna", "the sweeper optuna is not supported"],
+  ["", "hydra/sweeper=ax", "the sweeper ax is not supported"],
   ["", "hydra/env=site", "the tree has no file hydra/env/site.yaml"],
   ["", "hydra.verbose=true,false", "this is a sweep"],
   [SLURM, "hydra.launcher.partiton=x", "Did you mean partition?"],
@@ -141,7 +141,7 @@ test.for([
   expect(refusal(() => compile(app(`a: 0\n${yaml}`), [override]))).toContain(message);
 });
 
-test.for(["launcher: joblib", "sweeper: optuna"])("a tree's %s is refused only where Hydra would use it", (choice) => {
+test.for(["launcher: joblib", "sweeper: ax"])("a tree's %s is refused only where Hydra would use it", (choice) => {
   const [kind, name] = choice.split(": ");
   const tree = app(`defaults: [{override hydra/${choice}}]\na: 0\nhydra: {${kind}: {n: 2}}`);
   expect(compile(tree).derived).toEqual({});

@@ -1,6 +1,7 @@
-import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { shellQuote } from "../../src/base/shell.ts";
 import { recipe, until } from "../support/cli.ts";
 import { clusterHome, useCluster } from "../support/cluster.ts";
 import { bowlProject, driverPid, json, pointsOf, searching, statesOf } from "./bowl.ts";
@@ -8,9 +9,9 @@ import { bowlProject, driverPid, json, pointsOf, searching, statesOf } from "./b
 const cluster = useCluster();
 
 /** A project whose cluster `lab` has a folder of its own, and finds its Python only through a setup line. */
-function on(kind, name) {
+function on(kind, name, setup = []) {
   const dir = `${clusterHome}/${kind} ${name}`;
-  const own = { kind, dir: `~/${kind} ${name}`, python: "python", setup: ["PATH=/run/opt/python/bin:$PATH"] };
+  const own = { kind, dir: `~/${kind} ${name}`, python: "python", setup: ["PATH=/run/opt/python/bin:$PATH", ...setup] };
   const cwd = bowlProject({ "recipe.yaml": JSON.stringify({ clusters: { lab: cluster.settings(own) } }) });
   const there = (...path) => join(cluster.outside(dir), ...path);
   return { cwd, there };
@@ -48,4 +49,15 @@ describe.concurrent.each(["slurm", "ssh"])("a search on a cluster of the kind %s
     expect([ended.exitCode, ...statesOf(ended)], ended.stderr).toEqual([0, "succeeded", "pruned"]);
     expect(ended.runs[1].reason).toBe("SIGTERM");
   });
+});
+
+test("a search tries again when sbatch fails", async () => {
+  const { cwd, there } = on("slurm", "flaky", ["PATH=~/flaky:$PATH"]);
+  const sbatch = `#!/bin/bash
+    [[ $1 != --parsable ]] || ! mkdir ~/flaky/failed 2>/dev/null || { echo "Unable to contact slurm controller" >&2; exit 1; }
+    exec ${await cluster.asUser("command -v sbatch")} "$@"`;
+  await cluster.asUser(`mkdir flaky; echo ${shellQuote(sbatch)} >flaky/sbatch; chmod +x flaky/sbatch`);
+  const ended = await json(cwd, searching(1, "--on", "lab"));
+  expect(ended).toMatchObject({ exitCode: 0, runs: [{ state: "succeeded", attempt: 1 }] });
+  expect(readFileSync(there("searches", ended.id, "drivers/0/driver.log"), "utf8")).toContain("Unable to contact");
 });

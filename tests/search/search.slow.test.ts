@@ -116,6 +116,12 @@ describe.concurrent("a search", () => {
     expect(ended.search.refused[0].message).toContain("is too small.");
   });
 
+  test("launches no point that the pre-flight refuses", async () => {
+    const ended = await json(bowlProject(), searching(2, "launcher.nodes=range(1,5)"));
+    expect(pointsOf(ended)).toEqual(all(expect.stringMatching(/nodes=1$/), 2));
+    expect(ended.search.refused[0].message).toContain("this machine is one node");
+  });
+
   test("ends when many trials in a row fail", async () => {
     const ended = await json(bowlProject(), searching(30, "crash_above=-1"));
     expect(ended).toMatchObject({ exitCode: 1, state: "failed", best: null, runs: all({ state: "failed" }, 5) });
@@ -168,6 +174,17 @@ describe.concurrent("a grid", () => {
     }
     release(pruned.dir);
     expect(await json(cwd, ["resume", pruned.id])).toMatchObject({ state: "succeeded", step: 10, attempt: 1 });
+  });
+
+  test("with --prune fails with a point, which its resume tries again", async () => {
+    const cwd = bowlProject();
+    const grid = ["run", "bowl", "-m", "x=0.9,0.3", "crash_above=0.5", "--metric", "val_loss", "--prune"];
+    expect(await json(cwd, grid)).toMatchObject({ exitCode: 1, message: "1 point failed" });
+    const runs = [
+      { state: "failed", attempt: 1 },
+      { state: "succeeded", attempt: 0 },
+    ];
+    expect(await json(cwd, ["resume", "latest"])).toMatchObject({ exitCode: 1, runs });
   });
 
   test("with --metric is ranked, also by a later status", async () => {

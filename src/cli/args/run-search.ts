@@ -30,15 +30,15 @@ export function continueSearch(
   flags: StartFlags & ResumeChoices & { trials?: number },
 ): Promise<void> {
   const { failed, currentCode, fromStep, allowChanges } = flags;
-  if (overrides.length > 0 || failed || currentCode || allowChanges || fromStep !== undefined) {
+  if (overrides.length > 0 || currentCode || allowChanges || fromStep !== undefined) {
     throw new UsageError(
-      `The trials of ${search.id} must stay comparable, so it takes no overrides, --failed, --current-code, --allow-changes or --from-step. Give those to a resume of one trial, or start a new search.`,
+      `The trials of ${search.id} must stay comparable, so it takes no overrides, --current-code, --allow-changes or --from-step. Give those to a resume of one trial, or start a new search.`,
     );
   }
   return withSearch(session, search, async (open) => {
     const { state, progress } = await lookAtSearch(open);
     const total = flags.trials ?? search.record.trials;
-    if (state === "succeeded" && total === search.record.trials) {
+    if (state === "succeeded" && total === search.record.trials && !failed) {
       const advice = search.record.grid ? "" : " To go further, raise its total with --trials.";
       dialog.notice(`${search.id} has finished, so there is nothing to resume.${advice}`);
       return printSearch(open, await searchStatus(open), flags);

@@ -1,7 +1,7 @@
 // Starts, stops and looks at a search's driver, on the machine where that runs.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, existsSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, openSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { stopRequestSchema } from "../../../schemas/run.ts";
@@ -82,6 +82,6 @@ async function look(search: SearchFolder): Promise<SearchView> {
 async function remove(search: SearchFolder): Promise<SearchView> {
   const view = await look(search);
   if (view.state === "running") throw new UsageError("it is running");
-  rmSync(search.dir, { recursive: true, force: true });
+  search.remove();
   return view;
 }

@@ -42,7 +42,7 @@ async function driveToEnd(turn: Turn, session: Omit<Session, "workspace">): Prom
     const isOrphan = (): boolean => request.foreground !== undefined && isAlive(request.foreground) === false;
     const interruption = (): StopRequest | "superseded" | undefined =>
       turn.isSuperseded() ? "superseded" : (turn.stopRequest() ?? (isOrphan() ? INTERRUPTED : undefined));
-    return await new Driver(search.record, study, trials, { interruption, force: request.force ?? false }).run();
+    return await new Driver(search.record, study, trials, request, interruption).run();
   } finally {
     study.close();
   }

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Plan } from "../../../schemas/plan.ts";
 import type { Status, StopRequest } from "../../../schemas/run.ts";
-import type { SearchEnd, SearchRecord, Trial } from "../../../schemas/search.ts";
+import type { DriverRequest, SearchEnd, SearchRecord, Trial } from "../../../schemas/search.ts";
 import { whyUnscored } from "../../api/ranking.ts";
 import { endedAsPlanned } from "../../api/success.ts";
-import { isRecipeError } from "../../base/errors.ts";
+import { isRecipeError, type RecipeError } from "../../base/errors.ts";
 import { metricOf } from "../../runs/compare/metrics.ts";
 import { fetchStatuses, isLive } from "../../runs/judging/follow.ts";
 import { formatMetric } from "../../runs/status-wording.ts";
@@ -27,12 +27,8 @@ interface Open {
   isUnknown?: boolean;
 }
 
-export interface DriverHooks {
-  /** Why this driver should end now: a request to pass on to the trials, or another driver that takes them over. */
-  interruption(): StopRequest | "superseded" | undefined;
-  /** Whether trials that were in an unknown state at the start are continued too. */
-  force: boolean;
-}
+/** A scheduler may be out of reach for a while, so a launch on a cluster is tried again after each of these pauses. */
+const LAUNCH_PAUSE_SECONDS = [2, 8, 30, 60, 200];
 
 /** Chooses, starts, compares and prunes the trials of one search. Each step is committed, so it can be killed anywhere. */
 export class Driver {
@@ -40,24 +36,29 @@ export class Driver {
   /** Trials that wait for room to start or go on, with the status of those that have a run. */
   readonly #waiting: { index: number; status?: Status }[] = [];
   readonly #streaks = new Streaks();
+  #failedLaunches = 0;
+  #pausedUntil = 0;
 
   constructor(
     private readonly record: SearchRecord,
     private readonly study: Study,
     private readonly trials: Trials,
-    private readonly hooks: DriverHooks,
+    private readonly request: DriverRequest,
+    /** Why this driver should end now: a request to pass on to the trials, or another driver that takes them over. */
+    private readonly interruption: () => StopRequest | "superseded" | undefined,
   ) {}
 
   async run(): Promise<SearchEnd> {
     const { launcher } = this.trials.context;
     await this.#takeOver();
     for (;;) {
-      const interruption = this.hooks.interruption();
+      const interruption = this.interruption();
       if (interruption) return this.#leave(interruption);
       const obstacle = this.record.grid ? undefined : this.#streaks.obstacle(this.study.progress);
+      const isPaused = performance.now() < this.#pausedUntil;
       const going = [...this.#open].filter(({ isUnknown }) => !isUnknown).length;
-      if (going < this.record.max_parallel && !obstacle && (await this.#startOne())) continue;
-      if (going === 0) return finalEnd(this.record, this.study.progress, obstacle);
+      if (going < this.record.max_parallel && !obstacle && !isPaused && (await this.#startOne())) continue;
+      if (going === 0 && !isPaused) return finalEnd(this.record, this.study.progress, obstacle);
       if (!(await this.#watch())) await sleep(launcher.pollMilliseconds);
     }
   }
@@ -69,8 +70,15 @@ export class Driver {
     // The user may have resumed one of them from another machine.
     if (trials.length > 0) await launcher.discover?.(workspace, this.record.template.id);
     for (const [index, trial] of trials.entries()) {
-      if (trial.outcome) continue;
       const run = this.trials.runAt(index);
+      if (trial.outcome === "failed" && this.request.retry_failed && RunFolder.isAt(run.dir)) {
+        const status = await this.#statusOf(run);
+        if (status.state !== "failed") continue;
+        Object.assign(trial, { outcome: undefined, message: undefined, is_retried: true });
+        this.#waiting.push({ index, status });
+        continue;
+      }
+      if (trial.outcome) continue;
       if (!RunFolder.isAt(run.dir)) {
         this.#waiting.push({ index });
         continue;
@@ -78,7 +86,7 @@ export class Driver {
       const status = await this.#statusOf(run);
       const isUndisturbed = isLive(status.state) && !run.stopRequest(status.attempt);
       const open = this.#follow(index, isUndisturbed ? "accident" : "any");
-      if (status.state === "unknown" && this.hooks.force) this.#setAside(open, status);
+      if (status.state === "unknown" && this.request.force) this.#setAside(open, status);
       else if (!isLive(status.state)) await this.#conclude(open, status);
     }
   }
@@ -115,14 +123,29 @@ export class Driver {
       if (status) await trials.resume(run, status);
       else await trials.launch(index, trial.varied, plan ?? trials.plan(index, trial.varied));
     } catch (error) {
-      // The pre-flight refuses a point that would not fit, say. Any other error is of the machine, and ends the search.
-      if (!plan || !isRecipeError(error) || error.exitCode !== 2 || RunFolder.isAt(run.dir)) throw error;
-      return this.#refuse(study.progress.trials.pop() as Trial, error.message);
+      if (!isRecipeError(error)) throw error;
+      // If the pre-flight still accepts another point, this one is at fault, as when it would not fit the GPUs.
+      const isUnmade = !RunFolder.isAt(run.dir) && trial === study.progress.trials.at(-1);
+      if (!isUnmade || !(await trials.isSampleAccepted())) return this.#tryLater(index, error);
+      study.progress.trials.pop();
+      return this.#refuse(trial, error.message);
     }
+    this.#failedLaunches = 0;
     this.#streaks.noteLaunch();
     this.#follow(index, status ? "none" : "accident");
     study.progress.launches++;
     study.commit();
+  }
+
+  async #tryLater(index: number, error: RecipeError): Promise<void> {
+    const { launcher, dialog } = this.trials.context;
+    const pause = LAUNCH_PAUSE_SECONDS[this.#failedLaunches++];
+    if (pause === undefined || error.exitCode === 2 || !launcher.needsConnection) throw error;
+    dialog.notice(`A launch failed, and is tried again in ${pause} s: ${error.message}`);
+    this.#pausedUntil = performance.now() + pause * 1000;
+    const run = this.trials.runAt(index);
+    if (RunFolder.isAt(run.dir)) this.#follow(index, "accident");
+    else this.#waiting.unshift({ index });
   }
 
   async #refuse({ number, varied }: Pick<Trial, "number" | "varied">, message: string): Promise<void> {
@@ -160,7 +183,7 @@ export class Driver {
   /** Reports the trial's value at each rung that it has reached, until Optuna finds it behind. */
   async #compare({ trial, curve }: Open, reading: { isGrowing: boolean }, finalStep?: number): Promise<void> {
     const { study, record } = this;
-    if (!record.prune || trial.behind) return;
+    if (!record.prune || trial.behind || trial.is_retried) return;
     curve.advance(reading);
     study.progress.horizon ??= curve.length || finalStep || undefined;
     const rungs = rungsOf(study.progress.horizon ?? 0);
@@ -199,7 +222,7 @@ export class Driver {
         : status.message;
     // One that ended before it could be stopped still counts as behind, or timing would change the points that follow.
     const told = hasValue && !trial.behind ? value : undefined;
-    await this.study.tell(trial.number, { run: run.id, outcome: trial.outcome }, told);
+    if (!trial.is_retried) await this.study.tell(trial.number, { run: run.id, outcome: trial.outcome }, told);
     this.study.commit();
     this.#streaks.noteOutcome(trial, { lacksMetric: isWhole && !(name in status.metrics) });
   }

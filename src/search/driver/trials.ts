@@ -84,6 +84,17 @@ export class Trials {
     });
   }
 
+  /** Whether the point that the launch was checked with would still pass the pre-flight. */
+  async isSampleAccepted(): Promise<boolean> {
+    const { search } = this;
+    const code = { hash: search.record.template.code_hash, archive: search.path("code") };
+    const sample = { run: search.template, attempt: 0, plan: search.samplePlan() };
+    return this.context.launcher.preflight([sample], { ...this.options, code }).then(
+      () => true,
+      () => false,
+    );
+  }
+
   /** Starts another attempt of the same plan, from the run's newest good checkpoint. */
   async resume(run: RunFolder, status: Status): Promise<void> {
     const { context } = this;
@@ -101,7 +112,7 @@ function workspaceOf(search: SearchFolder, request: DriverRequest, site: Site | 
   const usual = settingsSchema.parse({ code: { shared }, queue: { respect_others: request.respect_others } });
   // These were checked when they were read from recipe.yaml, and lack only the way in.
   const clusters = site ? { [launcher.place]: site.cluster as Cluster } : {};
-  const runsDir = request.runs_dir ?? join(search.dir, "runs");
+  const runsDir = request.runs_dir ?? join(search.dir, ".runs");
   return { dir: project, hasProjectRoot: false, settings: { ...usual, clusters }, runsDir };
 }
 
