@@ -18,7 +18,9 @@ _HARMLESS_STARTERS = ("platform", "ctypes", "uuid", "torch", "triton", "numpy")
 
 def install() -> None:
     if VARIABLE in os.environ and hasattr(sys, "addaudithook"):
-        sys.addaudithook(_Log(**json.loads(os.environ[VARIABLE])).hear)
+        log = _Log(**json.loads(os.environ[VARIABLE]))
+        sys.addaudithook(log.hear)
+        sys.meta_path.insert(0, log)
 
 
 def _inside(path: str, folder: str) -> "str | None":
@@ -45,6 +47,10 @@ class _Log:
         self.skipped = [folder for folder in folders if _inside(self.project, folder) is None]
         self.seen: set[object] = set()
         self.written: set[str] = set()
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """Finds nothing. `importlib.import_module` and `importlib.util.find_spec` ask here, and raise no event."""
+        self.hear("import", (name, None))
 
     def hear(self, event: str, arguments: "tuple[object, ...]") -> None:
         if event not in _EVENTS:
