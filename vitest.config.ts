@@ -32,7 +32,11 @@ export default defineConfig({
       { extends: true, test: { ...shared, name: "slow", include: ["tests/**/*.slow.test.ts"], testTimeout: 600_000 } },
       // The cases that take longest, which `npm run test:long` runs.
       { extends: true, test: { ...long, name: "long", include: ["tests/**/*.long.test.ts"], exclude: KUBERNETES } },
-      { extends: true, test: { ...long, name: "kubernetes", include: KUBERNETES } },
+      // A Kubernetes cluster needs a small machine to itself.
+      {
+        extends: true,
+        test: { ...long, name: "kubernetes", include: KUBERNETES, maxWorkers: 1, sequence: { groupOrder: 1 } },
+      },
     ],
   },
 });

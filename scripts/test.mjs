@@ -40,8 +40,7 @@ run("node", ["scripts/prepare.mjs"]);
 if (process.argv.includes("--long")) {
   setUpDevPython();
   await checkSideBySide("long", "long");
-  // A Kubernetes cluster needs a small machine to itself.
-  await check("vitest", ["run", "--project", "kubernetes", "--maxWorkers", "1"]);
+  await check("vitest", ["run", "--project", "kubernetes"]);
 } else {
   await check("biome", ["check", "--error-on-warnings"]);
   await check("tsc", []);

@@ -27,7 +27,7 @@ export const catalog: Record<string, Record<string, { summary: string; example: 
     rehearse: { summary: "find out whether a recipe survives preemption", example: "rehearse tiny_llama" },
     exec: { summary: "run a script as torchrun would", example: "exec --nproc-per-node=2 train.py" },
     resume: { summary: "continue a run from its newest checkpoint", example: "resume latest" },
-    rerun: { summary: "launch a run's plan afresh from its recorded code", example: "rerun latest" },
+    rerun: { summary: "repeat a run from its recorded code", example: "rerun latest -m seed=1,2,3" },
     login: { summary: "log in to a cluster once for many commands", example: "login lab" },
   },
   "Manage runs": {

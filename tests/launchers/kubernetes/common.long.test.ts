@@ -1,4 +1,5 @@
 import { describe, vi } from "vitest";
+import { pipelineTests } from "../../pipeline/common.ts";
 import { useKubernetes } from "../../support/kubernetes.ts";
 import { launcherTests } from "../common.ts";
 
@@ -6,5 +7,8 @@ vi.setConfig({ maxConcurrency: 4 });
 
 const cluster = useKubernetes();
 
-describe.concurrent("on Kubernetes", () =>
-  launcherTests(cluster, { on: "lab", settings: { service_account: "driver" } }));
+describe.concurrent("on Kubernetes", () => {
+  const launcher = { on: "lab", settings: { service_account: "driver" } };
+  launcherTests(cluster, launcher);
+  pipelineTests(cluster, launcher);
+});
