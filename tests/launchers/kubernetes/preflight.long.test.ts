@@ -81,7 +81,7 @@ describe.concurrent("the pre-flight on Kubernetes", () => {
   test("says so when kubectl is missing, the context is unknown, or a setting has no meaning here", async () => {
     const { stderr } = await project(cluster).run("job", [], { env: { PATH: "/nowhere" } });
     expect(stderr).toContain("there is no kubectl on PATH");
-    expect(await refusal(cluster, { context: "other" })).toMatch(/context "?other"?/);
+    expect(await refusal(cluster, { context: "other" })).toMatch(/context.*other/);
     expect(await refusal(cluster, { pod: { containers: [{ name: "proxy" }] } })).toContain("under initContainers");
     expect(await refusal(cluster, {}, ["launcher.gpu_share=0.5"])).toContain("launcher.gpu_share");
   });

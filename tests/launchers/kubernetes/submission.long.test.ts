@@ -1,8 +1,9 @@
 import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { describe, expect, test, vi } from "vitest";
-import { folder } from "../../support/cli.ts";
+import { folder, until } from "../../support/cli.ts";
 import { useKubernetes } from "../../support/kubernetes.ts";
 import { RULES } from "../../support/kubernetes-cluster.mjs";
 import { project, readJson, succeeds } from "../slurm/project.ts";
@@ -45,7 +46,7 @@ describe.concurrent("a submission to Kubernetes", () => {
     await namespace.kubectl(["patch", "job", job.metadata.name, "-p", '{"spec": {"ttlSecondsAfterFinished": 0}}']);
     run.release();
     const isEmpty = async () => (await namespace.list("jobs,pods,services,secrets")).length === 0;
-    await expect.poll(isEmpty, { timeout: 400_000, interval: 5000 }).toBe(true);
+    await until(async () => (await isEmpty()) || sleep(5000), "an empty namespace", 400);
     expect(await run.status()).toMatchObject({ state: "succeeded", step: 3 });
     expect((await lab.cli(["logs", run.id])).stdout).toBe("line 1\nline 2\nline 3");
   });
@@ -77,7 +78,7 @@ describe.concurrent("a submission to Kubernetes", () => {
     await succeeds(lab.cli(["cancel", id]));
     // The Job that has finished stays for an hour, and with it its pod and the Service.
     const left = async () => (await namespace.list("jobs,pods,services", ofRuns)).map(({ kind }) => kind);
-    await expect.poll(left, { timeout: 300_000, interval: 2000 }).toEqual(["Job", "Pod", "Service"]);
+    await until(async () => `${await left()}` === "Job,Pod,Service" || sleep(2000), "the other Jobs to go", 300);
     const states = JSON.parse((await lab.cli(["runs", "--json", "--limit", "200"])).stdout).map(({ state }) => state);
     expect(states.sort()).toEqual([...Array(199).fill("cancelled"), "succeeded"]);
   });
