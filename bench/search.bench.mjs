@@ -1,5 +1,5 @@
 // What a search costs for each trial, and what --prune saves on a real search of tiny_llama.
-// Name `cost` or `prune` to run only that part. The second takes about ten minutes on one core.
+// Name `cost` or `prune` to run only that part. The second takes about eleven minutes of one core.
 import { devPython } from "../scripts/dev-python.mjs";
 import { bin, execute, interleave, report, scratch } from "./measure.mjs";
 

@@ -17,7 +17,14 @@ import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { Batch, type BatchRequest, batchRequest } from "../process/machine/batch.ts";
 import { asksForGpus, checkOneMachine, statedNeed } from "../process/machine/gpu-needs.ts";
 import { stopHere } from "../process/machine/stop.ts";
-import { type SupervisorProcess, serveBatch, spawnSupervisor } from "../process/machine/supervisor-process.ts";
+import {
+  dismiss,
+  type IdleSupervisor,
+  type SupervisorProcess,
+  serveBatch,
+  spawnIdle,
+  spawnSupervisor,
+} from "../process/machine/supervisor-process.ts";
 import { MachineWatcher } from "../process/machine/watcher.ts";
 import { makeQueueDir } from "../process/queue/entries.ts";
 import { showCommand } from "../process/show-command.ts";
@@ -37,6 +44,7 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
   #own: (Pick<SupervisorProcess, "done" | "stop"> & Partial<SupervisorProcess> & { dirs: Set<string> }) | undefined;
   readonly #pythons = new Map<string, Promise<Python>>();
   #gpus: Promise<Gpu[]> | undefined;
+  #spare: IdleSupervisor | undefined;
 
   constructor(
     private readonly dialog: Dialog,
@@ -97,13 +105,25 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
       inPlace: options.inPlace,
       after: (options.after ?? []).map(({ dir }) => dir),
     };
-    if (options.sharedBy && request.launches.some(({ need }) => need.isShared)) makeQueueDir();
+    if (options.sharedBy && options.detach) return this.#startOneOfMany(launches, request);
     if (options.detach) return void (await spawnSupervisor(launches, request, ["supervisor.js"]));
     // Callbacks that a program holds in memory can only be called in that program.
     const supervisor = this.access.live
       ? localBatch(request, this.dialog, this.access)
       : await spawnSupervisor(launches, { ...request, foreground: thisProcess() }, ["supervisor.js"]);
     this.#own = Object.assign(supervisor, { dirs: new Set(request.launches.map(({ dir }) => dir)) });
+  }
+
+  /** Starting Node takes longer than all the rest of a launch, so the next one's supervisor is started ahead. */
+  async #startOneOfMany(launches: readonly Launch[], request: LocalRequest): Promise<void> {
+    const [{ run, attempt }] = launches as [Launch];
+    const spare = this.#spare;
+    if (request.launches.some(({ need }) => need.isShared)) makeQueueDir();
+    this.#spare = undefined;
+    await spawnSupervisor(launches, request, ["supervisor.js"], spare);
+    this.#spare = await spawnIdle(run.attemptPath(attempt, "next-launcher.log"), ["supervisor.js"]).catch(
+      () => undefined,
+    );
   }
 
   override async poll(runs: readonly RunFolder[]): Promise<JobState[]> {
@@ -126,6 +146,7 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
   }
 
   async close(): Promise<void> {
+    if (this.#spare) dismiss(this.#spare);
     await this.#own?.done;
     this.#own?.relay?.(this.dialog);
   }

@@ -1,12 +1,13 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, openSync } from "node:fs";
+import { closeSync, openSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import type { Readable } from "node:stream";
+import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { StopRequest } from "../../../schemas/run.ts";
 import type { Dialog } from "../../../src/base/dialog.ts";
+import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import { packageDir } from "../../../src/base/install-paths.ts";
 import { readRange } from "../../../src/base/local-host.ts";
 import { identify } from "../../../src/base/process-identity.ts";
@@ -19,6 +20,16 @@ const RELAY_BYTES = 1 << 16;
 const JOINING_MILLISECONDS = 30_000;
 
 type Attempt = Pick<Launch, "run" | "attempt">;
+/** A bundle in dist/, with its own arguments. */
+type Program = readonly [string, ...string[]];
+
+/** A supervisor that has yet to be given its request. It exits if its input ends first. */
+export interface IdleSupervisor {
+  child: ChildProcess;
+  input: Writable;
+  done: Promise<unknown>;
+  logFile: string;
+}
 
 /** A supervisor in a process of its own, as the command that started it sees it. */
 export interface SupervisorProcess {
@@ -30,24 +41,17 @@ export interface SupervisorProcess {
 
 /**
  * Hands the attempts to a supervisor in a session of its own, which neither a blocked terminal nor Ctrl-Z can hold up.
- * The last argument names its bundle in dist/, with its own arguments.
  * It reads the request on its standard input. In the foreground, further lines stop the runs, and the input's end kills them.
  */
 export async function spawnSupervisor(
   launches: readonly Attempt[],
   request: BatchRequest,
-  [bundle, ...words]: [string, ...string[]],
+  program: Program,
+  spare?: IdleSupervisor,
 ): Promise<SupervisorProcess> {
   const [first] = launches as [Attempt];
   const logFile = first.run.attemptPath(first.attempt, "launcher.log");
-  const log = openSync(logFile, "a");
-  const args = [...SUPERVISOR_NODE_OPTIONS, join(packageDir(), "dist", bundle), ...words];
-  const child = spawn(process.execPath, args, { stdio: ["pipe", log, log], detached: true });
-  closeSync(log);
-  const done = new Promise((resolve) => child.once("exit", resolve));
-  await once(child, "spawn");
-  // A supervisor that has ended needs no more requests.
-  const input = (child.stdin as NonNullable<typeof child.stdin>).on("error", () => {});
+  const { child, input, done } = spare && takeOver(spare, logFile) ? spare : await spawnIdle(logFile, program);
   try {
     const owner = { ...identify(child.pid as number), foreground: request.foreground };
     for (const { run, attempt } of launches) run.setOwner(attempt, owner);
@@ -73,6 +77,30 @@ export async function spawnSupervisor(
       if (end > 0) dialog.notice(bytes.toString("utf8", 0, end).replace(/\n$/, ""));
     },
   };
+}
+
+export async function spawnIdle(logFile: string, [bundle, ...words]: Program): Promise<IdleSupervisor> {
+  const log = openSync(logFile, "a");
+  const args = [...SUPERVISOR_NODE_OPTIONS, join(packageDir(), "dist", bundle), ...words];
+  const child = spawn(process.execPath, args, { stdio: ["pipe", log, log], detached: true });
+  closeSync(log);
+  const done = new Promise((resolve) => child.once("exit", resolve));
+  await once(child, "spawn");
+  // A supervisor that has ended needs no more requests.
+  return { child, input: (child.stdin as Writable).on("error", () => {}), done, logFile };
+}
+
+export function dismiss({ input, logFile }: IdleSupervisor): void {
+  input.end();
+  rmSync(logFile, { force: true });
+}
+
+/** Moves its open log to the run that it is to supervise. False if it has died, or its log has been cleaned away. */
+function takeOver(spare: IdleSupervisor, logFile: string): boolean {
+  const isIdle = (spare.child.exitCode ?? spare.child.signalCode) === null;
+  if (isIdle && unlessDiskFails(() => renameSync(spare.logFile, logFile) ?? true)) return true;
+  dismiss(spare);
+  return false;
 }
 
 /** Waits until the launch has its place in the queue, so that one that follows this command also comes after it. */

@@ -35,8 +35,9 @@ async function driveToEnd(turn: Turn, session: Omit<Session, "workspace">): Prom
   }
   const [request, site] = [turn.request(), readRecord(search.path("site"), siteSchema)];
   const study = new Study(search, site?.python ?? [request.python as string]);
+  let trials: Trials | undefined;
   try {
-    const trials = await Trials.open(search, request, site, session);
+    trials = await Trials.open(search, request, site, session);
     await study.open();
     writeFileSync(turn.path("ready"), "");
     const isOrphan = (): boolean => request.foreground !== undefined && isAlive(request.foreground) === false;
@@ -45,5 +46,6 @@ async function driveToEnd(turn: Turn, session: Omit<Session, "workspace">): Prom
     return await new Driver(search.record, study, trials, request, interruption).run();
   } finally {
     study.close();
+    await trials?.context.launcher.close();
   }
 }
