@@ -1,6 +1,7 @@
 import type { Plan } from "../../schemas/plan.ts";
 import { TRAINER_TARGET } from "../../schemas/task.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
+import { mapLeaves } from "../config/values.ts";
 
 export const READY_STAGES = "recipe_worker.stages.";
 
@@ -13,4 +14,13 @@ export function trainingOf({ task, config }: Plan): TrainingConfig | undefined {
 export function isBuiltIn(plan: Plan): boolean {
   const { task } = plan;
   return trainingOf(plan) !== undefined || (task?.kind === "python_function" && task.target.startsWith(READY_STAGES));
+}
+
+/** Whether only our own code runs, which reads no file that the config does not name. */
+export function namesAllItReads(plan: Plan): boolean {
+  let hasForeignTarget = false;
+  mapLeaves(plan.config, (leaf, keys) => {
+    hasForeignTarget ||= keys.at(-1) === "_target_" && !`${leaf}`.startsWith("recipe_worker.");
+  });
+  return isBuiltIn(plan) && !hasForeignTarget;
 }

@@ -116,8 +116,13 @@ describe.concurrent("the plan", () => {
   });
 
   test("another version of a package counts", async () => {
-    const metadata = (version) => ({ [`site/extra-${version}.dist-info/METADATA`]: `Name: extra\nVersion: ${version}\n` });
-    const flow = localPipeline('one: { recipe: call("main.main"), inputs: [] }', { "main.py": NOTHING, ...metadata(1) });
+    const metadata = (version) => ({
+      [`site/extra-${version}.dist-info/METADATA`]: `Name: extra\nVersion: ${version}\n`,
+    });
+    const flow = localPipeline('one: { recipe: call("main.main"), inputs: [] }', {
+      "main.py": NOTHING,
+      ...metadata(1),
+    });
     const options = { env: { PYTHONPATH: join(flow.dir, "site") } };
     await flow.run([], options);
     expect(await flow.reasons([], options)).toEqual({});
@@ -166,14 +171,19 @@ describe.concurrent("earlier runs", () => {
   });
 
   test("--fresh repeats a stage and its children, and --reuse takes the run that it names", async () => {
-    const flow = localPipeline(`pre: call("main.main", { lr: 1 }), post: { recipe: call("main.main"), after: ["pre"] }`, {
-      "main.py": NOTHING,
-    });
+    const flow = localPipeline(
+      `pre: call("main.main", { lr: 1 }), post: { recipe: call("main.main"), after: ["pre"] }`,
+      {
+        "main.py": NOTHING,
+      },
+    );
     const first = await flow.run();
     expect(each(await flow.run(["--fresh", "pre"]), "reused")).toEqual({ pre: false, post: false });
     const taken = await flow.run(["pre.lr=2", "--reuse", `pre=${first.stages.pre.id}`]);
     expect(each(taken, "id")).toEqual(each(first, "id"));
-    expect((await flow.command(["run", "flow", "--fresh", "pro"], { exitCode: 2 })).stderr).toContain("Did you mean pre");
+    expect((await flow.command(["run", "flow", "--fresh", "pro"], { exitCode: 2 })).stderr).toContain(
+      "Did you mean pre",
+    );
   });
 
   test("a run that is still going is joined only with the same code", async () => {

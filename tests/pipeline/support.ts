@@ -37,7 +37,9 @@ export function pipelineIn(dir, cli, flags = []) {
     /** Why each stage would run. Those that would be reused are left out. */
     async reasons(args = [], options = {}) {
       const { stages } = await run([...args, "--dry-run"], options);
-      return Object.fromEntries(Object.entries(stages).flatMap(([name, { reason }]) => (reason ? [[name, reason]] : [])));
+      return Object.fromEntries(
+        Object.entries(stages).flatMap(([name, { reason }]) => (reason ? [[name, reason]] : [])),
+      );
     },
   };
 }

@@ -16,6 +16,7 @@ import type { LaunchContext } from "../../runs/launch.ts";
 import { changedFiles, parseUses, relevantChanges, touchedFiles } from "../../runs/reuse/code.ts";
 import { alteredOutput } from "../../runs/reuse/outputs.ts";
 import { RunFolder } from "../../runs/store/folder.ts";
+import { namesAllItReads } from "../../training/training-plan.ts";
 import type { Session } from "../session.ts";
 import { hasSucceeded } from "../success.ts";
 import type { Present } from "./present.ts";
@@ -80,7 +81,7 @@ export class ReuseJudge {
     const isLogged = (path: string): boolean => logs.some((log) => log.split("/")[0] === path.split("/")[0]);
     const uses = packages.every(isLogged) ? parseUses(files.slice(packages.length)) : undefined;
     const isOpaque = stage.plan.task?.kind === "command" || Boolean(uses?.some(([kind]) => kind === "start"));
-    const listsInputs = stage.inputs !== undefined;
+    const listsInputs = stage.inputs !== undefined || namesAllItReads(stage.plan);
     if (run.code().partial && (!uses || (isOpaque && !listsInputs))) {
       return "its code was not recorded. Add a recipe.yaml to make this folder a project";
     }

@@ -1,16 +1,16 @@
 import type { Command } from "commander";
+import type { Status } from "../../../schemas/run.ts";
+import { waitForRuns } from "../../api/follow.ts";
 import { isPipelineSession } from "../../api/pipeline/status.ts";
+import { endedAsPlanned } from "../../api/success.ts";
 import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { fetchStatuses } from "../../runs/judging/follow.ts";
 import { listCheckpoints } from "../../training/checkpoints.ts";
+import { collect } from "../args/recipe-arguments.ts";
 import { onlyRun, type RunSession, withRunArgument, withRuns, withTrustOption } from "../args/run-arguments.ts";
+import { groupedView } from "../views/grouped-view.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
 import { dialog, print } from "../views/terminal.ts";
-import type { Status } from "../../../schemas/run.ts";
-import { waitForRuns } from "../../api/follow.ts";
-import { endedAsPlanned } from "../../api/success.ts";
-import { collect } from "../args/recipe-arguments.ts";
-import { groupedView } from "../views/grouped-view.ts";
 import { watch } from "../views/watch.ts";
 import { printPipeline, watchPipeline } from "../views/watch-pipeline.ts";
 
@@ -37,7 +37,11 @@ export function define(command: Command): void {
     );
 }
 
-async function printGrouped(session: RunSession, over: string[], flags: { follow?: boolean; json?: boolean }): Promise<void> {
+async function printGrouped(
+  session: RunSession,
+  over: string[],
+  flags: { follow?: boolean; json?: boolean },
+): Promise<void> {
   const { runs, launcher, access } = session;
   if (!runs[0]?.record.sweep) throw new UsageError("--over averages the points of a sweep, and this is none.");
   const statuses = await (flags.follow ? waitForRuns(session) : fetchStatuses(runs, launcher, access));
