@@ -1,15 +1,19 @@
-// A pipeline of 100 stages in which nothing has changed, beside Snakemake on the same graph.
+// A pipeline of 100 stages in which nothing has changed, beside Snakemake and DVC on the same graph.
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { devEnvironment, devPython } from "../scripts/dev-python.mjs";
 import { bin, execute, interleave, report, scratch } from "./measure.mjs";
 
-const SNAKEMAKE = "snakemake==9.27.1";
-const peer = join(dirname(devEnvironment), SNAKEMAKE);
-if (!existsSync(join(peer, "bin/snakemake"))) {
-  execute(devPython, ["-m", "venv", peer]);
-  execute(join(peer, "bin/pip"), ["install", "--quiet", SNAKEMAKE]);
+/** Gives the peer's program, from an environment of its own. */
+function install(name, version) {
+  const environment = join(dirname(devEnvironment), `${name}==${version}`);
+  const program = join(environment, "bin", name);
+  if (existsSync(program)) return program;
+  execute(devPython, ["-m", "venv", environment]);
+  execute(join(environment, "bin/pip"), ["install", "--quiet", `${name}==${version}`]);
+  return program;
 }
+const programs = { snakemake: install("snakemake", "9.27.1"), dvc: install("dvc", "3.67.1") };
 
 // Ten rows of ten. Each stage has a setting and an input of its own, and reads two stages of the row before.
 const stages = Array.from({ length: 100 }, (_, index) => ({
@@ -44,26 +48,40 @@ const work = defineRecipe({ task: pythonFunction("work.write", { kwargs: true })
 export default definePipeline({ stages: {\n${stages.map(stageOf).join("\n")}\n} });`,
 });
 
-const ruleOf = ({ name, parents }) => `
-rule ${name}:
-    input: code="work.py", sources=${JSON.stringify([`data/${name}.txt`, ...parents.map((parent) => `out/${parent}`)])}
-    output: "out/${name}"
+const sourcesOf = ({ name, parents }) => [`data/${name}.txt`, ...parents.map((parent) => `out/${parent}`)];
+const ruleOf = (stage) => `
+rule ${stage.name}:
+    input: code="work.py", sources=${JSON.stringify(sourcesOf(stage))}
+    output: "out/${stage.name}"
     shell: "${devPython} work.py {output} {input.sources}"`;
-const theirs = scratch({
+const snakemakes = scratch({
   ...shared,
   Snakefile: `rule all:\n    input: ${JSON.stringify(stages.map(({ name }) => `out/${name}`))}\n${stages.map(ruleOf).join("\n")}\n`,
 });
 
+const dvcStageOf = (stage) => {
+  const [target, sources] = [`out/${stage.name}`, sourcesOf(stage)];
+  const cmd = [devPython, "work.py", target, ...sources].join(" ");
+  return [stage.name, { cmd, deps: ["work.py", ...sources], outs: [target] }];
+};
+const dvcs = scratch({
+  ...shared,
+  "out/.keep": "",
+  "dvc.yaml": JSON.stringify({ stages: Object.fromEntries(stages.map(dvcStageOf)) }),
+  ".dvc/config": "[core]\nno_scm = true\nanalytics = false\ncheck_update = false\n",
+});
+
 const env = { RECIPE_PYTHON: devPython };
 const recipe = () => execute(process.execPath, [bin, "run", "flow", "--json"], { cwd: ours, env });
-const snakemake = () => execute(join(peer, "bin/snakemake"), ["--cores", "2"], { cwd: theirs });
+const snakemake = () => execute(programs.snakemake, ["--cores", "2"], { cwd: snakemakes });
+const dvc = () => execute(programs.dvc, ["repro"], { cwd: dvcs, env: { DVC_NO_ANALYTICS: "1" } });
 // The first round, which is not measured, does the work.
-const time = await interleave({ recipe, snakemake });
+const time = await interleave({ recipe, snakemake, dvc }, 5);
 const reused = Object.values(JSON.parse(recipe()).stages).filter(({ reused }) => reused);
 if (reused.length !== stages.length) throw new Error(`only ${reused.length} stages were reused`);
 
 report("100 unchanged stages", time.recipe / 1000, { atMost: 1, unit: " s" });
-report("Snakemake over recipe", time.snakemake / time.recipe, {
-  atLeast: 3,
-  detail: `${time.snakemake.toFixed(0)} and ${time.recipe.toFixed(0)} ms`,
-});
+for (const peer of Object.keys(programs)) {
+  const detail = `${time[peer].toFixed(0)} and ${time.recipe.toFixed(0)} ms`;
+  report(`${peer} over recipe`, time[peer] / time.recipe, { atLeast: 3, detail });
+}

@@ -12,7 +12,14 @@ export interface UpstreamUse extends UpstreamValue {
   setting: Setting;
 }
 
-export function upstreamUses(plan: Plan): UpstreamUse[] {
+const usesByPlan = new WeakMap<Plan, UpstreamUse[]>();
+
+export function upstreamUses(plan: Plan): readonly UpstreamUse[] {
+  if (!usesByPlan.has(plan)) usesByPlan.set(plan, findUses(plan));
+  return usesByPlan.get(plan) as UpstreamUse[];
+}
+
+function findUses(plan: Plan): UpstreamUse[] {
   const uses: UpstreamUse[] = [];
   // What a recipe requires mostly repeats its config, and is not filled by the worker.
   const { requires, ...launcher } = plan.launcher;

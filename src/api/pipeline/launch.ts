@@ -9,7 +9,7 @@ import type { Launch, Launcher, LaunchOptions } from "../../runs/launcher.ts";
 import { noteStageRun } from "../../runs/reuse/lookup.ts";
 import { createRuns, draftRuns, newId } from "../../runs/store/create.ts";
 import { noteLaunch } from "../../runs/store/find.ts";
-import type { RunFolder } from "../../runs/store/folder.ts";
+import { RunFolder } from "../../runs/store/folder.ts";
 import { writePipeline } from "../../runs/store/pipelines.ts";
 import { recordParents } from "../../runs/upstream.ts";
 import { checkHydraPlacement } from "../hydra-placement.ts";
@@ -27,6 +27,11 @@ export interface PipelineRequest extends Placement, ReuseChoices {
   onDecided(decisions: readonly Decision[]): void;
 }
 
+interface Launched {
+  pipeline: PipelineRecord;
+  runs: RunFolder[];
+}
+
 type Context = LaunchContext & Session;
 
 /** Starts the stages that have to run, all at once. In a dry run it only decides, and gives nothing. */
@@ -34,7 +39,7 @@ export async function launchPipeline(
   session: Session,
   pipeline: CompiledPipeline,
   request: PipelineRequest,
-): Promise<PipelineRecord | undefined> {
+): Promise<Launched | undefined> {
   if (request.runDir !== undefined) {
     throw new UsageError(
       "A pipeline finds its earlier runs in the project's folder of runs, so it takes no --run-dir.",
@@ -63,7 +68,7 @@ async function carryOut(
   decisions: readonly Decision[],
   present: Present,
   request: PipelineRequest,
-): Promise<PipelineRecord> {
+): Promise<Launched> {
   const { workspace } = context;
   const { maxParallel, skipPreflight, queue } = request;
   const toRun = decisions.filter(({ run }) => !run).map(({ stage }) => stage);
@@ -118,7 +123,9 @@ async function carryOut(
     writePipeline(workspace, record);
     noteLaunch(workspace, record.id);
     await startAll(batches, record);
-    return record;
+    // A new run's folder is opened again, since its launcher has added to its record.
+    const opened = decisions.map(({ stage, run }) => run ?? new RunFolder((runs.get(stage) as RunFolder).dir));
+    return { pipeline: record, runs: [...new Map(opened.map((run) => [run.dir, run])).values()] };
   } finally {
     snapshot?.discard?.();
     for (const { launcher } of batches) await launcher.close();

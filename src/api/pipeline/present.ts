@@ -10,7 +10,7 @@ import { fillLate, type LateContext, variablesOf } from "../../plan/late-values.
 import type { Installed } from "../../python/installed.ts";
 import { projectFiles } from "../../runs/code/project-files.ts";
 import type { LaunchContext } from "../../runs/launch.ts";
-import type { Observed } from "../../runs/launcher.ts";
+import type { Launcher, Observed } from "../../runs/launcher.ts";
 import { Digests } from "../../runs/reuse/digests.ts";
 import { baseOf, digestHere, type Input, inputsOf } from "../../runs/reuse/inputs.ts";
 import { isBuiltIn } from "../../training/training-plan.ts";
@@ -60,15 +60,18 @@ export async function observePresent(context: LaunchContext, stages: readonly Co
   };
   const identities = new Map(stages.map((stage) => [stage, identityOf(stage)]));
   digests.save();
+  return { identities, files: listing.files, digests, installed: installedIn(launcher, known) };
+}
 
+/** Each Python is asked once. */
+function installedIn(launcher: Launcher, { isContained }: Observed): Present["installed"] {
   const pythons = new Map<string, Promise<Installed | undefined>>();
-  async function installed(plan: Plan): Promise<Installed | "unseen" | undefined> {
-    if (launcher.observe && (known.isContained || plan.launcher.container)) return "unseen";
+  return async (plan) => {
+    if (launcher.observe && (isContained || plan.launcher.container)) return "unseen";
     const key = JSON.stringify([plan.launcher.python, isBuiltIn(plan)]);
     if (!pythons.has(key)) pythons.set(key, launcher.installed(plan));
     return pythons.get(key);
-  }
-  return { identities, files: listing.files, digests, installed };
+  };
 }
 
 /** What the keys that refer to `oc.env` or `cluster:` will be filled with. */

@@ -13,8 +13,12 @@ import type { WatchFlags } from "./watch.ts";
 
 const INTERRUPTED = 130;
 
-export async function printPipeline(session: PipelineSession, { json }: WatchFlags): Promise<PipelineStatus> {
-  const status = await fetchPipelineStatus(session);
+export async function printPipeline(
+  session: PipelineSession,
+  { json }: WatchFlags,
+  known?: PipelineStatus,
+): Promise<PipelineStatus> {
+  const status = known ?? (await fetchPipelineStatus(session));
   print((json ? pipelineJson : pipelineText)(session.pipeline, status));
   return status;
 }
@@ -51,7 +55,7 @@ export async function watchPipeline(
     await cancelPipeline(session, {});
   }
 
-  const { state, stages } = await printPipeline(session, flags);
+  const { state, stages } = await printPipeline(session, flags, runs.length > 0 ? undefined : before);
   const { name, run, status } = stages.find((stage) => stage.state === "failed") ?? {};
   const evidence = run && (await readEvidence(run, launcher, status as Status));
   if (evidence) dialog.notice(`The stage ${name} has failed:\n${evidenceText(evidence)}`);

@@ -1,7 +1,9 @@
 // Finds the runs that have a stage's identity, without opening every run of the project.
 import { appendFileSync, readFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { Identity } from "../../../schemas/pipeline.ts";
+import type { Plan } from "../../../schemas/plan.ts";
 import { isRecipeError } from "../../base/errors.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { unlessMissing } from "../../base/missing.ts";
@@ -19,11 +21,21 @@ export function noteStageRun(runsDir: string, run: RunFolder): void {
   appendFileSync(file, `\n${relative(runsDir, run.dir)}`);
 }
 
+/** Judging a run asks for its plan many times, and an attempt's plan never changes. */
+class Candidate extends RunFolder {
+  readonly #plans: Plan[] = [];
+
+  override plan(attempt = this.latestAttempt()): Plan {
+    this.#plans[attempt] ??= super.plan(attempt);
+    return this.#plans[attempt];
+  }
+}
+
 /** Newest first. */
 export function runsWithIdentity(runsDir: string, identity: Identity): RunFolder[] {
   const lines = unlessMissing(() => readFileSync(fileOf(runsDir, identity), "utf8").split("\n")) ?? [];
-  const runs = lines.toReversed().flatMap((line) => (line === "" ? [] : new RunFolder(resolve(runsDir, line))));
-  return runs.filter((run) => digestOf(identityOf(run)) === digestOf(identity));
+  const runs = lines.toReversed().flatMap((line) => (line === "" ? [] : new Candidate(resolve(runsDir, line))));
+  return runs.filter((run) => isDeepStrictEqual(identityOf(run), identity));
 }
 
 /** Undefined for a run that is no stage, is gone or cannot be read. */

@@ -95,8 +95,8 @@ class _Log:
         if real in self.written:
             return
         in_copy = [_inside(each, self.copy) for each in (path, real)]
-        for relative in filter(None, in_copy):
-            self._note(kind, relative)
+        for inside in filter(None, in_copy):
+            self._note(kind, inside)
         if in_copy[1] is not None or any(_inside(real, skipped) for skipped in self.skipped):
             return
         relative = in_copy[0] or _inside(real, self.project) or _inside(path, self.project)
