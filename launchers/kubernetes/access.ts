@@ -25,6 +25,9 @@ while ((idle++ < ${IDLE_SECONDS})); do
   if (($# > 1)) || [[ -e ${USED} ]]; then idle=0; rm -f ${USED}; fi
 done`;
 
+/** The claim cannot be reached until a quota has room for one more pod. */
+export class NoRoomError extends EnvironmentError {}
+
 /** The way to the claim. With `account`, the pod has that service account's rights. */
 export function accessRoute(kubectl: Kubectl, cluster: KubernetesCluster, dialog: Dialog, account?: string): Route {
   const spec = helperPodSpec(cluster, ["bash", "-c", LIVE_WHILE_USED], account);
@@ -44,6 +47,11 @@ async function runningPod(kubectl: Kubectl, manifest: JobManifest, dialog: Dialo
   const deadline = performance.now() + PATIENCE_SECONDS * 1000;
   const giveUp = async (reason: string): Promise<never> => {
     await kubectl.deleteJobs([name]);
+    if (reason.includes("exceeded quota")) {
+      throw new NoRoomError(
+        `${kubectl.name} has no room for the small pod through which its claim is reached: ${reason}`,
+      );
+    }
     throw new EnvironmentError(
       `No pod can start on ${kubectl.name}: ${reason}\nSee to the cluster's image, claim and pod settings in recipe.yaml.`,
     );

@@ -62,7 +62,9 @@ function ended({ name, job, pods, exit, isBegun, isCancelled, mayBeUnsubmitted }
   if (!job && mayBeUnsubmitted && !isBegun) return lost("the job was never submitted");
   if (!job) {
     const before = exit?.cause === "lost" && exit.message ? `${exit.message}, and ` : "";
-    return lost(`${before}the Job ${name} is gone: it was deleted, or a pod was killed over an hour ago`);
+    return lost(
+      `${before}the Job ${name} is gone: someone deleted it, or it failed and Kubernetes has since removed it`,
+    );
   }
   const end = endOf(job);
   // One failed pod is over the limit, and a deleted pod leaves no account of its own.

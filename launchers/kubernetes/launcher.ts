@@ -9,7 +9,7 @@ import { LoginNode } from "../remote/login-node.ts";
 import { noteUnusedKeys } from "../remote/settings.ts";
 import { runFolderFunctions } from "../remote/shell-source.ts";
 import { noteStop, stopRequests } from "../remote/submit.ts";
-import { accessRoute } from "./access.ts";
+import { accessRoute, NoRoomError } from "./access.ts";
 import { Kubectl } from "./kubectl.ts";
 import { manifestsText, service, sharedName } from "./manifests.ts";
 import { LABELS } from "./objects.ts";
@@ -90,16 +90,26 @@ export class KubernetesLauncher extends RemoteLauncher<KubernetesCluster, JobRec
       throw new EnvironmentError(`${run.id} is still being submitted. Try again in a moment.`);
     });
     if (names.length === 0) return;
-    await this.login.askQuickly("stop the run", [runFolderFunctions(), ...stopRequests(runs, request)]);
+    let wait = false;
+    try {
+      await this.login.askQuickly("stop the run", [runFolderFunctions(), ...stopRequests(runs, request)]);
+    } catch (error) {
+      if (!(request.force && error instanceof NoRoomError)) throw error;
+      // These runs may be what fills the quota, and then their end makes the room in which to see it.
+      wait = true;
+    }
     noteStop(runs, request);
     await this.#kubectl.deleteJobs(names);
     if (!request.force) return;
     const pods = `--selector=${LABELS.job} in (${names})`;
-    await this.#kubectl.run("kill the pods", ["delete", "pods", pods, "--grace-period=1", "--wait=false"]);
+    await this.#kubectl.run("kill the pods", ["delete", "pods", pods, "--grace-period=1", `--wait=${wait}`]);
   }
 
   protected pollCluster(runs: readonly RunFolder[]): Promise<JobState[]> {
-    return this.#poller.poll(runs);
+    return this.#poller.poll(runs).catch((error) => {
+      if (!(error instanceof NoRoomError)) throw error;
+      return runs.map(() => ({ phase: "unknown", detail: error.message }));
+    });
   }
 
   protected examineCluster(): Promise<Finding[]> {

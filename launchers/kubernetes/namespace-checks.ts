@@ -67,7 +67,7 @@ export async function checkClaimAndQuotas(
   if (!claim) {
     const others =
       claims.length > 0 ? `, or name one of: ${claims.map(({ metadata }) => metadata.name).join(", ")}` : "";
-    problem = `${kubectl.name} has no claim called ${cluster.claim}. Make a PersistentVolumeClaim that is ReadWriteMany${others}.`;
+    problem = `${kubectl.name} has no claim called ${cluster.claim}. Check its namespace, or make a PersistentVolumeClaim that is ReadWriteMany${others}.`;
   } else if (claim.status?.phase === "Lost") {
     problem = `The claim ${cluster.claim} has lost its volume. Ask the cluster's administrator.`;
   } else if (!modes.includes("ReadWriteMany")) {
@@ -109,6 +109,8 @@ export async function checkDryRun(kubectl: Kubectl, { name, jobs, driver }: Requ
   const refusals = stderr
     .split(/^(?=Error from server|error:|The \w+ ")/m)
     .filter((text) => !/^(Warning|$)/.test(text) && !excused.test(text));
-  const [first] = refusals.map((text) => text.trim().replace(/error when creating "STDIN": /, ""));
+  const [first] = refusals.map((text) =>
+    text.trim().replace(/error when creating "STDIN": |; if you choose to ignore these errors.*/g, ""),
+  );
   return [finding("dry run", first && `${kubectl.name} would refuse the Job: ${first}`, "the server accepts the Job")];
 }

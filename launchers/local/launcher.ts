@@ -6,7 +6,7 @@ import { UsageError } from "../../src/base/errors.ts";
 import { processState, thisProcess } from "../../src/base/process-identity.ts";
 import { findProject } from "../../src/project/project.ts";
 import { foreseePython, installedHere, type Python, requirePython } from "../../src/python/find.ts";
-import { type Gpu, visibleGpus } from "../../src/python/gpus.ts";
+import { gpusHere, type MachineGpus } from "../../src/python/gpus.ts";
 import type { Installed } from "../../src/python/installed.ts";
 import { workDir } from "../../src/runs/code/unpack.ts";
 import { openWorkingFolder } from "../../src/runs/code/working-folder.ts";
@@ -36,7 +36,7 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
   /** What supervises the runs that end with this process, and the folders of those runs. */
   #own: (Pick<SupervisorProcess, "done" | "stop"> & Partial<SupervisorProcess> & { dirs: Set<string> }) | undefined;
   readonly #pythons = new Map<string, Promise<Python>>();
-  #gpus: Promise<Gpu[]> | undefined;
+  #gpus: Promise<MachineGpus> | undefined;
 
   constructor(
     private readonly dialog: Dialog,
@@ -78,7 +78,7 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
     const remote = parentsOf(launches, options).find(({ record }) => record.launcher.kind !== "local");
     if (remote)
       throw new UsageError(`${remote.id} runs on ${remote.record.launcher.place}, so --after needs --on that cluster.`);
-    checkMachine(launches, await this.#visibleGpus(), options, this.dialog);
+    checkMachine(launches, await this.#machineGpus(), options, this.dialog);
     if (usesQueue(options) && launches.some(({ plan }) => asksForGpus(plan))) makeQueueDir();
     for (const launch of launches) await this.#python(launch);
   }
@@ -86,7 +86,7 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
   async start(launches: readonly Launch[], options: LaunchOptions): Promise<void> {
     const pythons = await Promise.all(launches.map((launch) => this.#python(launch)));
     const request: LocalRequest = {
-      ...batchRequest(launches, await this.#visibleGpus(), {
+      ...batchRequest(launches, await this.#machineGpus(), {
         pythons: pythons.map(({ program }) => program),
         maxParallel: options.maxParallel,
         isPacked: ({ launcher }) => launcher.gpu_share !== undefined,
@@ -133,8 +133,8 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
     return owner !== undefined && processState(owner) === "running" && !run.exit(attempt);
   }
 
-  #visibleGpus(): Promise<Gpu[]> {
-    this.#gpus ??= visibleGpus();
+  #machineGpus(): Promise<MachineGpus> {
+    this.#gpus ??= gpusHere();
     return this.#gpus;
   }
 

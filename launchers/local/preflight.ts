@@ -7,17 +7,17 @@ import { expandHome } from "../../src/base/home.ts";
 import { packageDir } from "../../src/base/install-paths.ts";
 import { dependsOnUpstream } from "../../src/config/reference/upstream.ts";
 import { checkLateValues, fillLate } from "../../src/plan/late-values.ts";
-import type { Gpu } from "../../src/python/gpus.ts";
+import type { MachineGpus } from "../../src/python/gpus.ts";
 import { snapshotHolds } from "../../src/runs/code/unpack.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { SKIP_ADVICE } from "../../src/runs/skip-preflight.ts";
 import { adviceOnMissing } from "../../src/training/requirements.ts";
-import { checkGpuMemory, checkOneMachine, gpuShortage } from "../process/machine/gpu-needs.ts";
+import { checkGpuMemory, checkOneMachine, checkPinnedGpus, gpuShortage } from "../process/machine/gpu-needs.ts";
 
 /** Throws for all that would keep these from running on this machine. */
 export function checkMachine(
   launches: readonly Launch[],
-  gpus: readonly Gpu[],
+  gpus: MachineGpus,
   { code, skipPreflight }: LaunchOptions,
   dialog: Dialog,
 ): void {
@@ -27,7 +27,7 @@ export function checkMachine(
     checkOneMachine(plan, "this machine");
     checkLateValues(plan, lateContext(launch));
     if (skipPreflight) continue;
-    const shortage = gpuShortage(plan, gpus.length, "this machine");
+    const shortage = gpuShortage(plan, gpus, "this machine");
     if (shortage) problems.add(shortage);
     const script = [taskScript(plan.task) ?? []].flat();
     for (const file of [...plan.launcher.requires.files, ...script]) {
@@ -43,6 +43,7 @@ export function checkMachine(
   if (problems.size > 0) throw new EnvironmentError([...problems, SKIP_ADVICE].join("\n"));
   if (skipPreflight) return;
   const plans = launches.map(({ plan }) => plan);
+  checkPinnedGpus(plans, gpus, dialog);
   checkGpuMemory(plans, gpus, dialog);
 }
 

@@ -87,7 +87,10 @@ function slurmChecks(
       const version = /^SLURM_VERSION\s*= (\S+)/m.exec(found.config.text)?.[1];
       const accounting = /^AccountingStorageType\s*= \S*slurmdbd/m.test(found.config.text) ? "with" : "without";
       const works = found.config.ok || found.requests.some(({ ok }) => ok);
-      const trouble = `Slurm does not work on ${login.name}: ${found.config.text}`;
+      const advice = /not found/.test(found.config.text)
+        ? "\nFor a machine without Slurm, give it `kind: ssh` in recipe.yaml."
+        : "";
+      const trouble = `Slurm does not work on ${login.name}: ${found.config.text}${advice}`;
       const tooMany = jobCountProblem(jobs, found);
       return [
         finding("slurm", !works && trouble, `${version}, ${accounting} accounting`),

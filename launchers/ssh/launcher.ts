@@ -7,7 +7,7 @@ import { shellQuote } from "../../src/base/shell.ts";
 import { counted } from "../../src/base/wording.ts";
 import type { Finding, JobState, Launch, Launcher, LaunchOptions } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
-import { checkGpuMemory, statedNeed } from "../process/machine/gpu-needs.ts";
+import { checkGpuMemory, checkPinnedGpus, statedNeed } from "../process/machine/gpu-needs.ts";
 import { baseJobSchema, jobReader, noteSubmitted, recordLoss, submissionName } from "../remote/handle.ts";
 import { RemoteLauncher } from "../remote/launcher.ts";
 import { LoginNode } from "../remote/login-node.ts";
@@ -55,7 +55,7 @@ export class BoxLauncher extends RemoteLauncher<Box, BoxJob> implements Launcher
 
   async describe(launches: readonly Launch[], options: LaunchOptions): Promise<string> {
     this.#checkSettings(launches, options);
-    const facts = { node: this.login.cluster.node ?? "node", gpus: [] };
+    const facts = { node: this.login.cluster.node ?? "node", gpus: { present: [], visible: [] } };
     const { script, request } = planSubmission(this.login, launches, { ...options, respectsOthers: false }, facts);
     const turn = ({ plan }: Launch): string => {
       const need = options.queue === false ? undefined : statedNeed(plan);
@@ -76,7 +76,10 @@ export class BoxLauncher extends RemoteLauncher<Box, BoxJob> implements Launcher
     this.#checkSettings(launches, options);
     const plans = launches.map(({ plan }) => plan);
     const { found, python } = await checkLaunches(login, launches, options, boxChecks(login, plans));
-    if (!options.skipPreflight) checkGpuMemory(plans, found.gpus, login.dialog);
+    if (!options.skipPreflight) {
+      checkPinnedGpus(plans, found.gpus, login.dialog);
+      checkGpuMemory(plans, found.gpus, login.dialog);
+    }
     for (const warning of found.warnings) login.dialog.notice(warning);
     this.#facts = { gpus: found.gpus, node: await requireNode(login, found.node) };
     this.planJobs(launches, python, () => jobRecords(launches));

@@ -1,7 +1,7 @@
 import type { Box } from "../../schemas/cluster.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import { counted } from "../../src/base/wording.ts";
-import { GPU_QUERY, type Gpu, narrowGpus, parseGpus } from "../../src/python/gpus.ts";
+import { GPU_QUERY, type MachineGpus, machineGpus } from "../../src/python/gpus.ts";
 import type { Finding } from "../../src/runs/launcher.ts";
 import { gpuShortage } from "../process/machine/gpu-needs.ts";
 import type { LoginNode } from "../remote/login-node.ts";
@@ -9,7 +9,7 @@ import { finding, type OwnChecks } from "../remote/preflight.ts";
 import { type Answers, answersTo, answerTo, survey } from "../remote/survey.ts";
 
 export interface BoxAnswers extends Answers {
-  gpus: Gpu[];
+  gpus: MachineGpus;
   warnings: string[];
 }
 
@@ -24,8 +24,7 @@ export function boxChecks(login: LoginNode<Box>, plans: readonly Plan[]): OwnChe
   return {
     async ask({ lines = [], ...others }) {
       const found = await survey(login, { ...others, lines: [...lines, ...QUESTIONS] });
-      const listing = answerTo(found.parts, "gpus");
-      const gpus = narrowGpus(parseGpus(listing.ok ? listing.text : ""), answersTo(found.parts, "visible")[0]?.text);
+      const gpus = machineGpus(answerTo(found.parts, "gpus"), answersTo(found.parts, "visible")[0]?.text);
       const warnings = answersTo(found.parts, "logind").map(
         () =>
           `warning: ${login.name} may end a user's processes at logout, and so the run (KillUserProcesses in logind.conf). Ask its administrator to add you to KillExcludeUsers.`,
@@ -34,8 +33,9 @@ export function boxChecks(login: LoginNode<Box>, plans: readonly Plan[]): OwnChe
     },
 
     findings({ gpus }): Finding[] {
-      const shortages = plans.flatMap((plan) => gpuShortage(plan, gpus.length, login.name) ?? []);
-      const present = gpus.length > 0 ? counted(gpus.length, "GPU") : "none, so runs use the CPU";
+      const shortages = plans.flatMap((plan) => gpuShortage(plan, gpus, login.name) ?? []);
+      const count = gpus.visible.length > 0 ? counted(gpus.visible.length, "GPU") : "none, so runs use the CPU";
+      const present = gpus.caveat ? `${count}. ${gpus.caveat}` : count;
       return [finding("gpus", [...new Set(shortages)].join("\n"), present)];
     },
   };

@@ -1,6 +1,6 @@
 import type { Box } from "../../schemas/cluster.ts";
 import { UsageError } from "../../src/base/errors.ts";
-import type { Gpu } from "../../src/python/gpus.ts";
+import type { MachineGpus } from "../../src/python/gpus.ts";
 import { type Launch, type LaunchOptions, parentsOf } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { batchRequest } from "../process/machine/batch.ts";
@@ -26,7 +26,7 @@ export interface Submission {
 /** What the pre-flight has found out. */
 export interface Facts {
   node: string;
-  gpus: Gpu[];
+  gpus: MachineGpus;
 }
 
 export function checkSettings(login: LoginNode<Box>, launches: readonly Launch[], options: LaunchOptions): void {

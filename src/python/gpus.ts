@@ -14,13 +14,30 @@ const CSV = "--format=csv,noheader,nounits";
 export const GPU_QUERY = ["--query-gpu=index,uuid,memory.total", CSV];
 const APPS_MILLISECONDS = 10_000;
 
-/** The GPUs that workers on this machine may use. */
-export async function visibleGpus(): Promise<Gpu[]> {
-  const query = await execa("nvidia-smi", GPU_QUERY, { reject: false });
-  return narrowGpus(parseGpus(query.failed ? "" : query.stdout), process.env.CUDA_VISIBLE_DEVICES);
+export interface MachineGpus {
+  present: Gpu[];
+  /** Those that CUDA_VISIBLE_DEVICES leaves to workers. */
+  visible: Gpu[];
+  /** A sentence on why fewer are visible than the machine may have. */
+  caveat?: string;
 }
 
-export function parseGpus(listing: string): Gpu[] {
+export async function gpusHere(): Promise<MachineGpus> {
+  const { failed, all = "" } = await execa("nvidia-smi", GPU_QUERY, { reject: false, all: true });
+  return machineGpus({ ok: !failed, text: all }, process.env.CUDA_VISIBLE_DEVICES);
+}
+
+/** From nvidia-smi's answer and the value of CUDA_VISIBLE_DEVICES. */
+export function machineGpus({ ok, text }: { ok: boolean; text: string }, chosen: string | undefined): MachineGpus {
+  const present = parseGpus(ok ? text : "");
+  const visible = narrowGpus(present, chosen);
+  const complaint = !ok && !text.includes("command not found") && text.trim().split("\n")[0];
+  if (complaint) return { present, visible, caveat: `nvidia-smi fails there: ${complaint}` };
+  if (visible.length >= present.length) return { present, visible };
+  return { present, visible, caveat: `CUDA_VISIBLE_DEVICES=${chosen} hides the rest of its ${present.length} GPUs.` };
+}
+
+function parseGpus(listing: string): Gpu[] {
   return [...listing.matchAll(/^(\d+)(?:, *([^\s,]+))?(?:, *(\d+))?/gm)].map(([, name = "", id = name, mebibytes]) => ({
     name,
     id,

@@ -7,7 +7,7 @@ import type { Dialog } from "../../../src/base/dialog.ts";
 import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import { messageOf } from "../../../src/base/errors.ts";
 import { thisProcess } from "../../../src/base/process-identity.ts";
-import type { Gpu } from "../../../src/python/gpus.ts";
+import type { MachineGpus } from "../../../src/python/gpus.ts";
 import type { CallbackAccess } from "../../../src/runs/judging/callback-code.ts";
 import { follow, isLive } from "../../../src/runs/judging/follow.ts";
 import type { Launch } from "../../../src/runs/launcher.ts";
@@ -55,7 +55,7 @@ interface BatchChoices {
 /** How these launches share a machine that has these GPUs. */
 export function batchRequest(
   launches: readonly Launch[],
-  gpus: readonly Gpu[],
+  gpus: MachineGpus,
   choices: BatchChoices,
 ): Pick<BatchRequest, "launches" | "limit" | "concurrentRuns"> {
   const plans = launches.map(({ plan }) => plan);
@@ -65,7 +65,7 @@ export function batchRequest(
     attempt,
     python: choices.pythons[index] as string,
     need: { ...gpuNeed(plan, gpus), run: run.id, isShared: choices.usesQueue && asksForGpus(plan) },
-    isConfined: gpus.length > 0 && (counts.limit > 1 || asksForGpus(plan) || plan.launcher.gpus_per_node === 0),
+    isConfined: gpus.visible.length > 0 && (counts.limit > 1 || asksForGpus(plan) || plan.launcher.gpus_per_node === 0),
     after: after.map(({ dir }) => dir),
   }));
   return { ...counts, launches: entries };

@@ -17,7 +17,7 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { join, resolve } from "node:path";
+import { isAbsolute, join, resolve } from "node:path";
 import { type QueueEntry, queueEntrySchema } from "../../../schemas/queue.ts";
 import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import { EnvironmentError } from "../../../src/base/errors.ts";
@@ -39,6 +39,11 @@ export function queueDir(): string {
 
 /** Makes the folder if need be, so that all may add entries and none may remove another's. */
 export function makeQueueDir(): void {
+  if (!isAbsolute(process.env.RECIPE_QUEUE_DIR || "/")) {
+    throw new EnvironmentError(
+      "RECIPE_QUEUE_DIR must be an absolute path, or each folder would have a queue of its own.",
+    );
+  }
   const dir = queueDir();
   if (!unlessDiskFails(() => lstatSync(dir))) {
     // It must never be seen with other permissions. Another launch may get there first.

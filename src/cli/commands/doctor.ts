@@ -10,7 +10,7 @@ import { formatBytes } from "../../base/units.ts";
 import { findProject } from "../../project/project.ts";
 import { openWorkspace } from "../../project/settings.ts";
 import { findPython } from "../../python/find.ts";
-import { visibleGpus } from "../../python/gpus.ts";
+import { gpusHere } from "../../python/gpus.ts";
 import type { Finding, Launcher } from "../../runs/launcher.ts";
 import { openSession } from "../args/run-arguments.ts";
 import { table } from "../views/table.ts";
@@ -130,10 +130,13 @@ async function describePython(): Promise<string> {
 
   const count = `import sys; sys.path = [folder for folder in sys.path if folder]
 import numpy, torch; print(torch.cuda.device_count() if torch.cuda.is_available() else 0)`;
-  const [probe, gpus] = await Promise.all([execa(python.program, ["-c", count], { reject: false }), visibleGpus()]);
+  const [probe, { visible: gpus, caveat }] = await Promise.all([
+    execa(python.program, ["-c", count], { reject: false }),
+    gpusHere(),
+  ]);
   if (probe.failed) throw new Error(`${found}, but importing fails: ${probe.stderr.split("\n").at(-1)}`);
   const usable = Number(probe.stdout.split("\n").at(-1));
   if (usable === 0 && gpus.length > 0)
     throw new Error(`${found}, which cannot use the ${gpus.length} GPUs here: check the driver`);
-  return `${found}; GPUs: ${usable || "none, so training runs on the CPU"}`;
+  return `${found}; GPUs: ${usable || "none, so training runs on the CPU"}${caveat ? `\n${caveat}` : ""}`;
 }

@@ -82,7 +82,7 @@ function parseEndpoint(text: string): { host: string; port: number | undefined }
 
 async function countWorkers(wanted: ExecFlags["nprocPerNode"]): Promise<number> {
   if (typeof wanted === "number") return wanted;
-  const gpus = wanted === "cpu" ? [] : await (await import("../../python/gpus.ts")).visibleGpus();
+  const gpus = wanted === "cpu" ? [] : (await (await import("../../python/gpus.ts")).gpusHere()).visible;
   if (gpus.length > 0 || wanted !== "gpu") return gpus.length || availableParallelism();
   throw new EnvironmentError("--nproc-per-node is gpu, and nvidia-smi shows no GPU to use. Give a number, or auto.");
 }

@@ -77,6 +77,22 @@ test.concurrent("under Kueue's label a run waits to be admitted, and saves and g
   expect(readFileSync(run.remote("attempts/1/logs/rank-1.log"), "utf8")).toBe("line 3\n");
 });
 
+test.concurrent("a run that fills the quota of pods can still be cancelled by force", async () => {
+  const namespace = await cluster.namespace("full");
+  const lab = project(namespace);
+  const run = await lab.submit("job", ["hold_at=1"]);
+  await run.reached("attempts/0/holding-0");
+  const [access] = (await namespace.list("jobs"))
+    .map(({ metadata }) => metadata.name)
+    .filter((name) => /-access-/.test(name));
+  await namespace.kubectl(["delete", "job", access, "--cascade=foreground"]);
+  await namespace.limit({ pods: "1" });
+  expect(await run.status()).toMatchObject({ state: "unknown", message: expect.stringContaining("has no room") });
+  expect((await lab.cli(["cancel", run.id])).stderr).toContain("Add --force");
+  await lab.cli(["cancel", run.id, "--force"]);
+  expect(await slowly(async () => (await run.status()).state === "cancelled")).toBe(true);
+});
+
 describe.concurrent("a job that cannot start", () => {
   test("says that no node fits, holds nothing, and can be cancelled", async () => {
     const lab = project(cluster);

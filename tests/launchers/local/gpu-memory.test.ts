@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { checkMachine } from "../../../launchers/local/preflight.ts";
-import { gpuNeed } from "../../../launchers/process/machine/gpu-needs.ts";
+import { gpuNeed, gpuShortage } from "../../../launchers/process/machine/gpu-needs.ts";
 import * as library from "../../../src/index.ts";
-import { narrowGpus, parseGpus } from "../../../src/python/gpus.ts";
+import { machineGpus } from "../../../src/python/gpus.ts";
 import { loadRecipe } from "../../../src/recipe/load/load.ts";
 import { root } from "../../support/cli.ts";
 
@@ -16,7 +16,9 @@ const card = (share) => `0, GPU-aaaa, ${Math.round((1024 * neededGib) / share)}`
 async function warnings(rows, { plan = planOf(), gpus = ["0"], options = {} } = {}) {
   const notices = [];
   const launch = { plan, attempt: 0, run: { dir: "/unmade", record: { project: root } } };
-  checkMachine([launch], narrowGpus(parseGpus(rows), gpus.join()), options, { notice: (line) => notices.push(line) });
+  checkMachine([launch], machineGpus({ ok: true, text: rows }, gpus.join()), options, {
+    notice: (line) => notices.push(line),
+  });
   return notices;
 }
 
@@ -52,7 +54,27 @@ test("only the GPUs that are visible count, and one of unknown size is not judge
 });
 
 test("a run that skips the pre-flight does not wait for GPUs that the machine lacks", () => {
-  expect(gpuNeed(planOf(["launcher.gpus_per_node=2"]), parseGpus("0")).count).toBe(1);
+  expect(gpuNeed(planOf(["launcher.gpus_per_node=2"]), machineGpus({ ok: true, text: "0" })).count).toBe(1);
+});
+
+test("a run waits for the GPUs that its launcher.env names, also where the shell hides them", async () => {
+  const pinned = (pin) => planOf(["launcher.gpus_per_node=2", `+launcher.env.CUDA_VISIBLE_DEVICES='${pin}'`]);
+  const rows = "0, GPU-a\n1, GPU-b\n2, GPU-c\n3, GPU-d";
+  const { gpus } = gpuNeed(pinned("3,2"), machineGpus({ ok: true, text: rows }, "0,1"));
+  expect(gpus.map(({ id }) => id)).toEqual(["GPU-d", "GPU-c"]);
+  expect(await warnings(rows, { plan: pinned("3,2"), gpus: ["0", "1"] })).toEqual([]);
+  expect(await warnings(rows, { plan: pinned("3,9"), gpus: ["0", "1"] })).toEqual([
+    expect.stringContaining("asks for 2 GPUs, and launcher.env.CUDA_VISIBLE_DEVICES=3,9 names 1"),
+  ]);
+});
+
+test.for([
+  [{ ok: false, text: "Failed to initialize NVML\n" }, "nvidia-smi fails there: Failed to initialize NVML"],
+  [{ ok: true, text: "0\n1" }, "CUDA_VISIBLE_DEVICES=7 hides the rest of its 2 GPUs."],
+  [{ ok: false, text: "bash: nvidia-smi: command not found" }, undefined],
+])("a lack of GPUs is explained by %j", ([answer, cause]) => {
+  const shortage = gpuShortage(planOf(["launcher.gpus_per_node=1"]), machineGpus(answer, "7"), "box");
+  expect(shortage.split("\n")[1]).toBe(cause);
 });
 
 test("a run that shares a GPU must fit its share", async () => {
