@@ -21,6 +21,7 @@ def main() -> None:
         search = None
         for line in sys.stdin:
             call, arguments = json.loads(line)
+            answer: dict[str, object]
             try:
                 if search is None:
                     search, value = Search(**arguments), None
