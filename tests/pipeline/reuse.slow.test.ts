@@ -1,6 +1,7 @@
-import { chmodSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { describe, expect, test, vi } from "vitest";
+import { folder, until } from "../support/cli.ts";
 import { each, localPipeline } from "./support.ts";
 
 vi.setConfig({ maxConcurrency: 2 });
@@ -53,6 +54,39 @@ describe.concurrent("the project's files", () => {
     const flow = await afterOneRun('call("main.main")', { "main.py": program(body), ...files });
     flow.write(change);
     expect(await flow.reason()).toContain(`${Object.keys(change)[0]} has changed`);
+  });
+
+  test.for([
+    ["a glob with a fixed name", 'import glob; glob.glob("data/*/train.txt")', "data/a/train.txt"],
+    ["pathlib's glob", 'import pathlib; list(pathlib.Path("ignored").glob("*/done"))', "ignored/a/done"],
+    ["a test of existence", 'import os; os.path.exists("ignored/done")', "ignored/done"],
+    ["a size", 'import os; os.path.getsize("data/a/x")', "data/a/x"],
+    ["a path among the runs", 'open(config["top"] + "/runs/mine/x").read()', "runs/mine/x"],
+    ["a module from outside", 'import sys; sys.path.append(config["outside"]); import shared', "OUTSIDE/shared.py"],
+  ])("a file that it knows through %s counts, even with a list of inputs", async ([, body, changed]) => {
+    const outside = folder({ "shared.py": "" });
+    const files = { "main.py": program(body), ".gitignore": "ignored/", "data/a/x": "", "ignored/a/x": "" };
+    const flow = localPipeline('one: { recipe: call("main.main", { top: "", outside: "" }), inputs: [] }', files);
+    const places = [`one.top=${flow.dir}`, `one.outside=${outside}`];
+    flow.write({ "runs/mine/x": "" });
+    await flow.run(places);
+    expect(await flow.reasons(places)).toEqual({});
+    writeFileSync(resolve(flow.dir, changed.replace("OUTSIDE", outside)), "1");
+    expect((await flow.reasons(places)).one).toContain(`${changed.replace("OUTSIDE", outside)} has changed`);
+  });
+
+  test("its own output in an ignored folder does not count, and the functions that it asks with work as ever", async () => {
+    const body = `import os, pickle, shutil
+    assert pickle.loads(pickle.dumps(os.stat)) is os.stat and shutil.rmtree.avoids_symlink_attacks
+    os.makedirs("ignored/new", exist_ok=True)
+    if not os.path.exists("ignored/new/out"): shutil.copy2("main.py", "ignored/new/out")`;
+    const flow = await afterOneRun('call("main.main")', {
+      "main.py": program(body),
+      ".gitignore": "ignored/",
+      "ignored/x": "",
+    });
+    await flow.command(["report", "latest"]);
+    expect(await flow.reason()).toBeUndefined();
   });
 
   test("all the code counts for a command", async () => {
@@ -194,6 +228,38 @@ describe.concurrent("earlier runs", () => {
     flow.write({ "other.py": "" });
     expect((await flow.reasons()).one).toContain("it is still going, and other.py has changed");
     await flow.command(["cancel", first.id, "--force"]);
+  });
+
+  test("data that changes while a run goes on keeps it from being joined or reused", async () => {
+    const body = `import os, time
+    open("ignored/read").read(); open(config["gate"] + "-reached", "w").close()
+    while not os.path.exists(config["gate"]): time.sleep(0.1)`;
+    const stage = '{ recipe: call("main.main", { gate: "${run:dir}/go" }), inputs: ["ignored/input", "recorded"] }';
+    const files = { "ignored/read": "a", "ignored/input": "a", recorded: "a" };
+    const flow = localPipeline(`one: ${stage}`, { "main.py": program(body), ".gitignore": "ignored/", ...files });
+    async function whileItWaits(change) {
+      const { id, stages } = await flow.run(["--detach", "--fresh", "one"]);
+      await until(() => existsSync(join(stages.one.dir, "go-reached")));
+      await change();
+      writeFileSync(join(stages.one.dir, "go"), "");
+      await flow.command(["status", id, "--follow"]);
+    }
+    await whileItWaits(async () => {
+      flow.write({ "ignored/read": "b" });
+      expect((await flow.reasons()).one).toContain("it is still going, and ignored/read has changed");
+    });
+    await whileItWaits(() => flow.write({ "ignored/input": "b" }));
+    flow.write({ "ignored/input": "a" });
+    expect((await flow.reasons()).one).toContain("ignored/input was changed between its launch and its end");
+    await whileItWaits(() => flow.write({ recorded: "b" }));
+    flow.write({ recorded: "a" });
+    expect(await flow.reasons()).toEqual({});
+  });
+
+  test("two stages that are alike keep their own runs", async () => {
+    const flow = localPipeline('a: call("main.main"), b: call("main.main")', { "main.py": NOTHING });
+    const first = await flow.run();
+    expect(each(await flow.run(), "id")).toEqual(each(first, "id"));
   });
 
   test("a run outside a pipeline takes values from the run that it comes after", async () => {

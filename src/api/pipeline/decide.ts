@@ -49,7 +49,9 @@ export async function decide(
     if (unfinished) return { stage, reason: `it builds on ${unfinished.name}, which runs` };
     const identity = identityWithParents(stage, present, (parent) => decisions.get(parent)?.run as RunFolder);
     let reason: string | undefined;
-    for (const run of runsWithIdentity(context.workspace.runsDir, identity)) {
+    // Two stages may be alike, and each then keeps its own run.
+    const isOwn = ({ record }: RunFolder): number => Number(record.recipe === stage.plan.recipe);
+    for (const run of runsWithIdentity(context.workspace.runsDir, identity).sort((a, b) => isOwn(b) - isOwn(a))) {
       const status = await statusOf(context, run);
       const objection = await judge.objection(stage, run, status);
       if (!objection) return { stage, run, isLive: isLive(status.state) };

@@ -92,6 +92,7 @@ async function carryOut(
     const hashOf = (parent: CompiledStage): string =>
       (toRun.includes(parent) ? parent.plan : runOf(parent).plan()).hash;
     launch.run.record.identity = identityWithParents(stage, present, runOf, hashOf);
+    launch.run.record.inputs = present.inputs(stage);
     runs.set(stage, launch.run);
     return { ...launch, after: [...parents.filter((parent) => !finished.has(parent)), ...awaited] };
   }

@@ -1,5 +1,5 @@
 // How things stand today, against which earlier runs are compared.
-import type { Identity } from "../../../schemas/pipeline.ts";
+import type { Identity, Input } from "../../../schemas/pipeline.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { packageDir } from "../../base/install-paths.ts";
@@ -12,12 +12,15 @@ import { projectFiles } from "../../runs/code/project-files.ts";
 import type { LaunchContext } from "../../runs/launch.ts";
 import type { Launcher, Observed } from "../../runs/launcher.ts";
 import { Digests } from "../../runs/reuse/digests.ts";
-import { baseOf, digestHere, type Input, inputsOf } from "../../runs/reuse/inputs.ts";
+import { baseOf } from "../../runs/reuse/input-files.ts";
+import { digestHere, inputsOf } from "../../runs/reuse/inputs.ts";
 import { isBuiltIn } from "../../training/training-plan.ts";
 
 export interface Present {
   /** Each stage's identity, apart from its parents. */
   identities: Map<CompiledStage, Identity>;
+  /** The inputs that have files, and that may change before the stage has read them. */
+  inputs(stage: CompiledStage): Input[];
   /** The files that a snapshot of the project would hold. */
   files: string[];
   digests: Digests;
@@ -60,7 +63,9 @@ export async function observePresent(context: LaunchContext, stages: readonly Co
   };
   const identities = new Map(stages.map((stage) => [stage, identityOf(stage)]));
   digests.save();
-  return { identities, files: listing.files, digests, installed: installedIn(launcher, known) };
+  const existing = (stage: CompiledStage): Input[] =>
+    (inputs.get(stage) ?? []).filter((input) => mayBeThere(input) && digestOfInput(input) !== undefined);
+  return { identities, inputs: existing, files: listing.files, digests, installed: installedIn(launcher, known) };
 }
 
 /** Each Python is asked once. */

@@ -46,7 +46,8 @@ export class ReuseJudge {
     if (!isLive(state))
       return (await this.#ofFiles(stage, run, attempt, changed)) ?? this.#ofCallbacks(stage.plan, run);
     // What it will use is not known yet, and nor is what today's callbacks would say.
-    if (changed.length > 0) return `it is still going, and ${haveChanged(changed)}`;
+    const edited = [...changed, ...(await this.#touchedSoFar(run))];
+    if (edited.length > 0) return `it is still going, and ${haveChanged(edited)}`;
     return digestOf(run.plan().callbacks) === digestOf(stage.plan.callbacks) ? undefined : "it has other callbacks";
   }
 
@@ -95,7 +96,18 @@ export class ReuseJudge {
     if (edited.length > 0) return haveChanged([...new Set(edited)]);
 
     const outputs = parseOutputs(record);
-    return outputs ? alteredOutput(host, dir, outputs) : "it has no record of its outputs";
+    if (outputs?.changed_input) return `${outputs.changed_input} was changed between its launch and its end`;
+    return outputs ? alteredOutput(host, dir, outputs.files) : "it has no record of its outputs";
+  }
+
+  /** Which of the unrecorded files that a live run has used so far have changed since. */
+  async #touchedSoFar(run: RunFolder): Promise<string[]> {
+    const { workspace, launcher } = this.context;
+    if (launcher.needsConnection) return [];
+    const { host, dir } = await launcher.home(run);
+    const logs = (await host.list(join(dir, "attempts"))).filter(({ path }) => path.split("/")[1] === USED_FOLDER);
+    const texts = await host.read(logs.map(({ path }) => ({ path: join(dir, "attempts", path) })));
+    return touchedFiles(parseUses(texts) ?? [], workspace);
   }
 
   async #ofCallbacks(plan: Plan, run: RunFolder): Promise<string | undefined> {

@@ -24,7 +24,9 @@ export function define(command: Command): void {
     .option("--skip-preflight", "start although the checks that come first would refuse")
     .action(async (name: string) => {
       const { steps, on, skipPreflight } = command.opts<Flags>();
-      const [plan, ...others] = (await compileArguments(command, { launches: true })).plans;
+      const { plans, pipeline } = await compileArguments(command, { launches: true });
+      if (pipeline) throw new UsageError(`${name} is a pipeline, and a rehearsal takes a single recipe.`);
+      const [plan, ...others] = plans;
       if (!plan || others.length > 0) {
         throw new UsageError(`${name} is a sweep, and a rehearsal takes one plan. Choose one point with overrides.`);
       }

@@ -12,6 +12,7 @@ import { isLive } from "../../runs/judging/follow.ts";
 import { monitoredNames } from "../../runs/monitored.ts";
 import { formatMetric, formatStep } from "../../runs/status-wording.ts";
 import { findRuns } from "../../runs/store/find.ts";
+import { pipelineIds } from "../../runs/store/pipelines.ts";
 import { openSession, wholeNumber } from "../args/run-arguments.ts";
 import { withRunFilters } from "../args/run-list.ts";
 import { groupedView } from "../views/grouped-view.ts";
@@ -76,8 +77,11 @@ export function define(command: Command): void {
 
 /** `--sweep` takes the start of an id, and `latest` is none. */
 function sweepId({ workspace }: Session, name: string | undefined): string | undefined {
-  if (name !== "latest") return name;
-  const { sweep, runs } = findRuns(workspace, name);
+  if (name === undefined || (name !== "latest" && !pipelineIds(workspace).includes(name))) return name;
+  const { sweep, runs, pipeline } = findRuns(workspace, name);
+  if (pipeline) {
+    throw new UsageError(`${pipeline.id} is a pipeline, and --sweep takes a sweep. Use: recipe status ${pipeline.id}`);
+  }
   if (sweep !== undefined) return sweep;
   throw new UsageError(`The latest run, ${runs[0]?.id}, is not a sweep. Give --sweep the id of one.`);
 }

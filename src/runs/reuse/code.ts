@@ -1,6 +1,6 @@
 // Whether the project has changed in a way that concerns an earlier run.
 import { statSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { type Use, useSchema } from "../../../schemas/pipeline.ts";
 import { unlessDiskFails } from "../../base/disk-failure.ts";
 import type { Workspace } from "../../project/settings.ts";
@@ -8,7 +8,8 @@ import { OUTSIDE } from "../code/archive.ts";
 import type { Digests, Manifest } from "./digests.ts";
 
 /** Python files count when they are used. The others reach a run only through its plan, if at all. */
-const NOT_READ_NATIVELY = /\.(py|md|[cm]?ts)$|^(recipe\.yaml|snapshots\/.*\.yaml)$|(^|\/)\.gitignore$/i;
+const NOT_READ_NATIVELY =
+  /\.(py|md|[cm]?ts)$|(^|\/)report-[\w-]+\.html$|^(recipe\.yaml|snapshots\/.*\.yaml)$|(^|\/)\.gitignore$/i;
 
 /** The recorded files that differ from the project's today. `files` are those that a new snapshot would hold. */
 export function changedFiles(then: Manifest, files: readonly string[], project: string, digests: Digests): string[] {
@@ -62,17 +63,21 @@ export function relevantChanges(changed: readonly string[], use: CodeUse, { dir 
     const parts = path.split("/");
     return parts.some((name, depth) => {
       const [above, entry] = [parts.slice(0, depth).join("/") || ".", parts.slice(0, depth + 1).join("/")];
-      const matters = listed.has(above) || (path.endsWith(".py") && imported.has(basename(name, ".py")));
+      const matters =
+        listed.has(above) || read.has(entry) || (path.endsWith(".py") && imported.has(basename(name, ".py")));
       return matters && heldThen(entry) !== isHere(entry);
     });
   });
 }
 
-/** Files outside the recorded code that the run read, and whose size or time is another now. */
+/** Files outside the recorded code that the run used, and whose size or time is another now. */
 export function touchedFiles(uses: readonly Use[], { dir }: Workspace): string[] {
+  const written = new Set(uses.flatMap(([kind, path]) => (kind === "wrote" ? path : [])));
   return uses.flatMap(([kind, path, stamp]) => {
-    if (kind !== "unrecorded") return [];
-    const stats = unlessDiskFails(() => statSync(join(dir, path), { bigint: true }));
+    // A program often asks whether its own output is there yet.
+    if (kind !== "unrecorded" && (kind !== "probed" || written.has(path))) return [];
+    const stats = unlessDiskFails(() => statSync(resolve(dir, path), { bigint: true }));
+    if (stamp === "folder") return stats?.isDirectory() ? [] : path;
     return stamp === (stats ? `${stats.size} ${stats.mtimeNs}` : "absent") ? [] : path;
   });
 }
