@@ -41,7 +41,7 @@ test("a sample point lies on its dimensions' steps and scales", () => {
 });
 
 test("trials are compared after a tenth and three tenths of their steps", () => {
-  expect([1000, 4, 1].map(rungsOf)).toEqual([[100, 300], [1], []]);
+  expect([1000, 4, 1].map(rungsOf)).toEqual([[100, 200, 400], [1, 2], []]);
 });
 
 describe("the command", () => {
