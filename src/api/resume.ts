@@ -1,5 +1,7 @@
 import type { Status } from "../../schemas/run.ts";
 import { UsageError } from "../base/errors.ts";
+import { shellQuote } from "../base/shell.ts";
+import { keyOf } from "../runs/compare/swept.ts";
 import { fetchStatuses, isLive } from "../runs/judging/follow.ts";
 import { planResume, type ResumeRequest, startResume } from "../runs/resume/resume.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
@@ -44,12 +46,23 @@ export async function resumeRuns(
   overrides: readonly string[],
   choices: ResumeChoices,
 ): Promise<Resumed> {
+  for (const run of session.runs) keepRankedPoint(run, overrides);
   try {
     return await planAndStart(session, overrides, choices);
   } catch (error) {
     // A `clean` that got there first can make any step fail, with an error that would not say so.
     throw session.runs.map((run) => run.refusalIfCleaned()).find(Boolean) ?? error;
   }
+}
+
+/** Its result would be ranked under values that it no longer has. */
+function keepRankedPoint({ id, record }: RunFolder, overrides: readonly string[]): void {
+  const swept = record.rank_by ? (record.sweep?.varied.map(keyOf) ?? []) : [];
+  const change = overrides.find((override) => swept.includes(keyOf(override)));
+  if (change === undefined) return;
+  throw new UsageError(
+    `${id} is ranked by its ${keyOf(change)}, so a resume cannot change that. Start a new run: recipe rerun ${id} ${shellQuote(change)}`,
+  );
 }
 
 async function planAndStart(

@@ -91,6 +91,11 @@ function objectiveOf({ metric, prune }: SearchChoices, tree: TreeSearch | undefi
       "--prune needs a metric that is reported while a trial runs, and the result comes only at its end. Name one, as in --metric val_loss.",
     );
   }
+  if (name !== "result" && !metric?.mode && tree?.mode === "max") {
+    throw new UsageError(
+      `The tree maximizes the program's result, and --metric ${name} would look for the lowest. Write ${name}:max or ${name}:min.`,
+    );
+  }
   return { name, mode: metric?.mode ?? tree?.mode ?? "min" };
 }
 

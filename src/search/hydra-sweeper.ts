@@ -57,7 +57,7 @@ const settingsSchema = z.object({
       .string()
       .regex(/^optuna\.samplers\.\w+$/, "name a class of optuna.samplers")
       .optional(),
-    seed: z.int().nonnegative().nullable(),
+    seed: z.int().nonnegative().nullish(),
   }),
 });
 

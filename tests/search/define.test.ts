@@ -40,7 +40,7 @@ test("a sample point lies on its dimensions' steps and scales", () => {
   expect(pointAt(space, () => 0.5)).toEqual(["a=0.01", "b=5", "c=y"]);
 });
 
-test("trials are compared after a tenth and three tenths of their steps", () => {
+test("trials are compared after one, two and four tenths of their steps", () => {
   expect([1000, 4, 1].map(rungsOf)).toEqual([[100, 200, 400], [1, 2], []]);
 });
 
@@ -101,6 +101,13 @@ describe("a Hydra tree", () => {
     ],
   ])("with the sweeper %s and %j is a search", async ([sweeper, words, expected]) => {
     expect(await plan(sweeper, ...words)).toMatchObject({ exitCode: 0, stderr: expect.stringMatching(expected) });
+  });
+
+  test("that maximizes needs to be told the direction of another metric", async () => {
+    const sweeper = `{${params}, direction: maximize}`;
+    expect((await plan(sweeper, "--metric", "loss")).stderr).toContain("Write loss:max or loss:min.");
+    expect((await plan(sweeper, "--metric", "loss:min")).stderr).toContain("for the lowest loss");
+    expect((await plan(sweeper, "~hydra.sweeper.sampler.seed")).stderr).toContain("for the highest result");
   });
 
   test.for([

@@ -132,6 +132,17 @@ describe.concurrent("a search", () => {
     const ended = await json(bowlProject(), searching(30, "--metric", "val_los"));
     expect(ended).toMatchObject({ exitCode: 1, runs: [{ state: "succeeded" }] });
     expect(ended.message).toContain("No metric called val_los was reported. Did you mean val_loss?");
+    expect(ended.stderr).toContain("start a new one with another --metric");
+  });
+
+  test("keeps a trial's point from being changed, and says when a trial has been removed", async () => {
+    const cwd = bowlProject();
+    const { id, best } = await json(cwd, searching(2));
+    expect((await recipe(cwd, ["resume", best.id, "x=-5", "--allow-changes"])).stderr).toContain("is ranked by its x");
+    await recipe(cwd, ["clean", best.id, "--yes"]);
+    expect((await recipe(cwd, ["status", id])).stdout).toContain(
+      "2 of 2 trials, 1 succeeded, 1 removed and not ranked",
+    );
   });
 
   test("says how to get Optuna, and leaves nothing behind without it", async () => {

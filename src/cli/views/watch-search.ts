@@ -4,8 +4,10 @@ import type { State, Status, StopRequest } from "../../../schemas/run.ts";
 import type { Progress } from "../../../schemas/search.ts";
 import { readEvidence } from "../../api/evidence.ts";
 import { waitForRuns } from "../../api/follow.ts";
+import { endedAsPlanned } from "../../api/success.ts";
 import { messageOf } from "../../base/errors.ts";
 import { counted } from "../../base/wording.ts";
+import { metricOf } from "../../runs/compare/metrics.ts";
 import { isLive } from "../../runs/judging/follow.ts";
 import { countStates } from "../../runs/status-wording.ts";
 import { joinedId } from "../../runs/store/create.ts";
@@ -25,9 +27,14 @@ export function printSearch({ search }: SearchSession, status: SearchStatus, { j
     print(statusJson(trials, statuses, { state, message: view.message, metric, search: about }));
     return;
   }
+  const unscored = statuses.filter((one) => endedAsPlanned(one) && !Number.isFinite(metricOf(one, metric.name))).length;
+  const present = new Set(trials.runs.map(({ record }) => record.sweep?.index));
+  const removed = view.progress.trials.filter(({ outcome }, index) => outcome && !present.has(index)).length;
   const counts = [
     `${view.progress.trials.length} of ${counted(total, grid ? "point" : "trial")}`,
     ...(statuses.length > 0 ? [countStates(statuses)] : []),
+    ...(unscored > 0 ? [`${unscored} finished with no finite ${metric.name}`] : []),
+    ...(removed > 0 ? [`${removed} removed and not ranked`] : []),
     ...(refused.length > 0 ? [`and ${counted(refused.length, "point")} that the recipe refused`] : []),
   ];
   const headline = `${nameOf({ search })} ${paint(state)}${view.message && `: ${escapeLine(view.message)}`}`;
@@ -87,7 +94,11 @@ export async function watchSearch(
   if (evidence) dialog.notice(`The first failure, ${run.id}:\n${evidenceText(evidence)}`);
   const { trials } = status.view.progress;
   const hasMore = trials.length < session.search.record.trials || trials.some(({ outcome }) => !outcome);
-  if (hasMore && status.view.state !== "succeeded") dialog.notice(`Continue it with: recipe resume ${id}`);
+  const { name } = session.search.record.metric;
+  const finished = status.statuses.filter(endedAsPlanned);
+  if (finished.length > 0 && !finished.some(({ metrics }) => name in metrics)) {
+    dialog.notice("A search keeps its metric, so start a new one with another --metric.");
+  } else if (hasMore && status.view.state !== "succeeded") dialog.notice(`Continue it with: recipe resume ${id}`);
 }
 
 async function followToEnd(
