@@ -1,5 +1,5 @@
 // What a search costs for each trial, and what --prune saves on a real search of tiny_llama.
-// Name `cost` or `prune` to run only that part. The second takes about eleven minutes of one core.
+// Name `cost` or `prune` to run only that part. The second takes about twenty minutes of one core.
 import { devPython } from "../scripts/dev-python.mjs";
 import { bin, execute, interleave, report, scratch } from "./measure.mjs";
 
@@ -42,7 +42,7 @@ if (parts.includes("prune")) {
       ...space,
       ...fixed,
       "--metric=val_loss",
-      "--trials=12",
+      "--trials=24",
       `--seed=${seed}`,
       ...flags,
     );

@@ -40,8 +40,8 @@ test("a sample point lies on its dimensions' steps and scales", () => {
   expect(pointAt(space, () => 0.5)).toEqual(["a=0.01", "b=5", "c=y"]);
 });
 
-test("trials are compared after one, two and four tenths of their steps", () => {
-  expect([1000, 4, 1].map(rungsOf)).toEqual([[100, 200, 400], [1, 2], []]);
+test("trials are compared after one and three eighths of their steps", () => {
+  expect([1000, 4, 1].map(rungsOf)).toEqual([[125, 375], [1], []]);
 });
 
 describe("the command", () => {

@@ -3,7 +3,7 @@ import type { RunFolder } from "../../runs/store/folder.ts";
 import { REDUCTION_FACTOR } from "./study.ts";
 
 /** Trials are first compared after this part of their steps. Earlier than that, values say little about the end. */
-const FIRST_RUNG = 0.1;
+const FIRST_RUNG = 1 / 8;
 
 /** The steps at which trials of this length are compared. Stopping one in its second half would save little. */
 export function rungsOf(horizon: number): number[] {

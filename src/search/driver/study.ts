@@ -10,7 +10,7 @@ import type { SearchFolder } from "../folder.ts";
 import { overrideFor } from "../space.ts";
 
 /** Of the trials that reach a rung, the best one in this many goes on, and the next rung is this many times as far. */
-export const REDUCTION_FACTOR = 2;
+export const REDUCTION_FACTOR = 3;
 
 /** A search's Optuna study, which a Python process holds open, and our own account of its trials. */
 export class Study {
