@@ -1,4 +1,5 @@
 // What every launcher must do alike. common.slow.test.ts and kubernetes/common.long.test.ts run these.
+import { randomUUID } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -129,7 +130,9 @@ export function launcherTests(cluster, { on, settings, isSupervised = true }) {
 
   test("a sweep goes on with nobody following it, and keeps to --max-parallel", async () => {
     const { run, all } = open();
-    const line = "line='mkdir ${run:dir}/../busy && sleep 1 && rmdir ${run:dir}/../busy'";
+    // Other launchers' tests may be using the same folder of runs.
+    const busy = `\${run:dir}/../busy-${randomUUID()}`;
+    const line = `line='mkdir ${busy} && sleep 1 && rmdir ${busy}'`;
     await succeeds(run("shell", ["-m", line, "+point=range(3)", "--max-parallel", "1", "--detach"]));
     for (const point of all()) await point.reached("attempts/0/exit.json");
     for (const point of all()) expect(await point.ended()).toMatchObject({ state: "succeeded" });

@@ -103,13 +103,13 @@ def test_a_short_secret_does_not_spoil_what_recipe_reads_back(run, secret):
             Reporter().step(1, loss=float("inf"))
             Reporter().checkpoint(1, "first1")
             Reporter().train_end(1)
-            print(Reporter().last_checkpoint)
     """
     run.function(source, {"token": "${secret:TOKEN}"}).finish(TOKEN=secret)
     start, step, _, end = run.events()
     assert (start["optimizer_groups"], start["dtypes"]) == ([{"lr": 1}], {"parameters": ["bf16"]})
     assert (step["step"], step["loss"], end["reason"]) == (1, {"$float": "inf"}, "finished")
-    assert run.function(source).finish().stdout == f"{run.project}/first1\n"
+    asks = "from recipe_worker import Reporter\ndef main(config): print(Reporter().last_checkpoint)"
+    assert run.function(asks).finish().stdout == f"{run.project}/first1\n"
 
 
 def test_a_full_disk_still_has_room_for_the_event_that_says_so(run):
