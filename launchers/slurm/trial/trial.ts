@@ -7,6 +7,7 @@ import { counted } from "../../../src/base/wording.ts";
 import { follow } from "../../../src/runs/judging/follow.ts";
 import { launchRuns } from "../../../src/runs/launch.ts";
 import type { Finding, Launch, Launcher, TrialRequest } from "../../../src/runs/launcher.ts";
+import type { RunFolder } from "../../../src/runs/store/folder.ts";
 import { gpusPerNode } from "../gpu-request.ts";
 import { jobOf } from "../handle.ts";
 import type { SlurmLogin } from "../login.ts";
@@ -26,10 +27,9 @@ export async function runTrial(login: SlurmLogin, launcher: Launcher, request: T
   // None of the project's code is sent, and the run is kept out of its list of runs.
   const workspace = { ...request.workspace, hasProjectRoot: false, runsDir: join(scratch.dir, "runs") };
   let launch: Launch | undefined;
-  const start: Launcher["start"] = async (launches, options) => {
-    if (request.signal.aborted) return;
-    launch = launches[0];
-    await launcher.start(launches, options);
+  const onCreated = ([run]: readonly RunFolder[]): void => {
+    request.signal.throwIfAborted();
+    launch = { run: run as RunFolder, attempt: 0, plan };
   };
 
   const findings: Finding[] = [];
@@ -38,12 +38,10 @@ export async function runTrial(login: SlurmLogin, launcher: Launcher, request: T
     login.dialog.notice(
       `Trying a job on ${counted(nodes, "node")}${gpus ? `, with ${counted(gpus, "GPU")} on each` : ""}.`,
     );
-    await launchRuns(
-      { workspace, launcher: { ...launcher, start }, dialog: login.dialog },
-      { plans: [plan], detach: true },
-    );
+    await launchRuns({ workspace, launcher, dialog: login.dialog }, { plans: [plan], detach: true, onCreated });
     if (launch) findings.push(...(await watch(login, launcher, launch, request)));
   } catch (error) {
+    if (error === request.signal.reason) return findings;
     if (!isRecipeError(error)) throw error;
     const advice = `The trial takes its settings from ${login.name} in recipe.yaml, and -o changes them, as in -o launcher.nodes=1.`;
     findings.push({ name: "job", ok: false, message: `${error.message}\n${advice}` });
