@@ -3,6 +3,8 @@
 import math
 import os
 import socket
+import threading
+import weakref
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -16,6 +18,7 @@ from recipe_worker.errors import UserError
 from recipe_worker.train.config import Section
 
 T = TypeVar("T")
+_FREEING_SECONDS = 2
 _AXES = ("pp", "dp_replicate", "dp_shard", "cp", "tp")
 
 
@@ -81,7 +84,12 @@ class Ranks:
     def leave(self) -> None:
         """Waits for the others first, since a launcher ends all ranks once one has exited."""
         if self.distributed:
-            dist.all_reduce(torch.zeros(1))
+            farewell, is_freed = torch.zeros(1), threading.Event()
+            weakref.finalize(farewell, is_freed.set)
+            dist.all_reduce(farewell)
+            del farewell
+            # A thread of gloo may be the one to free it, which aborts the process if Python has begun to exit by then.
+            is_freed.wait(_FREEING_SECONDS)
             dist.destroy_process_group()
 
     def _loopback_store(self) -> dist.Store | None:
