@@ -69,7 +69,9 @@ describe("on a cluster", () => {
     writeFiles(project.dir, { "recipe.yaml": JSON.stringify({ clusters: { lab: cluster.settings() } }) });
     return project;
   };
-  const leftovers = () => cluster.asUser(`squeue --me --noheader; find ${clusterHome}/recipe/runs -mindepth 2`);
+  // Slurm lists a job that has ended as completing for a moment more.
+  const leftovers = () =>
+    cluster.asUser(`squeue --me --noheader --states=pending,running; find ${clusterHome}/recipe/runs -mindepth 2`);
 
   test("a correct loop passes through a real requeue, and leaves no run there", async () => {
     const project = onCluster();
