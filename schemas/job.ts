@@ -6,6 +6,8 @@ export const jobSettingsSchema = z.object({
   code: z.string().describe("The code snapshot, relative to the cluster's folder."),
   links: z.record(z.string(), z.string()).describe("The symbolic links to make in the working folder."),
   after: z.array(z.string()).describe("The folders of the runs that must have succeeded."),
+  python: z.string().describe("For the trackers' clients, which run outside any container."),
+  env: z.record(z.string(), z.string()).describe("The cluster's variables, for notifications and trackers."),
   grace_seconds: z.number(),
   max_requeues: z.int(),
   signal: z.enum(["USR1", "USR2", "TERM"]),

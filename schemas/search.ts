@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { audienceSchema } from "./audience.ts";
 import { monitorSchema } from "./events.ts";
 import { processSchema, runRecordSchema } from "./run.ts";
 
@@ -71,6 +72,7 @@ const trialSchema = z.object({
   behind: z.string().optional().describe("Why it is to be pruned."),
   outcome: z.enum(["succeeded", "pruned", "failed"]).optional().describe("Absent until Optuna has been told."),
   message: z.string().optional(),
+  value: z.number().optional().describe("Of the metric, for one that has succeeded."),
   is_retried: z.boolean().optional().describe("It goes on after a failure, which is all that Optuna can know of it."),
 });
 export type Trial = z.infer<typeof trialSchema>;
@@ -90,6 +92,7 @@ export const driverRequestSchema = z.object({
   skip_preflight: z.boolean().optional(),
   queue: z.boolean().optional(),
   respect_others: z.boolean(),
+  audience: audienceSchema.optional(),
   force: z.boolean().optional().describe("Continue trials whose state is unknown too."),
   retry_failed: z.boolean().optional(),
   python: z.string().optional().describe("On this machine, the Python that has Optuna."),
@@ -110,6 +113,7 @@ export const searchEndSchema = z.object({
   state: z.enum(["succeeded", "stopped", "failed", "cancelled"]),
   message: z.string(),
   exit_code: z.int().optional().describe("Of the error that ended it."),
+  warnings: z.array(z.string()).optional().describe("Of a summary that could not be delivered."),
 });
 export type SearchEnd = z.infer<typeof searchEndSchema>;
 
@@ -117,6 +121,7 @@ export type SearchEnd = z.infer<typeof searchEndSchema>;
 export const searchViewSchema = z.object({
   state: z.enum([...searchEndSchema.shape.state.options, "running"]),
   message: z.string(),
+  warnings: searchEndSchema.shape.warnings,
   progress: progressSchema,
 });
 export type SearchView = z.infer<typeof searchViewSchema>;

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { notifyRuleSchema, trackerSchema } from "./audience.ts";
 import { clusterSchema } from "./cluster.ts";
 
 const globs = z.array(
@@ -41,6 +42,14 @@ export const settingsSchema = z.strictObject({
         .describe("Wait for GPUs on which other programs are computing. Otherwise they are only chosen last."),
     })
     .prefault({}),
+  notify: z
+    .array(notifyRuleSchema, { error: "write a list, such as [{ on: [failed], webhook_env: SLACK_URL }]" })
+    .default([])
+    .describe("Who is told when a run fails, hangs or ends."),
+  trackers: z
+    .array(trackerSchema, { error: "write a list, such as [{ kind: tensorboard }]" })
+    .default([])
+    .describe("The experiment trackers that each run is sent to."),
   clusters: z.record(z.string(), clusterSchema).default({}),
 });
 export type Settings = z.infer<typeof settingsSchema>;

@@ -14,6 +14,7 @@ const ROOMS = [
   ["src/pipeline/"],
   ["src/diff/", "src/codegen/"],
   ["src/runs/"],
+  ["src/audience/"],
   ["src/supervisor/"],
   ["launchers/"],
   ["src/api/"],

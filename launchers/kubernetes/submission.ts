@@ -4,7 +4,7 @@ import type { KubernetesCluster } from "../../schemas/cluster.ts";
 import { toSeconds } from "../../schemas/duration.ts";
 import { DEFAULT_GRACE_SECONDS, DEFAULT_MAX_REQUEUES, ranksPerNode } from "../../schemas/launcher.ts";
 import { UsageError } from "../../src/base/errors.ts";
-import { secretsOf } from "../../src/plan/late-values.ts";
+import { launchSecrets } from "../../src/runs/audience.ts";
 import { type Launch, type LaunchOptions, parentsOf } from "../../src/runs/launcher.ts";
 import { RunFolder } from "../../src/runs/store/folder.ts";
 import { baseJobSchema, jobReader, submissionName } from "../remote/handle.ts";
@@ -65,7 +65,7 @@ export function planSubmission(
   checkParentsOn(login, after);
   const name = submissionName(launches);
   const inFolder = (file: string): string => inCluster(cluster, `jobs/${name}/${file}`);
-  const secrets = [...new Set(launches.flatMap(({ plan }) => secretsOf(plan)))];
+  const secrets = launchSecrets(launches);
   const waits = after.length > 0 || maxParallel < launches.length;
   const placement_seconds = toSeconds(cluster.placement_timeout);
   const [files, parts, token] = [[] as Submission["files"], new Map<string, number>(), randomUUID()];

@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import type { Plan } from "../../schemas/plan.ts";
 import type { RunRecord, Status, StopRequest } from "../../schemas/run.ts";
+import { missingClients } from "../../src/audience/examine.ts";
 import type { Dialog } from "../../src/base/dialog.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import { processState, thisProcess } from "../../src/base/process-identity.ts";
@@ -8,6 +9,7 @@ import { findProject } from "../../src/project/project.ts";
 import { foreseePython, installedHere, type Python, requirePython } from "../../src/python/find.ts";
 import { gpusHere, type MachineGpus } from "../../src/python/gpus.ts";
 import type { Installed } from "../../src/python/installed.ts";
+import { audienceOf } from "../../src/runs/audience.ts";
 import { workDir } from "../../src/runs/code/unpack.ts";
 import { openWorkingFolder } from "../../src/runs/code/working-folder.ts";
 import type { CallbackAccess } from "../../src/runs/judging/callback-code.ts";
@@ -89,6 +91,10 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
     checkMachine(launches, await this.#machineGpus(), options, this.dialog);
     if (usesQueue(options) && launches.some(({ plan }) => asksForGpus(plan))) makeQueueDir();
     for (const launch of launches) await this.#python(launch);
+    const [first] = launches as [Launch];
+    const trackers = audienceOf(first.run)?.trackers ?? [];
+    const installed = trackers.length > 0 && !options.sharedBy ? await this.installed(first.plan) : undefined;
+    for (const lack of installed ? missingClients(trackers, installed) : []) this.dialog.notice(`warning: ${lack}`);
   }
 
   async start(launches: readonly Launch[], options: LaunchOptions): Promise<void> {
@@ -176,7 +182,7 @@ function usesQueue({ queue }: LaunchOptions): boolean {
 }
 
 function localBatch(request: LocalRequest, dialog: Dialog, access: CallbackAccess): Batch {
-  return new Batch(request, { dialog, access, openFolder: (run) => openWorkingFolder(run, request) });
+  return new Batch(request, { dialog, access, hasProject: true, openFolder: (run) => openWorkingFolder(run, request) });
 }
 
 /** Supervises the runs that another process's launcher hands over on `input`. */

@@ -1,6 +1,6 @@
 import type { StopRequest } from "../../schemas/run.ts";
 import { shellQuote } from "../../src/base/shell.ts";
-import { secretsOf } from "../../src/plan/late-values.ts";
+import { launchSecrets } from "../../src/runs/audience.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { type BaseJob, recordJobs } from "./handle.ts";
@@ -28,11 +28,9 @@ export function codeHashOf({ run }: Launch, { code }: LaunchOptions): string {
   return code?.files ? code.hash : run.code().code_hash;
 }
 
-/** The values of the secrets that these plans need, from this process's environment. */
+/** The values of the secrets that these launches need, from this process's environment. */
 export function secretValues(launches: readonly Launch[]): Record<string, string> {
-  return Object.fromEntries(
-    launches.flatMap(({ plan }) => secretsOf(plan).map((name) => [name, process.env[name] ?? ""])),
-  );
+  return Object.fromEntries(launchSecrets(launches).map((name) => [name, process.env[name] ?? ""]));
 }
 
 export function exportedSecrets(launches: readonly Launch[]): string[] {

@@ -36,6 +36,8 @@ function jobSettings(
     code: codePath(codeHash),
     links: jobLinks(launches[0].run, cluster),
     after: submission.after,
+    python: resources.container ? "python3" : resources.python,
+    env: Object.fromEntries(Object.entries(cluster.env ?? {}).map(([name, value]) => [name, String(value)])),
     grace_seconds: resources.graceSeconds,
     max_requeues: resources.maxRequeues,
     signal: resources.signal,

@@ -36,11 +36,10 @@ export async function preflight(
   }
   if (!options.skipPreflight) checkGpus(login, submission.jobs);
 
-  const plans = launches.map(({ plan }) => plan);
   const resources = submission.jobs.map((job) => job.resources);
   const checks = slurmChecks(login, resources, launches.length, options.skipPreflight);
   const { found, python } = await checkLaunches(login, launches, options, checks);
-  for (const warning of [...warningsOf(resources, found), ...secretWarnings(login, plans, found)])
+  for (const warning of [...warningsOf(resources, found), ...secretWarnings(login, launches, found)])
     login.dialog.notice(warning);
   return { arraySize: arraySize(found.site), node: await provideNode(login, found.node), python };
 }

@@ -1,6 +1,6 @@
-import type { Plan } from "../../schemas/plan.ts";
 import { UsageError } from "../../src/base/errors.ts";
-import { secretsOf } from "../../src/plan/late-values.ts";
+import { launchSecrets } from "../../src/runs/audience.ts";
+import type { Launch } from "../../src/runs/launcher.ts";
 import { SKIP_ADVICE } from "../../src/runs/skip-preflight.ts";
 import { checkRequestedGpus } from "../remote/requested-gpus.ts";
 import type { Answer } from "../remote/survey.ts";
@@ -70,8 +70,8 @@ export function warningsOf(resources: readonly Resources[], found: SlurmAnswers)
   return [...new Set(warnings)];
 }
 
-export function secretWarnings({ name }: SlurmLogin, plans: readonly Plan[], { site }: SlurmAnswers): string[] {
-  const secrets = [...new Set(plans.flatMap(secretsOf))];
+export function secretWarnings({ name }: SlurmLogin, launches: readonly Launch[], { site }: SlurmAnswers): string[] {
+  const secrets = launchSecrets(launches);
   if (secrets.length === 0 || !/job_env/.test(site.config.AccountingStoreFlags ?? "")) return [];
   return [
     `warning: ${name} stores each job's environment (AccountingStoreFlags=job_env), so its operators and your account's coordinators can read ${secrets.join(", ")} with sacct --env-vars. To avoid that, have your program read the secret from a file there.`,

@@ -58,7 +58,7 @@ export function superviseOnBox(dir: string, input: Readable, dialog: Dialog, acc
   const begin = (request: BoxRequest): Batch => {
     const { folders, vars: clusterVars, grace, submission } = request;
     return new Batch(request, {
-      ...{ dialog, access, clusterVars, grace },
+      ...{ dialog, access, clusterVars, grace, hasProject: false },
       attemptFiles: { [markers.submission]: submission },
       openFolder: (run) => openJobFolder(run, dir, folders[run.id] as BoxRequest["folders"][string]),
     });

@@ -1,14 +1,11 @@
-import { join } from "node:path";
 import type { EventOf } from "../../schemas/events.ts";
 import type { Status } from "../../schemas/run.ts";
 import { EventReader } from "../runs/events/event-reader.ts";
 import { eventsOfOtherRanks, firstError } from "../runs/events/first-error.ts";
+import { readLastWords } from "../runs/evidence.ts";
 import type { Launcher } from "../runs/launcher.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
-import { logPath } from "../runs/store/log-tail.ts";
 import type { Evidence } from "./types.ts";
-
-const LAST_BYTES = 8192;
 
 /** What a failed worker left behind. Undefined if the run did not fail, or if a callback failed it. */
 export async function readEvidence(
@@ -21,17 +18,8 @@ export async function readEvidence(
   if (exit?.code === 0 || run.stopRequest(attempt)?.reason === "callback") return undefined;
   const errors = readErrors(run, attempt);
   const error = exit ? firstError(errors, exit) : errors[0];
-  const rank = error?.rank ?? exit?.rank ?? 0;
-  const { host, dir } = await launcher.home(run);
-  const log = logPath(dir, attempt, rank);
-  const where = { rank, log, ...(launcher.needsConnection && { cluster: run.record.launcher.place }) };
-  if (error?.traceback !== undefined) return { ...where, traceback: error.traceback };
-
-  const logs = join(log, "..");
-  const size = (await host.list(logs)).find(({ path }) => join(logs, path) === log)?.size;
-  if (size === undefined) return undefined;
-  const [end] = await host.read([{ path: log, offset: Math.max(0, size - LAST_BYTES), length: LAST_BYTES }]);
-  return { ...where, logEnd: end?.toString() ?? "" };
+  const words = await readLastWords(await launcher.home(run), attempt, exit, error);
+  return words && { ...words, ...(launcher.needsConnection && { cluster: run.record.launcher.place }) };
 }
 
 function readErrors(run: RunFolder, attempt: number): EventOf<"error">[] {

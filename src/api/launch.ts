@@ -1,4 +1,5 @@
 import { openLauncher } from "../../launchers/registry.ts";
+import { warnOfUnsetSecrets } from "../runs/audience.ts";
 import { describeLaunch, type LaunchContext, type LaunchRequest, launchRuns } from "../runs/launch.ts";
 import { checkHydraPlacement, hydraParallelism } from "./hydra-placement.ts";
 import { findParents, parentsToAwait } from "./parents.ts";
@@ -51,6 +52,7 @@ async function prepare(
 ): Promise<LaunchRequest> {
   checkHydraPlacement(context.workspace, contents.plans, on ?? defaultPlace);
   await announce?.(context);
+  warnOfUnsetSecrets(context.workspace, context.dialog);
   const parents = [...findParents(context, after), ...(contents.stages?.values() ?? [])];
   return {
     ...contents,

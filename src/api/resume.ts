@@ -1,6 +1,7 @@
 import type { Status } from "../../schemas/run.ts";
 import { UsageError } from "../base/errors.ts";
 import { shellQuote } from "../base/shell.ts";
+import { warnOfUnsetSecrets } from "../runs/audience.ts";
 import { keyOf } from "../runs/compare/swept.ts";
 import { fetchStatuses, isLive } from "../runs/judging/follow.ts";
 import { planResume, type ResumeRequest, startResume } from "../runs/resume/resume.ts";
@@ -118,6 +119,7 @@ async function planAndStart(
   const after = await parentsOfResume(session, resumed, { force, dryRun });
   tell();
   if (launches.length === 0) return { runs: [], before };
+  warnOfUnsetSecrets(session.workspace, dialog);
   return {
     runs: resumed,
     before,

@@ -38,6 +38,7 @@ export const catalog: Record<string, Record<string, { summary: string; example: 
     verify: { summary: "replay a run's callbacks", example: "verify latest" },
     report: { summary: "write an HTML report", example: "report latest --to report.html" },
     pull: { summary: "bring results home from a cluster", example: "pull latest --checkpoint best" },
+    sync: { summary: "send a run to the trackers afterwards", example: "sync latest" },
     export: { summary: "write a Hugging Face model folder", example: "export latest --to model" },
     clean: { summary: "free disk space", example: "clean --older-than 30d" },
   },

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import * as z from "zod";
+import { notifyRuleSchema, type Tracker, trackerKinds } from "../../schemas/audience.ts";
 import { clusterKinds } from "../../schemas/cluster.ts";
 import { type Settings, settingsSchema } from "../../schemas/settings.ts";
 import { UsageError } from "../base/errors.ts";
@@ -72,6 +73,7 @@ function readLayer(file: string): { layer: Node; values: unknown } {
 }
 
 const NAME = /^clusters\0[^\0]*\0(sbatch\0)?(account|partition|qos|constraint|reservation|comment|wckey)$/;
+const AUDIENCE_WORD = /^(trackers\0\d+\0(experiment|project|entity)|notify\0\d+\0command\0\d+)$/;
 const VARIABLE = /^clusters\0[^\0]*\0env\0[^\0]*$/;
 
 /** YAML would turn the account 2024.10 into 2024.1, and the version 3.10 in a variable into 3.1. */
@@ -84,8 +86,10 @@ function withNamesAsTyped(
     const entries = Object.entries(value).map(([key, item]) => [key, withNamesAsTyped(item, typedAt, [...path, key])]);
     return Object.fromEntries(entries);
   }
-  if (typeof value !== "number") return value;
+  if (Array.isArray(value)) return value.map((item, at) => withNamesAsTyped(item, typedAt, [...path, String(at)]));
   const place = path.join("\0");
+  if (AUDIENCE_WORD.test(place) && (typeof value === "number" || typeof value === "boolean")) return typedAt(path);
+  if (typeof value !== "number") return value;
   if (NAME.test(place)) return typedAt(path);
   // A variable such as 1e6 or 4_096 is a quantity, which a program may not be able to read as it was typed.
   return VARIABLE.test(place) && /^\d+\.\d+$/.test(typedAt(path)) ? typedAt(path) : value;
@@ -96,6 +100,11 @@ const SBATCH_OPTION =
 
 function adviceOnKey(key: string, section: readonly PropertyKey[], settings: unknown): string {
   const [top, name, ...inner] = section;
+  if (top === "notify") return offer(key, Object.keys(notifyRuleSchema.shape));
+  if (top === "trackers") {
+    const { kind } = (settings as Settings).trackers[Number(name)] as Tracker;
+    return offer(key, Object.keys(trackerKinds[kind].shape));
+  }
   if (top !== "clusters") return offer(key, keysAt(settingsSchema, section));
   type Kind = keyof typeof clusterKinds;
   const { kind = "slurm" } = (settings as { clusters: Record<string, { kind?: Kind }> }).clusters[String(name)] ?? {};

@@ -4,6 +4,7 @@ import type { Session } from "../api/session.ts";
 import type { Dialog } from "../base/dialog.ts";
 import { isRecipeError } from "../base/errors.ts";
 import { counted, some } from "../base/wording.ts";
+import { withoutAudience } from "../runs/audience.ts";
 import { eventsOf } from "../runs/events/history.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import type { Attempt } from "./attempts.ts";
@@ -21,7 +22,11 @@ export interface Rehearsal extends Verdict {
 /** Finds out whether a plan survives preemption, by comparing an interrupted run of its first steps with unbroken ones. */
 export async function rehearse(session: Session, plan: Plan, steps: number, settings: RunSettings): Promise<Rehearsal> {
   const dialog = withoutRepeats(session.dialog);
-  const runs = await RehearsalRuns.open({ ...session, dialog }, plan, settings);
+  const runs = await RehearsalRuns.open(
+    { ...session, dialog, workspace: withoutAudience(session.workspace) },
+    plan,
+    settings,
+  );
   let kept: RunFolder[] = [];
   try {
     const verdict = await runAndJudge(runs, plan, steps, dialog);

@@ -14,7 +14,7 @@ export function formatStep({ step, max_steps }: Pick<Status, "step" | "max_steps
   return max_steps === null ? String(step) : `${step}/${max_steps}`;
 }
 
-export function countStates(statuses: Iterable<Status>): string {
+export function countStates(statuses: Iterable<Pick<Status, "state">>): string {
   const counts = new Map<State, number>();
   for (const { state } of statuses) counts.set(state, (counts.get(state) ?? 0) + 1);
   return [...counts].map(([state, count]) => `${count} ${state}`).join(", ");

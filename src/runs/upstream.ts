@@ -51,7 +51,7 @@ export function stageParents(run: RunFolder): Map<string, RunFolder> {
 }
 
 /** The run's folder at the place where it runs. */
-function homeOf({ dir, record }: RunFolder): string {
+export function homeOf({ dir, record }: RunFolder): string {
   return typeof record.launcher.dir === "string" ? record.launcher.dir : realPathToBe(dir);
 }
 

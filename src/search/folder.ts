@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, realpathSync, rmdirSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { AUDIENCE_DIR } from "../../schemas/audience.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import {
   type Progress,
@@ -54,7 +55,7 @@ export class SearchFolder {
 
   /** The folder that `--run-dir` named may hold other things by now, and then it stays. */
   remove(): void {
-    for (const name of [...Object.values(searchFiles), "drivers", "project", ".runs"].toReversed()) {
+    for (const name of [...Object.values(searchFiles), AUDIENCE_DIR, "drivers", "project", ".runs"].toReversed()) {
       rmSync(join(this.dir, name), { recursive: true, force: true });
     }
     unlessDiskFails(() => rmdirSync(this.dir));

@@ -17,6 +17,7 @@ import { hasPrivateSettings } from "../project/settings.ts";
 import { trustCode } from "../project/trust.ts";
 import { requirePython } from "../python/find.ts";
 import { sourceOf } from "../recipe/load/load.ts";
+import { newAudience, warnOfUnsetSecrets } from "../runs/audience.ts";
 import type { Snapshot } from "../runs/code/snapshot.ts";
 import { placeSnapshot } from "../runs/code/store.ts";
 import { checkHasTask, describeLaunch, type LaunchContext, snapshotFor } from "../runs/launch.ts";
@@ -24,6 +25,7 @@ import type { Launch, Launcher } from "../runs/launcher.ts";
 import { pythonNeeds } from "../runs/python-needs.ts";
 import { draftRuns, makeRunsDir } from "../runs/store/create.ts";
 import { noteLaunch } from "../runs/store/find.ts";
+import { RunFolder } from "../runs/store/folder.ts";
 import { writeRecord } from "../runs/store/records.ts";
 import type { DefinedSearch } from "./define.ts";
 import { SearchFolder, searchesDir, unlist } from "./folder.ts";
@@ -90,7 +92,7 @@ export async function startSearch(
     const record: SearchRecord = {
       format: SEARCH_FORMAT,
       ...spec,
-      template: { ...run.record, id, sweep: null, launcher: handle },
+      template: { ...run.record, id, sweep: null, launcher: handle, audience: undefined },
       max_parallel: placement.maxParallel ?? usualParallelism(launcher, defined),
       holds_trials: placement.runDir !== undefined,
       is_private: Boolean(snapshot.hasPrivateRecipe || hasPrivateSettings(workspace)),
@@ -171,9 +173,13 @@ async function startDriver(
   { detach, skipPreflight, queue, force, failed }: DriverChoices,
 ): Promise<void> {
   const { search, launcher, workspace, dialog } = session;
-  const [run, plan] = [search.template, search.samplePlan()];
+  warnOfUnsetSecrets(workspace, dialog);
+  const usual = newAudience(workspace);
+  const audience = usual && { ...usual, in_search: true };
+  // The secrets of this audience go with the driver, as they would with a run.
+  const [run, plan] = [new RunFolder(search.dir, { ...search.record.template, audience }), search.samplePlan()];
   const request: DriverRequest = {
-    ...{ queue, force },
+    ...{ queue, force, audience },
     // As in any other sweep, a grid is resumed to get every point.
     retry_failed: failed || search.record.grid !== undefined,
     skip_preflight: skipPreflight,
@@ -185,7 +191,8 @@ async function startDriver(
     return void (await callDriver(session, "start", request, { files, launch: { run, plan, attempt: 0 } }));
   }
   // The project may have been moved since the launch.
-  if (!existsSync(run.record.project)) search.update({ template: { ...run.record, project: workspace.dir } });
+  if (!existsSync(run.record.project))
+    search.update({ template: { ...search.record.template, project: workspace.dir } });
   const { program: python } = await requirePython(pythonNeeds(plan, search.record.template.project), dialog);
   const foreground = detach ? undefined : thisProcess();
   await callDriver(session, "start", { ...request, python, foreground, runs_dir: workspace.runsDir });

@@ -1,6 +1,7 @@
 import type { ExitRecord, Outcome } from "../../schemas/run.ts";
 import { messageOf } from "../base/errors.ts";
 import { localHost } from "../base/local-host.ts";
+import { type LastWords, readLastWords } from "../runs/evidence.ts";
 import type { CallbackAccess } from "../runs/judging/callback-code.ts";
 import { Monitor } from "../runs/judging/monitor.ts";
 import type { Launch } from "../runs/launcher.ts";
@@ -69,6 +70,13 @@ export class AttemptJudge {
     const { state, message, checks, warnings, failed_at_step } = await this.#monitor.judge(ending, home);
     const isFinal = state !== "pending" && state !== "running" && state !== "unknown";
     return { state: isFinal ? state : "failed", message, checks, warnings, failed_at_step };
+  }
+
+  /** Undefined unless a worker has failed. */
+  async lastWords(ending: Ending): Promise<LastWords | undefined> {
+    const { run, attempt } = this.launch;
+    if (ending.cause !== "exited" || ending.code === 0 || ending.stop?.reason === "callback") return undefined;
+    return readLastWords({ host: localHost, dir: run.dir }, attempt, ending, this.#monitor.findError(ending));
   }
 
   /** Keeps `status.json` current, so that a listing of runs need not read their events. */

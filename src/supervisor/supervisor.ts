@@ -2,11 +2,13 @@ import { existsSync } from "node:fs";
 import { type ExitRecord, markers, type StopRequest } from "../../schemas/run.ts";
 import { unlessDiskFails } from "../base/disk-failure.ts";
 import { messageOf } from "../base/errors.ts";
+import { audienceOf } from "../runs/audience.ts";
 import type { CallbackAccess } from "../runs/judging/callback-code.ts";
 import type { Launch } from "../runs/launcher.ts";
 import type { Heartbeat } from "../runs/store/heartbeat.ts";
 import { AttemptFiles } from "./attempt-files.ts";
 import { advance } from "./core.ts";
+import { Herald, type Surroundings } from "./herald.ts";
 import { AttemptJudge, failedOutcome } from "./judging.ts";
 import type { Means, Obstacle } from "./means.ts";
 import type { Action, Ending, Observation, Policy } from "./protocol.ts";
@@ -17,7 +19,7 @@ const TICK_MILLISECONDS = 200;
 /** A longer gap between ticks means that this process was frozen, as its workers may have been. */
 const LONGEST_TICK_SECONDS = 1;
 
-export interface Assignment {
+export interface Assignment extends Surroundings {
   launch: Launch;
   /** The attempt that the job was launched for. Those from there to `launch.attempt` were its own too. */
   firstAttempt: number;
@@ -33,6 +35,9 @@ export interface Assignment {
 export class Supervisor {
   /** Resolves with the job's exit code. */
   readonly done: Promise<number>;
+  /** Resolves after that, once notifications and trackers have had all or have been given up on. */
+  readonly told: Promise<void>;
+  readonly #herald: Herald | undefined;
   #state: State;
   #launch: Launch;
   #files!: AttemptFiles;
@@ -47,6 +52,9 @@ export class Supervisor {
     this.done = new Promise((resolve) => {
       this.#finish = resolve;
     });
+    const audience = audienceOf(job.launch.run);
+    this.#herald = audience && new Herald(job.launch, audience, { site: job.site, warn: job.warn });
+    this.told = this.done.then(() => this.#herald?.finish());
     this.#state = initialState(job.policy);
     this.#launch = job.launch;
     this.#adopt();
@@ -66,6 +74,9 @@ export class Supervisor {
     // With no timer to keep it alive, Node notices a callback whose promise nothing is left to settle.
     if (state.phase === "gathering" || state.phase === "judging") this.#timer.unref();
     else this.#timer.ref();
+    const [judge, { attempt }] = [this.#judge, this.#launch];
+    const isFirst = attempt === this.job.firstAttempt;
+    this.#herald?.hear(state, actions, { attempt, isFirst, lastWords: (ending) => judge.lastWords(ending) });
     for (const action of actions) void this.#carryOut(action).then((answer) => answer && this.observe(answer));
   }
 

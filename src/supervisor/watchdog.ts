@@ -13,6 +13,7 @@ export interface Watchdog {
   readonly longestPause: number;
   /** The time of the last event, if the pause after it says something about that pace. */
   readonly lastTime?: number;
+  readonly trainedSeconds: number;
 }
 
 export const freshWatchdog: Watchdog = {
@@ -22,6 +23,7 @@ export const freshWatchdog: Watchdog = {
   steps: 0,
   hasSaved: false,
   longestPause: 0,
+  trainedSeconds: 0,
 };
 
 /** `stall_timeout=auto` allows this many times the longest pause so far, and no less than one of these two floors. */
@@ -41,6 +43,7 @@ export function noteEvent(dog: Watchdog, event: Heard, attempt: "this" | "earlie
     steps: dog.steps + Number(type === "step"),
     hasSaved: dog.hasSaved || type === "checkpoint",
     longestPause: Math.max(dog.longestPause, pause),
+    trainedSeconds: dog.trainedSeconds + pause,
     // The wait for an attempt's first step includes the queue and compiling, so it is no measure of the pace.
     lastTime: type === "train_start" || type === "train_end" ? undefined : isOfTraining ? time : dog.lastTime,
   };
@@ -72,6 +75,15 @@ export function findStall(
   if (dog.silentSeconds < limit) return undefined;
   const key = `launcher.stall_timeout${stallTimeout === "auto" ? "=auto" : ""}`;
   return stalled(`stalled: nothing was reported for ${limit} s after step ${dog.step} (${key})`);
+}
+
+/** Whether to tell the user. That harms nothing, so it may come sooner than `stall_timeout=auto` would end the attempt. */
+export function isUnusuallySilent(dog: Watchdog): boolean {
+  const { stage, steps, silentSeconds, longestPause, trainedSeconds } = dog;
+  // Until its first save has shown how long that takes, a run may pause for as long as it has trained.
+  const isUnderWay = stage === "training" && steps > 1;
+  const early = isUnderWay ? Math.max(LEARNED_FLOOR_SECONDS, PAUSE_FACTOR * longestPause, trainedSeconds) : Infinity;
+  return isTraining(stage) && silentSeconds >= Math.min(early, learnedLimit(dog, 0));
 }
 
 function learnedLimit({ stage, steps, hasSaved, longestPause }: Watchdog, earlierStalls: number): number {

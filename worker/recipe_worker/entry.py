@@ -19,6 +19,7 @@ from recipe_worker.startup import log_use_of_project, patch_on_import, protect_d
 from recipe_worker.stopping import STOPPED_EXIT_CODE, note_own_handler
 from recipe_worker.tasks import run_task
 from recipe_worker.tasks.arguments import as_word
+from recipe_worker.trackers import point_loggers_at_trackers
 from recipe_worker.upstream import run_record
 
 # Modules whose frames, at the top of a traceback, tell the user nothing.
@@ -45,11 +46,13 @@ def main(arguments: list[str]) -> int:
         installed.activate_environment()
         find_other_ranks(attempt_dir)
         protect_data_loaders()
+        record = run_record(job.run_dir)
+        point_loggers_at_trackers(record)
         patch_on_import(job.sealed["task"] or {})
         if job.sealed["launcher"].get("mode", "rank") != "rank":
             _let_program_start_workers()
         set_aside_superseded(job.run_dir, job.attempt, job.notice)
-        log_use_of_project(attempt_dir, run_record(job.run_dir))
+        log_use_of_project(attempt_dir, record)
         try:
             run_task(job)
         except SystemExit as exit:

@@ -1,5 +1,6 @@
 // The life of a run's first pod: it waits for the others, and supervises the run.
 import { setTimeout as sleep } from "node:timers/promises";
+import { siteOf } from "../../../src/audience/site.ts";
 import type { CallbackAccess } from "../../../src/runs/judging/callback-code.ts";
 import { Heartbeat } from "../../../src/runs/store/heartbeat.ts";
 import { policyFrom } from "../../../src/supervisor/policy.ts";
@@ -18,13 +19,14 @@ const NO_WARNING = -1;
 export async function lead(pod: OwnPod, access: CallbackAccess): Promise<number> {
   const gang = new Gang(pod.run.plan().launcher.nodes, gangToken(pod));
   await gang.listen();
+  const told: Promise<void>[] = [];
   for (;;) {
-    const next = (await awaitGang(pod, gang)) ?? (await supervise(pod, gang, access));
-    // The other pods then wait for this one's replacement.
-    if (next === "stay" && pod.eviction.aborted) return REPLACE;
-    if (next === "stay") continue;
-    await gang.dismiss(next);
-    return next;
+    const next = (await awaitGang(pod, gang)) ?? (await supervise(pod, gang, access, told));
+    if (next === "stay" && !pod.eviction.aborted) continue;
+    // After an eviction, the other pods wait for this one's replacement.
+    if (next !== "stay") await gang.dismiss(next);
+    await Promise.all(told);
+    return next === "stay" ? REPLACE : next;
   }
 }
 
@@ -43,7 +45,12 @@ async function awaitGang(pod: OwnPod, gang: Gang): Promise<"stay" | number | und
 }
 
 /** One allocation, in the supervisor's terms: it lasts until the run has ended, or a pod is taken away. */
-async function supervise(pod: OwnPod, gang: Gang, access: CallbackAccess): Promise<"stay" | number> {
+async function supervise(
+  pod: OwnPod,
+  gang: Gang,
+  access: CallbackAccess,
+  told: Promise<void>[],
+): Promise<"stay" | number> {
   const { submission, grace_seconds: grace, max_requeues } = pod.settings;
   const attempts = ownAttempts(pod.run, submission);
   if (!attempts) return 1;
@@ -52,7 +59,13 @@ async function supervise(pod: OwnPod, gang: Gang, access: CallbackAccess): Promi
     scheduler: { warningExitCode: NO_WARNING },
   };
   const [means, heartbeat] = [new PodMeans(pod, gang), new Heartbeat()];
-  const supervisor = new Supervisor({ ...attempts, policy, means, access, heartbeat, storesStatus: false });
+  const supervisor = new Supervisor({
+    ...attempts,
+    ...{ policy, means, access, heartbeat, storesStatus: false },
+    site: () => siteOf(pod.run, pod.settings.python),
+    warn: (message) => pod.notice(`warning: ${message}`),
+  });
+  told.push(supervisor.told);
   let deadline: NodeJS.Timeout | undefined;
   const onEviction = (): void => {
     // Kubernetes' own deadline would kill this process too, before it has recorded why the attempt ended.

@@ -3,6 +3,7 @@ import pLimit from "p-limit";
 import type { LauncherSettings } from "../../../schemas/launcher.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import { markers, type Owner, type ProcessIdentity, type StopRequest } from "../../../schemas/run.ts";
+import { siteOf } from "../../../src/audience/site.ts";
 import type { Dialog } from "../../../src/base/dialog.ts";
 import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import { messageOf } from "../../../src/base/errors.ts";
@@ -81,6 +82,8 @@ interface Surroundings extends Pick<MachineSettings, "openFolder" | "clusterVars
   /** For a plan that sets none. */
   grace?: LauncherSettings["grace"];
   attemptFiles?: Record<string, string>;
+  /** Whether the project itself is on this machine, for a notification's command to run in. */
+  hasProject: boolean;
 }
 
 type Attempt = Pick<Launch, "run" | "attempt">;
@@ -94,6 +97,8 @@ export class Batch {
   readonly #supervisors = new Map<Supervisor, { means: MachineMeans; graceSeconds: number }>();
   /** What concerns every run, also those that have yet to start. */
   readonly #announced: Observation[] = [];
+  /** No run's GPUs or turn wait for these. */
+  readonly #told: Promise<void>[] = [];
   readonly #owner: Owner;
   readonly #queue: GpuQueue;
   #isLeaving = false;
@@ -148,6 +153,7 @@ export class Batch {
     };
     for (const [index, launch] of launches.entries()) ends.set(launch.dir, start(launch, runs[index] as Attempt));
     await Promise.all(ends.values());
+    await Promise.all(this.#told);
   }
 
   async #run({ dir, attempt, python, need, isConfined }: BatchLaunch, obstacle: Obstacle): Promise<void> {
@@ -166,7 +172,7 @@ export class Batch {
       const gpus = isConfined ? (hold?.gpus ?? []) : undefined;
       const placement = { python, gpus, clusterVars, concurrentRuns: this.request.concurrentRuns };
       means = new MachineMeans({ ...placement, openFolder, owner: this.#owner, hold, obstacle }, attemptFiles);
-      await this.#supervise({ run, attempt, plan: run.plan(attempt) }, means);
+      await this.#supervise({ run, attempt, plan: run.plan(attempt) }, means, python);
     } catch (error) {
       // One run whose folder cannot be read must not take the others with it.
       const message = `it could not be supervised: ${messageOf(error)}`;
@@ -178,7 +184,9 @@ export class Batch {
     }
   }
 
-  async #supervise(launch: Launch, means: MachineMeans): Promise<void> {
+  async #supervise(launch: Launch, means: MachineMeans, python: string): Promise<void> {
+    const { run } = launch;
+    const { dialog, hasProject } = this.surroundings;
     const policy = policyFrom({ grace: this.surroundings.grace, ...launch.plan.launcher });
     const supervisor = new Supervisor({
       launch,
@@ -188,7 +196,10 @@ export class Batch {
       access: this.surroundings.access,
       heartbeat: this.#heartbeat,
       storesStatus: true,
+      site: () => siteOf(run, python, hasProject ? run.record.project : undefined),
+      warn: (message) => dialog.notice(`warning: ${message}`),
     });
+    this.#told.push(supervisor.told);
     for (const observation of this.#announced) supervisor.observe(observation);
     this.#supervisors.set(supervisor, { means, graceSeconds: policy.graceSeconds });
     await supervisor.done;

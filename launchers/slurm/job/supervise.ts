@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { jobSettingsSchema } from "../../../schemas/job.ts";
+import { siteOf } from "../../../src/audience/site.ts";
+import { expandHome } from "../../../src/base/home.ts";
 import { signalExitCode } from "../../../src/base/signals.ts";
 import type { CallbackAccess } from "../../../src/runs/judging/callback-code.ts";
 import { RunFolder } from "../../../src/runs/store/folder.ts";
@@ -38,5 +40,10 @@ export function superviseJob({ runDir, settingsFile, library, ...request }: JobA
     access: { library, trust: true },
     heartbeat: new Heartbeat(),
     storesStatus: false,
+    site: () => ({
+      ...siteOf(attempts.launch.run, expandHome(settings.python)),
+      env: { ...process.env, ...settings.env },
+    }),
+    warn: (message) => request.notice(`warning: ${message}`),
   });
 }

@@ -4,6 +4,7 @@ import type { Status } from "../../../schemas/run.ts";
 import { isRecipeError, messageOf } from "../../../src/base/errors.ts";
 import { scratchFolder } from "../../../src/base/scratch.ts";
 import { counted } from "../../../src/base/wording.ts";
+import { withoutAudience } from "../../../src/runs/audience.ts";
 import { follow } from "../../../src/runs/judging/follow.ts";
 import { launchRuns } from "../../../src/runs/launch.ts";
 import type { Finding, Launch, Launcher, TrialRequest } from "../../../src/runs/launcher.ts";
@@ -25,7 +26,11 @@ export async function runTrial(login: SlurmLogin, launcher: Launcher, request: T
   const plan = await trialPlan(login, request.overrides);
   const scratch = scratchFolder();
   // None of the project's code is sent, and the run is kept out of its list of runs.
-  const workspace = { ...request.workspace, hasProjectRoot: false, runsDir: join(scratch.dir, "runs") };
+  const workspace = {
+    ...withoutAudience(request.workspace),
+    hasProjectRoot: false,
+    runsDir: join(scratch.dir, "runs"),
+  };
   let launch: Launch | undefined;
   const onCreated = ([run]: readonly RunFolder[]): void => {
     request.signal.throwIfAborted();

@@ -3,6 +3,7 @@ import { openLauncher } from "../../../launchers/registry.ts";
 import { PIPELINE_FORMAT, type PipelineRecord } from "../../../schemas/pipeline.ts";
 import { isRecipeError, UsageError } from "../../base/errors.ts";
 import type { CompiledPipeline, CompiledStage } from "../../pipeline/compile.ts";
+import { forPipeline, newAudience, warnOfUnsetSecrets } from "../../runs/audience.ts";
 import { forStage, type Snapshot } from "../../runs/code/snapshot.ts";
 import { callbackCodeOf, type LaunchContext, snapshotFor } from "../../runs/launch.ts";
 import type { Launch, Launcher, LaunchOptions } from "../../runs/launcher.ts";
@@ -47,6 +48,7 @@ export async function launchPipeline(
   }
   const plans = pipeline.stages.map(({ plan }) => plan);
   checkHydraPlacement(session.workspace, plans, request.on);
+  warnOfUnsetSecrets(session.workspace, session.dialog);
   const context = { ...session, launcher: await openLauncher(request.on, session) };
   try {
     const present = await observePresent(context, pipeline.stages);
@@ -115,12 +117,15 @@ async function carryOut(
         throw error;
       });
     }
+    const record = recordOf(context, name, decisions, runs);
+    const own = new Map(toRun.map((stage) => [stage.name, runs.get(stage) as RunFolder]));
+    const audience = forPipeline(newAudience(workspace), record, own);
+    for (const run of own.values()) run.record.audience = audience;
     const callbackCode = callbackCodeOf(plans);
     for (const { launcher, launches } of batches) {
       createRuns(workspace, launcher, launches, { plans, snapshot: snapshot as Snapshot, callbackCode });
     }
     for (const stage of toRun) noteStageRun(workspace.runsDir, runs.get(stage) as RunFolder);
-    const record = recordOf(context, name, decisions, runs);
     writePipeline(workspace, record);
     noteLaunch(workspace, record.id);
     await startAll(batches, record);

@@ -1,6 +1,7 @@
 import { openRunLauncher } from "../../../launchers/registry.ts";
 import { UsageError } from "../../base/errors.ts";
 import { overridesByStage } from "../../pipeline/overrides.ts";
+import { forPipeline, newAudience, warnOfUnsetSecrets } from "../../runs/audience.ts";
 import { isLive } from "../../runs/judging/follow.ts";
 import { planResume, type ResumedLaunch, startResume } from "../../runs/resume/resume.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
@@ -32,14 +33,24 @@ export async function resumePipeline(
       library: session.access.library,
     };
     const launches = await planStages(session, overrides, request);
+    if (launches.length > 0) warnOfUnsetSecrets(workspace, session.dialog);
+    const resumed = new Set(launches.map(({ run }) => run.id));
+    const awaited = pipeline.stages.flatMap(({ name, id, reused }) => {
+      const run = !reused || resumed.has(id) ? session.runs.find((each) => each.id === id) : undefined;
+      return run ? [[name, run] as const] : [];
+    });
+    const audience = forPipeline(newAudience(workspace), pipeline, new Map(awaited));
     const descriptions: string[] = [];
     for (const batch of batchesFor(launcher, launches, choices.maxParallel)) {
       const own = await openRunLauncher(batch[0]?.run as RunFolder, session);
       // A dry run has no jobs for a later stage to wait for.
       const shown = dryRun ? batch.map((launch) => ({ ...launch, after: [] })) : batch;
-      const description = await startResume({ ...session, launcher: own }, shown, request, dryRun).finally(() =>
-        own.close(),
-      );
+      const description = await startResume(
+        { ...session, launcher: own },
+        shown,
+        { ...request, audience },
+        dryRun,
+      ).finally(() => own.close());
       if (description) descriptions.push(description);
     }
     if (pipeline.cancelled && !dryRun) writePipeline(workspace, Object.assign(pipeline, { cancelled: undefined }));

@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import { execa } from "execa";
 import { openLauncher, type Session } from "../../../launchers/registry.ts";
 import { toSeconds } from "../../../schemas/duration.ts";
+import { tryNotifying } from "../../audience/examine.ts";
 import { checkWritable } from "../../base/atomic-folder.ts";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import { signalExitCode } from "../../base/signals.ts";
@@ -19,6 +20,7 @@ import { dialog, print, style } from "../views/terminal.ts";
 interface DoctorFlags {
   on?: string;
   job?: boolean;
+  notify?: boolean;
   wait?: string;
   override?: string[];
   json?: boolean;
@@ -37,6 +39,7 @@ export function define(command: Command): void {
       "with --job, a launcher key, such as launcher.partition=gpu",
       (value, all: string[] = []) => [...all, value],
     )
+    .option("--notify", "only send a trial to each notification rule, from this machine")
     .option("--json", "print the findings as JSON")
     .action(async (flags: DoctorFlags) => {
       const { on, job, wait, override, json } = flags;
@@ -44,7 +47,13 @@ export function define(command: Command): void {
       if (!job && (wait ?? override)) throw new UsageError(`--${wait ? "wait" : "override"} needs --job.`);
       if (!(toSeconds(wait ?? DEFAULT_WAIT) > 0))
         throw new UsageError(`--wait is ${wait}. Write a time such as 90s, 30m or 2h.`);
-      const findings = on === undefined ? await examineMachine() : await examineCluster(on, flags);
+      if (flags.notify && on !== undefined)
+        throw new UsageError(
+          "--notify sends from this machine, so it takes no --on. Launch a short run there instead.",
+        );
+      const findings = flags.notify
+        ? await tryNotifying(await openWorkspace())
+        : await (on === undefined ? examineMachine() : examineCluster(on, flags));
       const rows = findings.map(({ name, ok, message }) => [
         ok ? style.green("ok") : style.red("problem"),
         name,

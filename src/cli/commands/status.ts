@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import type { Status } from "../../../schemas/run.ts";
 import { waitForRuns } from "../../api/follow.ts";
-import { isPipelineSession } from "../../api/pipeline/status.ts";
+import { isPipelineSession, pipelineStatus } from "../../api/pipeline/status.ts";
 import { withLauncher } from "../../api/session.ts";
 import { needsNothingMore } from "../../api/success.ts";
+import { readUndelivered } from "../../api/undelivered.ts";
 import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { fetchStatuses } from "../../runs/judging/follow.ts";
 import { findRuns } from "../../runs/store/find.ts";
@@ -15,6 +16,7 @@ import { onlyRun, openSession, type RunSession, withRunArgument, withTrustOption
 import { groupedView } from "../views/grouped-view.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
 import { dialog, print } from "../views/terminal.ts";
+import { printWarnings } from "../views/warnings.ts";
 import { watch } from "../views/watch.ts";
 import { printPipeline, watchPipeline } from "../views/watch-pipeline.ts";
 import { printSearch, watchSearch } from "../views/watch-search.ts";
@@ -28,16 +30,23 @@ export function define(command: Command): void {
       const opened = await openSession(flags);
       const search = flags.over ? undefined : findSearch(opened.workspace, name);
       if (search) {
-        return withSearch(opened, search, async (open) =>
-          flags.follow ? watchSearch(open, flags) : printSearch(open, await searchStatus(open), flags),
-        );
+        return withSearch(opened, search, async (open) => {
+          if (flags.follow) return watchSearch(open, flags);
+          const status = await searchStatus(open);
+          printSearch(open, status, flags);
+          printWarnings(await readUndelivered(status.trials, status.statuses), flags);
+        });
       }
       await withLauncher(opened, findRuns(opened.workspace, name), async (session) => {
         if (flags.over) return printGrouped(session, flags.over, flags);
-        if (isPipelineSession(session))
-          return void (await (flags.follow ? watchPipeline : printPipeline)(session, flags));
-        if (flags.follow) return watch(session, flags);
-        const statuses = await fetchStatuses(session.runs, session.launcher, session.access);
+        if (flags.follow) return isPipelineSession(session) ? watchPipeline(session, flags) : watch(session, flags);
+        const recorded = await fetchStatuses(session.runs, session.launcher, session.access);
+        const undelivered = await readUndelivered(session, recorded);
+        if (isPipelineSession(session)) {
+          await printPipeline(session, flags, pipelineStatus(session, recorded));
+          return printWarnings(undelivered, flags);
+        }
+        const statuses = recorded.map((one, at) => ({ ...one, warnings: one.warnings.concat(undelivered[at] ?? []) }));
         const checkpoints = session.sweep === undefined ? await checkpointsOf(session) : [];
         const listed = checkpoints.map(({ name, step, bytes, defect }) => ({ name, step, bytes, defect }));
         print(
@@ -45,6 +54,7 @@ export function define(command: Command): void {
             ? statusJson(session, statuses, { checkpoints: listed })
             : statusText(session, statuses, checkpoints),
         );
+        if (session.sweep !== undefined && !flags.json) printWarnings(undelivered, flags);
       });
     });
 }

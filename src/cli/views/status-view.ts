@@ -1,4 +1,3 @@
-import { stripVTControlCharacters } from "node:util";
 import type { MonitoredMetric } from "../../../schemas/events.ts";
 import type { CheckResult, State, Status } from "../../../schemas/run.ts";
 import { type Ranking, rankedPoints, whyUnscored } from "../../api/ranking.ts";
@@ -7,6 +6,7 @@ import type { Evidence } from "../../api/types.ts";
 import { shortPath } from "../../base/short-path.ts";
 import { formatBytes } from "../../base/units.ts";
 import { stringifyJson } from "../../config/json.ts";
+import { lastLines } from "../../runs/evidence.ts";
 import { bestRun, monitoredNames } from "../../runs/monitored.ts";
 import { countStates, formatMetric, formatStep, overallState } from "../../runs/status-wording.ts";
 import type { Found } from "../../runs/store/find.ts";
@@ -74,18 +74,11 @@ function progressRows(status: Status): string[][] {
   return [["step", formatStep(status) + (attempt > 0 ? ` (attempt ${attempt})` : "")]];
 }
 
-const EVIDENCE_LINES = 12;
-
 /** The end of a failed worker's traceback or log, and where the whole log is. */
-export function evidenceText({ rank, log, cluster, traceback, logEnd = "" }: Evidence): string {
-  const lines = stripVTControlCharacters(traceback ?? logEnd)
-    .split("\n")
-    // Of a line that a progress bar redrew, only the last drawing is of use.
-    .map((line) => line.split("\r").findLast((drawing) => drawing !== "") ?? "")
-    .filter((line) => line.trim() !== "")
-    .slice(-EVIDENCE_LINES);
+export function evidenceText(evidence: Evidence): string {
+  const { rank, log, cluster } = evidence;
   const place = cluster === undefined ? shortPath(log) : `${cluster}:${log}`;
-  return [...lines.map((line) => `  | ${line}`), `  rank ${rank}'s log: ${place}`].join("\n");
+  return [...lastLines(evidence).map((line) => `  | ${line}`), `  rank ${rank}'s log: ${place}`].join("\n");
 }
 
 export function statusJson(found: Found, statuses: readonly Status[], more: object = {}): string {

@@ -15,6 +15,7 @@ import { lookAtSearch, type SearchSession, type SearchStatus, searchStatus, stop
 import { escapeLine } from "./printable.ts";
 import { evidenceText, paint, statusJson, sweepText } from "./status-view.ts";
 import { dialog, print } from "./terminal.ts";
+import { printWarnings } from "./warnings.ts";
 import { SIGNAL_EXIT_CODES, type WatchFlags } from "./watch.ts";
 
 export function printSearch({ search }: SearchSession, status: SearchStatus, { json }: WatchFlags): void {
@@ -24,7 +25,9 @@ export function printSearch({ search }: SearchSession, status: SearchStatus, { j
   const state = stateOf(status);
   if (json) {
     const about = { trials: total, seed, refused, dir: search.dir };
-    print(statusJson(trials, statuses, { state, message: view.message, metric, search: about }));
+    print(
+      statusJson(trials, statuses, { state, message: view.message, warnings: view.warnings, metric, search: about }),
+    );
     return;
   }
   const unscored = statuses.filter((one) => endedAsPlanned(one) && !Number.isFinite(metricOf(one, metric.name))).length;
@@ -39,6 +42,7 @@ export function printSearch({ search }: SearchSession, status: SearchStatus, { j
   ];
   const headline = `${nameOf({ search })} ${paint(state)}${view.message && `: ${escapeLine(view.message)}`}`;
   print(sweepText(trials, statuses, `${headline}\n  ${counts.join(", ")}${grid ? "" : `. Its seed is ${seed}.`}`));
+  printWarnings([view.warnings ?? []], { json });
 }
 
 /** Trials outlive a driver that was killed, and take a while to save when it has stopped them. */

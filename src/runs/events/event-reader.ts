@@ -23,7 +23,11 @@ export class EventReader {
   #unterminatedBytes = 0;
   #zeros: { offset: number; seenAt: number } | undefined;
 
-  constructor(readonly file: string) {}
+  /** The first `skippedLines` are counted and not parsed. */
+  constructor(
+    readonly file: string,
+    private readonly skippedLines = 0,
+  ) {}
 
   /** Whether the file ends in the middle of a line. */
   get torn(): boolean {
@@ -48,7 +52,7 @@ export class EventReader {
       else this.#unterminated.push(chunk.subarray(end + 1));
       for (const line of whole?.toString().split("\n") ?? []) {
         this.line++;
-        const event = line.trim() === "" ? undefined : this.#parse(line);
+        const event = this.line <= this.skippedLines || line.trim() === "" ? undefined : this.#parse(line);
         if (event) yield event;
       }
     }

@@ -1,3 +1,4 @@
+import type { Audience } from "../../../schemas/audience.ts";
 import { RESUME_FILE, type ResumeRecord } from "../../../schemas/checkpoint.ts";
 import type { RunRecord, Status } from "../../../schemas/run.ts";
 import { unlessDiskFails } from "../../base/disk-failure.ts";
@@ -7,6 +8,7 @@ import { hasPrivateSettings } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import { adviceOnFinished, checkLength, endsAt } from "../../training/resuming.ts";
+import { newAudience } from "../audience.ts";
 import { forStage, PARTIAL_CODE } from "../code/snapshot.ts";
 import { placeSnapshot } from "../code/store.ts";
 import { type CallbackAccess, replaceCallbackCode, storedCallbackCode } from "../judging/callback-code.ts";
@@ -27,6 +29,8 @@ export interface ResumeRequest
   fromStep?: number;
   /** Take that checkpoint although it has changed since the program reported it. */
   force?: boolean;
+  /** Who hears of the runs, where that is not a new audience from the settings. */
+  audience?: Audience;
   overrides: readonly string[];
   allowChanges: boolean;
   currentCode: boolean;
@@ -92,10 +96,13 @@ export async function planResume(
 export async function startResume(
   context: LaunchContext,
   launches: readonly ResumedLaunch[],
-  { maxParallel, sharedBy, detach, after, skipPreflight, queue, allowChanges, currentCode }: ResumeRequest,
+  request: ResumeRequest,
   dryRun: boolean,
 ): Promise<string | undefined> {
   const { launcher, workspace } = context;
+  const { maxParallel, sharedBy, detach, after, skipPreflight, queue, allowChanges, currentCode } = request;
+  // Never the recorded one, whose commands may be somebody else's.
+  const { audience = newAudience(workspace) } = request;
   const [{ run: first }] = launches as [ResumedLaunch];
   const plans = launches.map(({ plan }) => plan);
   const inPlace = runsInPlace(launcher, { detach, currentCode });
@@ -106,8 +113,8 @@ export async function startResume(
     const options = { maxParallel, sharedBy, detach, after, skipPreflight, queue, inPlace, code };
     const changesTo = (run: RunFolder): Partial<RunRecord> =>
       snapshot
-        ? { later_code: forStage(snapshot.record, run.code().source?.stage), project: workspace.dir }
-        : { project: projectOf(first, workspace) };
+        ? { later_code: forStage(snapshot.record, run.code().source?.stage), project: workspace.dir, audience }
+        : { project: projectOf(first, workspace), audience };
     const drafts = launches.map((launch) => ({
       ...launch,
       run: new RunFolder(launch.run.dir, { ...launch.run.record, ...changesTo(launch.run) }),

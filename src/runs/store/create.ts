@@ -10,6 +10,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import type { Audience } from "../../../schemas/audience.ts";
 import type { MonitoredMetric } from "../../../schemas/events.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import { RUN_FORMAT } from "../../../schemas/run.ts";
@@ -23,6 +24,7 @@ import { syncFolders, syncPath } from "../../base/sync-to-disk.ts";
 import { configYaml, planText } from "../../plan/plan-file.ts";
 import { hasPrivateSettings, type Workspace } from "../../project/settings.ts";
 import { trustCode } from "../../project/trust.ts";
+import { newAudience } from "../audience.ts";
 import { checkArchive } from "../code/archive.ts";
 import type { Snapshot } from "../code/snapshot.ts";
 import { linkOrCopy, placeSnapshot, storeSnapshot } from "../code/store.ts";
@@ -44,6 +46,8 @@ export interface NewRuns {
   rankBy?: MonitoredMetric;
   /** For one more point of a sweep that has begun: the sweep's id, and the point's place in it. */
   joins?: { id: string; index: number };
+  /** Who hears of the runs, where that is not a new audience from the settings. */
+  audience?: Audience;
   snapshot: Snapshot;
   /** The recipe's bundle, where it has custom callbacks. */
   callbackCode?: Buffer;
@@ -51,7 +55,7 @@ export interface NewRuns {
 
 /** Names the folders of new runs, and makes nothing. */
 export function draftRuns(workspace: Workspace, launcher: Launcher, request: NewRuns): Launch[] {
-  const { plans, varied, snapshot, rankBy, joins } = request;
+  const { plans, varied, snapshot, rankBy, joins, audience = newAudience(workspace) } = request;
   const given = request.runDir === undefined ? undefined : resolve(request.runDir);
   const runDir = given && (unlessMissing(() => realpathSync(given)) ?? given);
   if (runDir && unlessMissing(() => statSync(runDir))?.isFile()) {
@@ -79,6 +83,7 @@ export function draftRuns(workspace: Workspace, launcher: Launcher, request: New
       project: workspace.dir,
       ...(shared.length > 0 && { shared }),
       ...snapshot.record,
+      ...(audience && { audience }),
     });
     return { run, attempt: 0, plan };
   });

@@ -1,5 +1,6 @@
 // Which files of a run folder are its records. Every other file belongs to the user's program, or is a log.
 
+import { AUDIENCE_DIR } from "../../../schemas/audience.ts";
 import { markers } from "../../../schemas/run.ts";
 
 /** Copies of the two records that cannot be worked out again. The first attempt's plan has its copy in `plan.json`. */
@@ -16,7 +17,7 @@ export const LAUNCH_RECORDS = {
 
 /** What each machine keeps for itself, or what following a job mirrors. */
 const OTHER_RECORDS = {
-  run: ["status.json", CLEANING_FILE],
+  run: ["status.json", CLEANING_FILE, AUDIENCE_DIR],
   attempt: [
     "owner.json",
     "exit.json",

@@ -72,7 +72,7 @@ async function look(search: SearchFolder): Promise<SearchView> {
   const isGoing = await turn?.isGoing();
   const [end, progress] = [turn?.end(), search.progress()];
   if (isGoing || turn?.isSuperseded()) return { state: "running", message: "", progress };
-  if (end) return { state: end.state, message: end.message, progress };
+  if (end) return { state: end.state, message: end.message, warnings: end.warnings, progress };
   const request = turn?.stopRequest();
   if (request) return { ...endOnRequest(request), progress };
   const message = turn ? "the process that starts its trials was killed" : "it never started, or its folder is gone";

@@ -1,5 +1,6 @@
 // The life of the process that drives a search.
-import { writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { StopRequest } from "../../../schemas/run.ts";
 import { type SearchEnd, siteSchema } from "../../../schemas/search.ts";
@@ -10,6 +11,7 @@ import { Heartbeat } from "../../runs/store/heartbeat.ts";
 import { readRecord, writeRecord } from "../../runs/store/records.ts";
 import { Driver } from "./driver.ts";
 import { Study } from "./study.ts";
+import { sumUp } from "./summary.ts";
 import { Trials } from "./trials.ts";
 import { Turn } from "./turns.ts";
 
@@ -24,6 +26,13 @@ export async function drive(turn: Turn, session: Omit<Session, "workspace">): Pr
     if (!isRecipeError(error)) session.dialog.notice(String(error?.stack));
     return { state: "failed", message: messageOf(error), exit_code: isRecipeError(error) ? error.exitCode : 3 };
   });
+  const { search } = turn;
+  const { audience, runs_dir } = turn.request();
+  // A driver that never began has told the command that started it, and one that gave way has not ended the search.
+  if (audience && existsSync(turn.path("ready")) && !turn.isSuperseded()) {
+    const dir = runs_dir ? search.record.template.project : join(search.dir, "project");
+    end.warnings = await sumUp(search, audience, end, dir).catch((error) => [messageOf(error)]);
+  }
   writeRecord(turn.path("end.json"), end, { durable: true });
   heartbeat.stop();
 }

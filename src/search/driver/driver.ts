@@ -215,6 +215,7 @@ export class Driver {
     const value = metricOf(status, name);
     const hasValue = isWhole && Number.isFinite(value);
     trial.outcome = hasValue ? "succeeded" : status.state === "pruned" ? "pruned" : "failed";
+    trial.value = hasValue ? value : undefined;
     trial.message = hasValue
       ? `${name} ${formatMetric(value)}`
       : isWhole

@@ -1,10 +1,7 @@
-import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { existsSync, statSync, truncateSync } from "node:fs";
-import { createInterface } from "node:readline";
-import type { Readable, Writable } from "node:stream";
 import type { Progress } from "../../../schemas/search.ts";
 import { EnvironmentError } from "../../base/errors.ts";
-import { workerScript } from "../../python/worker-paths.ts";
+import { Answerer } from "../../python/answerer.ts";
 import { writeRecord } from "../../runs/store/records.ts";
 import type { SearchFolder } from "../folder.ts";
 import { overrideFor } from "../space.ts";
@@ -15,20 +12,14 @@ export const REDUCTION_FACTOR = 3;
 /** A search's Optuna study, which a Python process holds open, and our own account of its trials. */
 export class Study {
   readonly progress: Progress;
-  readonly #python: ChildProcessByStdio<Writable, Readable, null>;
-  readonly #answers: AsyncIterator<string>;
+  readonly #python: Answerer;
 
   constructor(
     private readonly search: SearchFolder,
-    [program = "", ...words]: readonly string[],
+    python: readonly string[],
   ) {
     this.progress = search.progress();
-    this.#python = spawn(program, [...words, workerScript("search/__main__.py")], {
-      stdio: ["pipe", "pipe", "inherit"],
-    });
-    // A Python that has ended is noticed by its silence.
-    for (const source of [this.#python, this.#python.stdin]) source.on("error", () => {});
-    this.#answers = createInterface({ input: this.#python.stdout })[Symbol.asyncIterator]();
+    this.#python = new Answerer(python, "search/__main__.py", "Optuna");
   }
 
   /** Takes the journal back to the last commit, and opens it. */
@@ -81,15 +72,11 @@ export class Study {
   }
 
   close(): void {
-    this.#python.stdin.end();
+    this.#python.close();
   }
 
   async #call(name: string, args: object): Promise<unknown> {
-    this.#python.stdin.write(`${JSON.stringify([name, args])}\n`);
-    const line = await this.#answers.next();
-    if (line.done) throw new EnvironmentError("The Python process that runs Optuna has ended without an answer.");
-    const answer: { error?: string; value: unknown; journal_bytes: number } = JSON.parse(line.value);
-    if (answer.error) throw new EnvironmentError(answer.error);
+    const answer = await this.#python.call<{ value: unknown; journal_bytes: number }>(name, args);
     this.progress.journal_bytes = answer.journal_bytes;
     return answer.value;
   }

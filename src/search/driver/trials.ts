@@ -33,7 +33,7 @@ export class Trials {
     private readonly search: SearchFolder,
     readonly context: LaunchContext & Session,
     private readonly recipe: Recipe,
-    private readonly options: LaunchOptions,
+    private readonly options: LaunchOptions & Pick<DriverRequest, "audience">,
   ) {}
 
   static async open(
@@ -51,6 +51,7 @@ export class Trials {
       sharedBy: max_parallel,
       skipPreflight: request.skip_preflight,
       queue: request.queue,
+      audience: request.audience,
     };
     return new Trials(search, { ...session, launcher }, recipe, options);
   }

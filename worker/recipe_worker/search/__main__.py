@@ -1,49 +1,44 @@
-"""Keeps an Optuna study open, and answers each line of JSON on standard input with one on standard output."""
+"""Keeps an Optuna study open for the driver of a search."""
 
-import json
 import os
 import sys
 import warnings
+from typing import Any
 
 OLDEST_OPTUNA = 4
 
 
 def main() -> None:
-    # Whatever Optuna or a sampler prints must not be taken for an answer.
-    with os.fdopen(os.dup(1), "w", buffering=1) as answers:
-        os.dup2(2, 1)
-        problem = missing_optuna()
-        if problem:
-            print(json.dumps({"error": problem}), file=answers)
-            return
-        from recipe_worker.search.study import Search
+    from recipe_worker.answering import answer_calls
 
-        search = None
-        for line in sys.stdin:
-            call, arguments = json.loads(line)
-            answer: dict[str, object]
-            try:
-                if search is None:
-                    search, value = Search(**arguments), None
-                else:
-                    value = getattr(search, call)(**arguments)
-                answer = {"value": value, "journal_bytes": search.journal.stat().st_size}
-            except Exception as error:
-                answer = {"error": f"Optuna failed with {type(error).__name__}: {error}"}
-            print(json.dumps(answer), file=answers)
+    search: Any = None
+
+    def answer(call: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        nonlocal search
+        if search is None:
+            require_optuna()
+            from recipe_worker.search.study import Search
+
+            search, value = Search(**arguments), None
+        else:
+            value = getattr(search, call)(**arguments)
+        return {"value": value, "journal_bytes": search.journal.stat().st_size}
+
+    answer_calls(answer, "Optuna")
 
 
-def missing_optuna() -> str | None:
+def require_optuna() -> None:
+    from recipe_worker.errors import UserError
+
     advice = f"Install it with: {sys.executable} -m pip install 'optuna>={OLDEST_OPTUNA}'"
     try:
         import optuna
     except ImportError as error:
-        return f"A search needs Optuna, which {sys.executable} cannot import ({error}). {advice}"
+        raise UserError(f"A search needs Optuna, which {sys.executable} cannot import ({error}). {advice}") from error
     if int(optuna.__version__.split(".")[0]) < OLDEST_OPTUNA:
-        return f"A search needs Optuna {OLDEST_OPTUNA} or newer, and this is {optuna.__version__}. {advice}"
+        raise UserError(f"A search needs Optuna {OLDEST_OPTUNA} or newer, and this is {optuna.__version__}. {advice}")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-    return None
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ _PATCHERS = {
     "transformers.trainer": ("RECIPE_ATTACH", "recipe_worker.attach.transformers"),
     "transformers.training_args": ("RECIPE_ATTACH", "recipe_worker.attach.transformers_ranks"),
     "hydra._internal.config_loader_impl": ("RECIPE_STRUCTURED", "recipe_worker.config_store.restore"),
+    "mlflow.tracking.client": ("RECIPE_MLFLOW", "recipe_worker.trackers.own_logger"),
+    "wandb.sdk.wandb_init": ("RECIPE_WANDB", "recipe_worker.trackers.own_logger"),
 }
 _installed = False
 
