@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { until } from "../support/cli.ts";
+import { folder, until } from "../support/cli.ts";
 import { project, readJson, slowly, succeeds } from "./slurm/project.ts";
 
 /** The variables that a worker has because of recipe, and whose values do not depend on the place. */
@@ -18,7 +18,7 @@ const RANK_ENVIRONMENT = {
 export function launcherTests(cluster, { on, settings, isSupervised = true }) {
   const flags = on ? ["--on", on] : [];
   function open() {
-    const { cli, runs } = project(cluster, settings);
+    const { dir, cli, runs } = project(cluster, settings);
     const run = (name, args = [], options = {}) => cli(["run", name, ...flags, ...args], options);
     const describeRun = (found) => {
       const file = (path) => (on ? found.remote(path) : join(found.dir, path));
@@ -31,7 +31,7 @@ export function launcherTests(cluster, { on, settings, isSupervised = true }) {
     };
     const last = () => describeRun(runs().at(-1));
     const start = (name, args = []) => succeeds(run(name, [...args, "--detach"])).then(last);
-    return { cli, run, start, last, all: () => runs().map(describeRun) };
+    return { dir, cli, run, start, last, all: () => runs().map(describeRun) };
   }
 
   test("a run succeeds with the same environment, its secret and its log, and can be rerun and cleaned", async () => {
@@ -127,6 +127,29 @@ export function launcherTests(cluster, { on, settings, isSupervised = true }) {
       "failed",
     ]);
   });
+
+  test.runIf(isSupervised)(
+    "a sweep notifies with nobody following it, and status says what did not arrive",
+    async () => {
+      const { run, cli, all, dir } = open();
+      const command = ["sh", "-c", '{ cat; echo "$HOOK"; } >>heard; exit 5'];
+      const settings = JSON.stringify({ notify: [{ on: ["failed"], command, secrets: ["HOOK"] }] });
+      const env = { HOOK: "a 'secret'", XDG_CONFIG_HOME: folder({ "recipe/recipe.yaml": settings }) };
+      await succeeds(run("shell", ["-m", 'line="exit 3","exit 4","exit 0"', "--detach"], { env }));
+      const heard = () =>
+        (on ? all().map((point) => point.file(`work/${point.record().code_hash.slice(0, 12)}`)) : [dir])
+          .map((place) => join(place, "heard"))
+          .filter(existsSync)
+          .map((file) => readFileSync(file, "utf8"))
+          .join("");
+      await until(() => heard().split("a 'secret'\n").length === 3, "two notifications");
+      expect(heard()).toContain("has ended: 2 failed, 1 succeeded.");
+      expect(heard()).toMatch(/rank 0 exited with code [34].*It is the first in the sweep/);
+      await slowly(async () =>
+        (await cli(["status", "latest"])).stdout.includes("not delivered: it exited with code 5"),
+      );
+    },
+  );
 
   test("a sweep goes on with nobody following it, and keeps to --max-parallel", async () => {
     const { run, all } = open();

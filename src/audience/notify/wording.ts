@@ -30,7 +30,7 @@ export function aboutRun(
   lastWords: LastWords | undefined,
 ): Notification {
   const { id, recipe, sweep, launcher } = record;
-  const place = launcher.place === "local" ? "" : ` on ${launcher.place.replace(/[^\w.-]/g, "_")}`;
+  const place = launcher.place.replace(/[^\w.-]/g, "_");
   const facts = [step > 0 && `step ${step}`, attempt > 0 && `attempt ${attempt}`].filter(Boolean).join(", ");
   const logs = `recipe logs ${id}${lastWords ? ` --rank ${lastWords.rank}` : ""}`;
   const next: Partial<Record<NotifiedEvent, string>> = {
@@ -41,7 +41,7 @@ export function aboutRun(
   };
   return {
     ...{ id, event, recipe, step },
-    headline: `${id} ${VERBS[event] ?? event}${place}${facts && ` (${facts})`}.`,
+    headline: `${id} ${VERBS[event] ?? event} on ${place}${facts && ` (${facts})`}.`,
     cause: [cause, sweep?.varied.length && `Its overrides: ${sweep.varied.join(" ")}`].filter(Boolean).join("\n"),
     lines: lastWords && lastLines(lastWords),
     advice: [
