@@ -15,6 +15,8 @@ import { isUnusuallySilent } from "./watchdog.ts";
 
 /** How long after a job's end its notifications and trackers may still take. A cluster's nodes are held that long. */
 const PATIENCE_SECONDS = 30;
+/** If a job that has succeeded stayed until its time limit, Slurm would cancel the jobs that wait for it. */
+const PATIENCE_NEAR_LIMIT_SECONDS = 3;
 
 /** What the launcher gives for telling the audience. */
 export interface Surroundings {
@@ -38,6 +40,7 @@ export class Herald {
   #feeds: Feed[] | undefined;
   #telling: Promise<void> = Promise.resolve();
   #wasSilent = false;
+  #patienceSeconds = PATIENCE_SECONDS;
 
   constructor(
     private readonly launch: Launch,
@@ -80,6 +83,7 @@ export class Herald {
         tell("requeued", causeOf(action.ending), action.ending);
       } else if (action.type === "finish") {
         const ending = state.superseded ? undefined : state.ending;
+        if (ending?.succeeded && state.warned) this.#patienceSeconds = PATIENCE_NEAR_LIMIT_SECONDS;
         if (ending && !ending.next) {
           const event = ending.outcome?.state ?? "failed";
           tell(event, causeOf(ending), event === "failed" ? ending : undefined);
@@ -92,7 +96,7 @@ export class Herald {
 
   /** Once the job has finished: resolves when all has been sent, or has been given up on. */
   async finish(): Promise<void> {
-    const timer = setTimeout(() => this.#giveUp.abort(), PATIENCE_SECONDS * 1000);
+    const timer = setTimeout(() => this.#giveUp.abort(), this.#patienceSeconds * 1000);
     await this.#telling;
     await Promise.all([this.#outbox.drain(), ...(this.#feeds ?? []).map(({ done }) => done)]);
     clearTimeout(timer);

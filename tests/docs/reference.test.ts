@@ -10,7 +10,8 @@ import { trainingSchema } from "../../schemas/training.ts";
 
 const jsonSchemaOf = (schema) => z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
 
-function typeOf({ type, enum: choices, anyOf, items, prefixItems }) {
+function typeOf({ type, enum: choices, anyOf, oneOf, items, prefixItems }) {
+  if (oneOf) return [...new Set(oneOf.map(typeOf))].join(" or ");
   if (choices) return choices.map((choice) => `\`${choice}\``).join(", ");
   if (anyOf) return anyOf.map(typeOf).join(" or ");
   if (type === "array") return `list of ${typeOf(prefixItems?.[0] ?? items)}`;

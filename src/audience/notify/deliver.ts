@@ -24,7 +24,9 @@ export function deliver(
   place: Place,
   signal?: AbortSignal,
 ): Promise<string | undefined> {
-  const delivery = webhook_env ? toWebhook(webhook_env, payload, place, signal) : toCommand(command, payload, place);
+  const delivery = webhook_env
+    ? toWebhook(webhook_env, payload, place, signal)
+    : toCommand(command, payload, place, signal);
   // Node's own messages may repeat the URL.
   return delivery.catch((error) => (signal?.aborted ? "there was no time left" : `it failed with ${codeOf(error)}`));
 }
@@ -75,6 +77,7 @@ async function post(url: string, payload: string, signal?: AbortSignal): Promise
     const retryAfter = mayPass ? Number(answer["retry-after"]) || 0 : undefined;
     return { reason: `the server answered with HTTP ${statusCode}`, retryAfter };
   } catch (error) {
+    signal?.throwIfAborted();
     if (wasSent) return { reason: `the server took it and gave no answer${isLate ? ` in ${ANSWER_SECONDS} s` : ""}` };
     return { reason: `the server could not be reached (${isLate ? "ETIMEDOUT" : codeOf(error)})`, retryAfter: 0 };
   } finally {
@@ -88,7 +91,9 @@ async function toCommand(
   [program = "", ...words]: readonly string[],
   payload: string,
   { dir, env }: Place,
+  signal?: AbortSignal,
 ): Promise<string | undefined> {
+  signal?.throwIfAborted();
   const child = spawn(program, words, { cwd: dir, env, stdio: ["pipe", 2, 2], detached: true });
   child.stdin?.on("error", () => {}).end(`${payload}\n`);
   let isLate = false;
@@ -97,12 +102,14 @@ async function toCommand(
     process.kill(-(child.pid as number), "SIGKILL");
   }, COMMAND_SECONDS * 1000);
   try {
-    const [code, killedBy] = await once(child, "exit");
+    const [code, killedBy] = await once(child, "exit", { signal });
     if (isLate) return `it had not ended after ${COMMAND_SECONDS} s, and was killed`;
     return code === 0 ? undefined : killedBy ? `it was killed by ${killedBy}` : `it exited with code ${code}`;
   } catch (error) {
+    if (signal?.aborted) throw error;
     return codeOf(error) === "EACCES" ? "it is not executable: run chmod +x on it" : `it was not found from ${dir}`;
   } finally {
     clearTimeout(timer);
+    child.unref();
   }
 }

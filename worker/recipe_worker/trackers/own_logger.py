@@ -43,7 +43,7 @@ def _folder(job: Job) -> Path:
 
 
 def _patch_wandb(module: Any, job: Job) -> None:
-    init, keys, noted = module.init, _keys("wandb"), []
+    init, keys, noted = module.init, _keys("wandb"), list[str]()
 
     @functools.wraps(init)
     def init_or_continue(*args: Any, **kwargs: Any) -> Any:
