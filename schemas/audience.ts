@@ -38,13 +38,15 @@ export const notifyRuleSchema = z
   });
 export type NotifyRule = z.infer<typeof notifyRuleSchema>;
 
+const ADDRESS = "write the whole address, such as http://127.0.0.1:5000";
 const name = z.string({ error: "write a name" }).min(1, "write a name");
 
 export const trackerKinds = {
   mlflow: z.strictObject({
     kind: z.literal("mlflow"),
     uri: z
-      .string({ error: "write an address, such as http://127.0.0.1:5000" })
+      .string({ error: ADDRESS })
+      .regex(/^([\w+.-]+:\/|file:|databricks|[./])/, ADDRESS)
       .refine((uri) => !/^[^/]*\/\/[^/]*:[^/]*@/.test(uri), {
         error:
           "every run would store this password. Leave uri out, export MLFLOW_TRACKING_URI, and add secrets: [MLFLOW_TRACKING_URI]",

@@ -7,9 +7,10 @@ import { TrackerClient } from "../audience/trackers/client.ts";
 import { behindFile, ownLoggerFile } from "../audience/trackers/files.ts";
 import { EnvironmentError, isRecipeError, UsageError } from "../base/errors.ts";
 import { makeFolder } from "../base/make-folder.ts";
+import { secretsOf } from "../plan/late-values.ts";
 import type { Workspace } from "../project/settings.ts";
 import { findPython } from "../python/find.ts";
-import { audienceSecrets } from "../runs/audience.ts";
+import { audienceOf, audienceSecrets } from "../runs/audience.ts";
 import { fetchStatuses, isLive } from "../runs/judging/follow.ts";
 import { pythonNeeds } from "../runs/python-needs.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
@@ -22,6 +23,8 @@ export interface Synced {
   sent: number;
   /** Why the run was left alone. */
   skipped?: string;
+  /** A damaged line that could not be sent. */
+  damage?: string;
   error?: string;
 }
 
@@ -53,12 +56,12 @@ export async function* syncRuns(session: RunSession): AsyncGenerator<Synced> {
 }
 
 async function syncRun(
-  { launcher }: RunSession,
+  { launcher, workspace }: RunSession,
   client: TrackerClient,
   tracker: Tracker,
   run: RunFolder,
   { state, message, attempt }: Status,
-): Promise<Pick<Synced, "sent" | "skipped">> {
+): Promise<Pick<Synced, "sent" | "skipped" | "damage">> {
   if (state === "pending" && attempt === 0 && !run.exit(0)) return { sent: 0, skipped: "it has not started" };
   const { host, dir } = await launcher.home(run);
   const [behind, ownLogger] = await host.read(
@@ -72,9 +75,17 @@ async function syncRun(
   if (ownLogger) writeFileSync(run.path(ownLoggerFile(tracker)), ownLogger);
   await client.open(run, isLive(state));
   const sent = await client.catchUp(isLive(state));
-  await client.leave({ state, message, time: isLive(state) ? undefined : run.exit(attempt)?.time });
-  if (behind && !isLive(state)) await host.remove([join(dir, behindFile(tracker))]);
-  return { sent };
+  const recorded = audienceOf(run);
+  const secrets = [...secretsOf(run.plan()), ...audienceSecrets(recorded), ...audienceSecrets(workspace.settings)];
+  const time = isLive(state) ? undefined : run.exit(attempt)?.time;
+  await client.leave({ state, message: masked(message, secrets, process.env), time });
+  // This tracker also stands in for one of its kind whose address has been corrected since.
+  const others = new Set(workspace.settings.trackers.filter((other) => other !== tracker).map(behindFile));
+  const settled = (recorded?.trackers ?? []).filter(
+    (each) => each.kind === tracker.kind && !others.has(behindFile(each)),
+  );
+  if (!isLive(state) && settled.length > 0) await host.remove(settled.map((each) => join(dir, behindFile(each))));
+  return { sent, damage: client.damage };
 }
 
 /** The Python of a run that ran here has the clients, if any has. That of a cluster is not on this machine. */

@@ -21,7 +21,11 @@ export function masked(text: string, names: readonly string[], env: NodeJS.Proce
   const forms = values.flatMap((value) => {
     // An HTTP client's error often shows only the path of a URL, which is the secret part of a webhook's.
     const path = /^https?:\/\/[^/]+(\/.{7,})/.exec(value)?.[1] ?? [];
-    return [value, JSON.stringify(value).slice(1, -1), encodeURIComponent(value), path].flat();
+    const encoded = encodeURIComponent(value);
+    // Python's `quote` encodes five more signs, and its variants keep slashes or write a space as a plus.
+    const quoted = encoded.replace(/[!'()*]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
+    const inUrls = [encoded, quoted, quoted.replaceAll("%2F", "/"), quoted.replaceAll("%20", "+")];
+    return [value, JSON.stringify(value).slice(1, -1), inUrls, path].flat();
   });
   return forms.sort((a, b) => b.length - a.length).reduce((rest, form) => rest.replaceAll(form, "***"), text);
 }

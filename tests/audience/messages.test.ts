@@ -25,9 +25,10 @@ test("whatever a run says, it fits in a Discord message, stays in its block of c
 });
 
 test("a secret is hidden as it is, escaped, and as the path of a URL", () => {
-  const env = { HOOK: "https://example.invalid/services/T0/token\n", KEY: 'a"b c', EMPTY: "" };
-  const text = 'https://example.invalid/services/T0/token with url: /services/T0/token, a"b c a\\"b c a%22b%20c';
-  expect(masked(text, ["HOOK", "KEY", "EMPTY", "UNSET"], env)).toBe("*** with url: ***, *** *** ***");
+  const env = { HOOK: "https://example.invalid/services/T0/token\n", KEY: 'a"b c', SLASHED: "k/e+y!", EMPTY: "" };
+  const text =
+    'https://example.invalid/services/T0/token with url: /services/T0/token, a"b c a\\"b c a%22b%20c k/e%2By%21';
+  expect(masked(text, ["HOOK", "KEY", "SLASHED", "EMPTY", "UNSET"], env)).toBe("*** with url: ***, *** *** *** ***");
 });
 
 describe.concurrent("delivery", () => {
@@ -100,6 +101,7 @@ describe("the settings", () => {
     ["trackers: [{ kind: comet }]", "write kind: mlflow, wandb or tensorboard"],
     ["trackers: [{ kind: mlflow, experimnt: a }]", "Did you mean experiment"],
     ["trackers: [{ kind: mlflow, uri: 'https://me:hunter2@x' }]", "every run would store this password"],
+    ["trackers: [{ kind: mlflow, uri: '127.0.0.1:5000' }]", "write the whole address"],
     ["trackers: [{ kind: wandb, project: team/llama }]", "A team's name goes in entity"],
   ])("refuse %s", async (text, advice) => {
     const { message } = await open(text).catch((error) => error);

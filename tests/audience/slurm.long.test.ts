@@ -6,7 +6,13 @@ import { project, succeeds } from "../launchers/slurm/project.ts";
 import { devPython, folder, root } from "../support/cli.ts";
 import { useCluster } from "../support/cluster.ts";
 
-const cluster = useCluster();
+const cluster = useCluster({
+  slurmConf: [
+    "PreemptType=preempt/partition_prio",
+    "PreemptMode=REQUEUE",
+    "PartitionName=low Nodes=node1 PriorityTier=0",
+  ],
+});
 
 const having = (settings) => ({ env: { XDG_CONFIG_HOME: folder({ "recipe/recipe.yaml": JSON.stringify(settings) }) } });
 

@@ -1,11 +1,11 @@
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { succeeds } from "../launchers/slurm/project.ts";
-import { devPython, folder, recipe, root, until } from "../support/cli.ts";
+import { devPython, folder, recipe, root, until, writeFiles } from "../support/cli.ts";
 import { commitAll, endless, loopProject, status } from "../support/runs.ts";
 import { notifying, webhook } from "./webhook.ts";
 
@@ -138,7 +138,8 @@ def main(config):
     for step in range(1, 701):
         report.step(step, loss=1 / step, lr=0.1)
     report.validation(700, **{"acc@1 (%)": 1, "../up": 2, "x" * 300: 3, "nested": {"a": 4}, "text": "no"})
-    report.validation(700, nan=float("nan"))
+    report.validation(700, nan=float("nan"), loss=5)
+    return {"score": 6}
 `;
     const keys = "Object.fromEntries(Array.from({ length: 250 }, (_, at) => ['k' + at, 'é'.repeat(7000)]))";
     const cwd = folder({ "recipe.yaml": "", ...programOf(source, `{ seed: 0, "a+b": [1], wide: ${keys} }`) });
@@ -147,14 +148,61 @@ def main(config):
     const { "recipe.yaml": settings } = tracking({ kind: "mlflow", uri, experiment: "wide" }, { kind: "wandb" });
     writeFileSync(join(cwd, "recipe.yaml"), settings);
     const synced = JSON.parse((await succeeds(cli(cwd, "sync", "latest", "--json"))).stdout);
-    expect(synced.map(({ sent }) => sent)).toEqual([1405, 1405, 1405, 1405]);
+    expect(synced.map(({ sent }) => sent)).toEqual([1407, 1407, 1407, 1407]);
 
     const { id } = await status(cwd);
     const runs = await read("mlflow", uri, "wide");
     expect(runs.map(({ tags }) => tags["recipe.sweep"])).toEqual([id, id]);
     const [{ metrics, params }] = runs;
     expect(metrics).toMatchObject({ "acc_1 ___": [[700, 1]], "_/up": [[700, 2]], "nested/a": [[700, 4]] });
+    expect(metrics).toMatchObject({ val_loss: [[700, 5]], "result/score": [[0, 6]] });
     expect([metrics.loss.length, metrics.nan, Object.keys(params).length]).toEqual([700, [[700, "nan"]], 252]);
+  });
+
+  test("a logger that comes late splits no curve, and no secret of the audience's is stored or sent", async () => {
+    const source = `
+import os, time
+from pathlib import Path
+from recipe_worker import Reporter
+def main(config):
+    Reporter().step(1, loss=1)
+    while not Path("go").exists():
+        time.sleep(0.1)
+    import mlflow
+    mlflow.log_param("x", 7)
+    Reporter().step(2, loss=1)
+    raise ValueError(os.environ["TOKEN"])
+`;
+    const cwd = folder({
+      ...tracking({ kind: "mlflow", uri, experiment: "late", secrets: ["TOKEN"] }),
+      ...programOf(source, "{ x: 1 }"),
+    });
+    const running = cli(cwd, "run", "program");
+    await until(() =>
+      read("mlflow", uri, "late").then(
+        ([run]) => run?.metrics.loss,
+        () => false,
+      ),
+    );
+    writeFileSync(join(cwd, "go"), "");
+    expect((await running).stdout).toContain("ValueError: ***");
+    await succeeds(cli(cwd, "sync", "latest"));
+    const [{ metrics, params, tags }] = await read("mlflow", uri, "late");
+    expect([stepsOf(metrics.loss), params.x, tags["changed.x"]]).toEqual([[1, 2], "1", "7"]);
+    expect(tags["recipe.message"]).toBe("rank 0 failed: ValueError: ***");
+    expect((await execa("grep", ["-r", "hunter2", join(cwd, "runs")], { reject: false })).stdout).toBe("");
+  });
+
+  test("sync to a corrected address ends the warning, and names a damaged event", async () => {
+    const cwd = loopProject(tracking({ kind: "mlflow", uri: `${uri}/wrong`, experiment: "corrected" }));
+    await succeeds(cli(cwd, "run", "loop"));
+    const { dir, warnings } = await status(cwd);
+    expect(warnings).toHaveLength(1);
+    const file = join(dir, "attempts/0/events/rank-0.jsonl");
+    writeFileSync(file, readFileSync(file, "utf8").replace('{"type":"step"', '["type":"step"'));
+    writeFiles(cwd, tracking({ kind: "mlflow", uri, experiment: "corrected" }));
+    expect((await succeeds(cli(cwd, "sync", "latest"))).stderr).toMatch(/rank-0.jsonl:3 is not an event/);
+    expect((await status(cwd)).warnings).toEqual([]);
   });
 
   test("a missing client is named at the launch, and the run goes on", async () => {

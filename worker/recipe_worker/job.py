@@ -15,6 +15,7 @@ from recipe_worker.errors import UserError
 from recipe_worker.events import EventLog, parse_json
 from recipe_worker.masking import written_forms
 from recipe_worker.saved import last_checkpoint
+from recipe_worker.upstream import run_record
 
 PLAN_FORMAT = 1
 _SECRET = re.compile(r"\$\{\s*secret\s*:\s*['\"]?(\w+)")
@@ -97,6 +98,9 @@ class Job:
             names = secrets_in([self.sealed[part] for part in ("config", "task", "launcher")])
         except UserError:  # The plan cannot be read, and that error is the one being reported.
             return []
+        audience = run_record(self.run_dir).get("audience", {})
+        for each in [*audience.get("notify", []), *audience.get("trackers", [])]:
+            names += [each.get("webhook_env", ""), *each.get("secrets", [])]
         forms = {form for name in names for form in written_forms(os.environ.get(name, ""))}
         return sorted(forms, key=len, reverse=True)
 

@@ -72,6 +72,10 @@ export class TrackerClient {
     return sent;
   }
 
+  get damage(): string | undefined {
+    return this.#points.damage;
+  }
+
   async leave({ state, message, time }: Standing): Promise<void> {
     await this.#python.call("leave", { state, message, time: time ?? null });
   }

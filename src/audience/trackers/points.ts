@@ -22,6 +22,8 @@ const EVENTS_AT_ONCE = 500;
 
 /** Reads the points of all a run's attempts that come after a position, as they are written. */
 export class PointReader {
+  /** The first line that was no event, and so was left out. */
+  damage: string | undefined;
   #attempt: number;
   #reader: EventReader;
 
@@ -46,6 +48,7 @@ export class PointReader {
         await nextTurn();
       }
       if (batch.length > 0) yield batch;
+      this.damage ??= this.#reader.damage;
       if (this.#attempt >= latest) return;
       this.#reader = new EventReader(this.run.eventsFile(++this.#attempt));
     }
@@ -66,13 +69,27 @@ function pointOf(event: RunEvent): Omit<Point, "position"> | undefined {
       };
     }
     case "validation":
+      return {
+        time,
+        step: event.step,
+        metrics: renamed(event.metrics, (name) => (name === "loss" ? "val_loss" : name)),
+      };
     case "test":
-      return { time, step: event.step, metrics: numbersIn(event.metrics) };
+      // A test's metrics often have the names of the validation's, with which they would share a curve.
+      return {
+        time,
+        step: event.step,
+        metrics: renamed(event.metrics, (name) => (/test/i.test(name) ? name : `test/${name}`)),
+      };
     case "result":
-      return typeof event.value === "number" ? { time, step: 0, metrics: { result: event.value } } : undefined;
+      return { time, step: 0, metrics: numbersIn({ result: event.value }) };
     default:
       return undefined;
   }
+}
+
+function renamed(metrics: Record<string, unknown>, rename: (name: string) => string): Record<string, number> {
+  return Object.fromEntries(Object.entries(numbersIn(metrics)).map(([name, value]) => [rename(name), value]));
 }
 
 function numbersIn(metrics: Record<string, unknown>, prefix = ""): Record<string, number> {

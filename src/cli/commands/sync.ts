@@ -7,7 +7,7 @@ import { findRuns } from "../../runs/store/find.ts";
 import { findSearch } from "../../search/folder.ts";
 import { lookAtSearch, withSearch } from "../../search/session.ts";
 import { openSession, withRunArgument } from "../args/run-arguments.ts";
-import { print, printError } from "../views/terminal.ts";
+import { dialog, print, printError } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withRunArgument(command)
@@ -21,6 +21,7 @@ export function define(command: Command): void {
         const all: Synced[] = [];
         for await (const synced of syncRuns(session)) {
           all.push(synced);
+          if (synced.damage) dialog.notice(`warning: ${synced.damage}, so that line was not sent.`);
           if (synced.error)
             printError(`${synced.id} was not sent to ${TRACKER_NAMES[synced.tracker]}. ${synced.error}`);
           else if (!json) print(lineOf(synced));

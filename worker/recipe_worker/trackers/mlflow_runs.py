@@ -1,12 +1,17 @@
 """How both our writer and a program's own logger find a run in MLflow, and give it parameters."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from recipe_worker.trackers.run import locked
+from recipe_worker.trackers.run import as_text, flattened, locked
 
 ID_TAG = "recipe.id"
+# MLflow takes 1,000 entries and 1 MB in a request, names of 250 characters, and values of 5,000 or more by its version.
+METRICS_AT_ONCE, PARAMS_AT_ONCE, LONGEST_NAME, LONGEST_VALUE = 1000, 25, 250, 5000
 
 
 def experiment_id(client: Any, name: str | None) -> str:
@@ -28,6 +33,14 @@ def find_or_create(client: Any, experiment: str, key: str, folder: Path, create:
         return found[0] if found else create()
 
 
+def log_config(client: Any, run_id: str, config: dict[str, Any]) -> None:
+    from mlflow.entities import Param
+
+    values = {legal_name(key): as_text(value)[:LONGEST_VALUE] for key, value in flattened(config).items()}
+    for some in in_batches([Param(*item) for item in values.items()], PARAMS_AT_ONCE):
+        log_params(client, run_id, some, lambda params: client.log_batch(run_id, params=params, synchronous=True))
+
+
 def log_params(client: Any, run_id: str, params: Sequence[Any], log: Callable[[Sequence[Any]], Any]) -> Any:
     """MLflow refuses to change a parameter, and a resume may change a setting. The new value becomes a tag."""
     from mlflow.exceptions import MlflowException
@@ -40,5 +53,19 @@ def log_params(client: Any, run_id: str, params: Sequence[Any], log: Callable[[S
         if not changed:
             raise
     for param in changed:
-        client.set_tag(run_id, f"changed.{param.key}"[:250], param.value[:5000])
+        client.set_tag(run_id, f"changed.{param.key}"[:LONGEST_NAME], param.value[:LONGEST_VALUE])
     return log([param for param in params if param.key not in known])
+
+
+@cache
+def legal_name(name: str) -> str:
+    """MLflow allows few signs in a name, and nothing that would be odd in a path."""
+    parts = [re.sub(r"^\.+|[^\w.\- ]", "_", part) for part in name.split("/") if part]
+    legal = "/".join(parts) or "_"
+    if len(legal) <= LONGEST_NAME:
+        return legal
+    return f"{legal[: LONGEST_NAME - 9]}-{hashlib.sha256(legal.encode()).hexdigest()[:8]}"
+
+
+def in_batches(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -75,19 +75,22 @@ def _patch_mlflow(module: Any, job: Job) -> None:
 
     @functools.wraps(create_run)
     def create_or_continue(
-        self: Any, experiment_id: str, start_time: int | None = None, tags: Any = None, *args: Any, **kwargs: Any
+        self: Any, experiment_id: str, start_time: int | None = None, tags: Any = None, run_name: str | None = None
     ) -> Any:
         if job.rank != 0 or "mlflow.parentRunId" in (tags or {}):
-            return create_run(self, experiment_id, start_time, tags, *args, **kwargs)
+            return create_run(self, experiment_id, start_time, tags, run_name)
         if self.get_experiment(experiment_id).name == _LIGHTNINGS_DEFAULT:
             experiment_id = mlflow_runs.experiment_id(self, os.environ.get("MLFLOW_EXPERIMENT_NAME"))
         key = next(keys)
         tags = {**(tags or {}), mlflow_runs.ID_TAG: key}
-        create = functools.partial(create_run, self, experiment_id, start_time, tags, *args, **kwargs)
+        name = run_name or tags.get("mlflow.runName") or f"{job.sealed['recipe']} {key}"
+        create = functools.partial(create_run, self, experiment_id, start_time, tags, name)
         run_id = mlflow_runs.find_or_create(self, experiment_id, key, _folder(job), create).info.run_id
-        self.update_run(run_id, status="RUNNING", name=kwargs.get("run_name"))
+        self.update_run(run_id, status="RUNNING", name=run_name)
         log_batch(self, run_id, tags=[RunTag(name, str(value)) for name, value in tags.items()])
         if not continued:
+            # Our writer may or may not have come first, and that must not decide which value a parameter keeps.
+            mlflow_runs.log_config(self, run_id, job.sealed["config"])
             with contextlib.suppress(OSError):
                 write_note(_folder(job) / "own-mlflow.json", {"id": run_id})
         continued.append(run_id)
