@@ -44,7 +44,7 @@ if (process.argv.includes("--long")) {
 } else {
   await check("biome", ["check", "--error-on-warnings"]);
   await check("tsc", []);
-  await check("tsc", ["-p", "src/web/report/browser"]);
+  await check("tsc", ["-p", "src/web/browser"]);
   await check("node", ["dist/recipe.js", "snapshot", "--check"]);
   await check("vitest", ["run", "--project", "fast"]);
   if (!process.argv.includes("--fast")) {

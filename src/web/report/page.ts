@@ -5,11 +5,13 @@ import { eventsOf } from "../../runs/events/history.ts";
 import { monitoredNames } from "../../runs/monitored.ts";
 import { countStates, formatMetric, formatStep } from "../../runs/status-wording.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
-import script from "./browser/draw.ts?bundled";
-import { type Chart, chartsOf } from "./charts.ts";
-import { html, Markup } from "./html.ts";
-import style from "./page.css" with { type: "text" };
-import { differingSettings } from "./settings.ts";
+import script from "../browser/report.ts?bundled";
+import { type Chart, chartFigure, stepsOf } from "../parts/chart.ts";
+import { html, Markup } from "../parts/html.ts";
+import style from "../parts/page.css" with { type: "text" };
+import { settingsSection } from "../parts/settings.ts";
+import { badge, runName, table } from "../parts/tables.ts";
+import { chartsOf } from "./charts.ts";
 
 interface Reported {
   run: RunFolder;
@@ -31,7 +33,8 @@ export function reportPage(reported: readonly Reported[]): string {
     return { run, status, index, plan: run.plan(), label };
   });
   const { charts, omitted } = chartsOf(rows.map(({ run }) => eventsOf(run)));
-  const data = JSON.stringify({ labels: rows.map(({ label }) => label), charts }).replaceAll("<", "\\u003c");
+  const labels = rows.map(({ label }) => label);
+  const data = JSON.stringify({ labels, charts, allSteps: stepsOf(charts) }).replaceAll("<", "\\u003c");
   const recipes = [...new Set(rows.map(({ run }) => run.record.recipe))].join(", ");
   const subject = sweep ? `sweep ${sweep}` : rows.length > 1 ? `${rows.length} runs` : `run ${rows[0]?.run.id}`;
   const written = new Date().toISOString().slice(0, 16).replace("T", " ");
@@ -51,7 +54,7 @@ export function reportPage(reported: readonly Reported[]): string {
 <p>${subject} · ${countStates(rows.flatMap(({ status }) => status ?? []))} · as of ${written} UTC</p>
 </header>
 ${runsTable(rows)}
-${chartsSection(charts, omitted, rows)}
+${chartsSection(charts, omitted, labels)}
 ${rows.length > 1 ? settingsSection(rows) : overridesSection(rows[0] as Row)}
 ${verdictsSection(rows)}
 <script id="data" type="application/json">${new Markup(data)}</script>
@@ -61,13 +64,7 @@ ${verdictsSection(rows)}
 `.text;
 }
 
-const badge = (word: string, text = word): Markup => html`<span class="badge ${word}">${text}</span>`;
-const name = ({ index, label }: Row): Markup => html`<span class="run" data-run="${index}">${label}</span>`;
-
-function table(id: string, header: readonly (Markup | string)[], rows: readonly Markup[]): Markup {
-  const head = header.map((title) => html`<th>${title}</th>`);
-  return html`<div class="panel"><table id="${id}"><thead><tr>${head}</tr></thead><tbody>${rows}</tbody></table></div>`;
-}
+const name = ({ index, label }: Row): Markup => runName(index, label);
 
 function runsTable(rows: readonly Row[]): Markup {
   const statuses = rows.map(({ status }) => status);
@@ -88,40 +85,13 @@ function runsTable(rows: readonly Row[]): Markup {
   return table("runs", [all, "", "State", "Step", ...titles, ""], lines);
 }
 
-function chartsSection(charts: readonly Chart[], omitted: readonly string[], rows: readonly Row[]): Markup {
+function chartsSection(charts: readonly Chart[], omitted: readonly string[], labels: readonly string[]): Markup {
   if (charts.length === 0) return html`<h2>Charts</h2><p>No step was reported, so there is nothing to draw.</p>`;
-  const figures = charts.map(({ title, lines }) => {
-    const broken = lines.flatMap(({ run, firstNonFinite }) =>
-      firstNonFinite === undefined
-        ? []
-        : html`<li>${name(rows[run] as Row)}: not finite at step ${firstNonFinite}</li>`,
-    );
-    return html`<figure class="panel">
-<figcaption>${title}<label><input type="checkbox" autocomplete="off">log</label></figcaption>
-<div class="plot"></div><ul>${broken}</ul></figure>`;
-  });
+  const figures = charts.map((chart) => chartFigure(chart, labels));
   return html`<h2>Charts <small>by step. Drag to zoom, and double-click to come back.</small></h2>
 <div class="charts">${figures}</div>
 ${omitted.length > 0 && html`<p>There was no room for: ${omitted.join(", ")}</p>`}
 <div id="tip" hidden></div>`;
-}
-
-function settingsSection(rows: readonly Row[]): Markup {
-  const settings = differingSettings(rows.map(({ plan }) => plan));
-  const title = html`<h2>Settings that differ</h2>`;
-  if (settings.length === 0) return html`${title}<p>None: these runs have the same settings.</p>`;
-  const cell = (value: string | undefined): Markup =>
-    value === undefined ? html`<td class="quiet">not set</td>` : html`<td class="prose"><code>${value}</code></td>`;
-  const keys = settings.map(({ key }) => html`<code>${key}</code>`);
-  // The longer side goes down the page.
-  if (settings.length > rows.length) {
-    const lines = settings.map(({ values }, index) => html`<tr><td>${keys[index]}</td>${values.map(cell)}</tr>`);
-    return html`${title}${table("settings", ["Setting", ...rows.map(name)], lines)}`;
-  }
-  const lines = rows.map(
-    (row) => html`<tr><td>${name(row)}</td>${settings.map(({ values }) => cell(values[row.index]))}</tr>`,
-  );
-  return html`${title}${table("settings", ["Run", ...keys], lines)}`;
 }
 
 function overridesSection({ plan }: Row): Markup | undefined {
