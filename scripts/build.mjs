@@ -108,6 +108,8 @@ await Promise.all([
     footer: { js: "})" },
     plugins: [englishOnly, browserScripts, lazyChildProcess],
   }),
+  // The live view is a file of its own, so that no other command has to read its code, its script or its styles.
+  bundle({ entryPoints: ["src/bin/ui.ts"], outfile: "dist/ui.mjs" }),
   // The supervisor and the driver of a search travel to a cluster, so each must be one file.
   bundle({
     entryPoints: ["src/bin/job.ts", "src/bin/search.ts"],

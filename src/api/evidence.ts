@@ -11,27 +11,34 @@ import type { Evidence } from "./types.ts";
 const LAST_BYTES = 8192;
 
 /** What a failed worker left behind. Undefined if the run did not fail, or if a callback failed it. */
-export async function readEvidence(
-  run: RunFolder,
-  launcher: Launcher,
-  { state, attempt }: Status,
-): Promise<Evidence | undefined> {
-  if (state !== "failed") return undefined;
-  const exit = run.exit(attempt);
-  if (exit?.code === 0 || run.stopRequest(attempt)?.reason === "callback") return undefined;
-  const errors = readErrors(run, attempt);
-  const error = exit ? firstError(errors, exit) : errors[0];
-  const rank = error?.rank ?? exit?.rank ?? 0;
+export async function readEvidence(run: RunFolder, launcher: Launcher, status: Status): Promise<Evidence | undefined> {
+  const { attempt } = status;
+  const blamed = blame(run, status, () => readErrors(run, attempt));
+  if (!blamed) return undefined;
+  const { rank, traceback } = blamed;
   const { host, dir } = await launcher.home(run);
   const log = logPath(dir, attempt, rank);
   const where = { rank, log, ...(launcher.needsConnection && { cluster: run.record.launcher.place }) };
-  if (error?.traceback !== undefined) return { ...where, traceback: error.traceback };
+  if (traceback !== undefined) return { ...where, traceback };
 
   const logs = join(log, "..");
   const size = (await host.list(logs)).find(({ path }) => join(logs, path) === log)?.size;
   if (size === undefined) return undefined;
   const [end] = await host.read([{ path: log, offset: Math.max(0, size - LAST_BYTES), length: LAST_BYTES }]);
   return { ...where, logEnd: end?.toString() ?? "" };
+}
+
+/** The rank whose failure ended the run, with its exception if it raised one. `errorsOf` gives the attempt's errors. */
+export function blame(
+  run: RunFolder,
+  { state, attempt }: Status,
+  errorsOf: () => EventOf<"error">[],
+): Pick<Evidence, "rank" | "traceback"> | undefined {
+  if (state !== "failed") return undefined;
+  const exit = run.exit(attempt);
+  if (exit?.code === 0 || run.stopRequest(attempt)?.reason === "callback") return undefined;
+  const error = exit ? firstError(errorsOf(), exit) : errorsOf()[0];
+  return { rank: error?.rank ?? exit?.rank ?? 0, traceback: error?.traceback };
 }
 
 function readErrors(run: RunFolder, attempt: number): EventOf<"error">[] {

@@ -108,7 +108,8 @@ async function ask(session: Session, runs: readonly RunFolder[]): Promise<Listed
   }
 }
 
-function bareStatus({ id }: RunFolder, state: State, message: string): Status {
+/** The status of a run of which nothing has been read. */
+export function bareStatus({ id }: RunFolder, state: State, message: string): Status {
   const nothing = { step: 0, attempt: 0, max_steps: null, reason: null, events_bytes: 0 };
   return { id, state, message, ...nothing, checks: [], warnings: [], losses: [], metrics: {} };
 }

@@ -33,6 +33,7 @@ export const catalog: Record<string, Record<string, { summary: string; example: 
   "Manage runs": {
     runs: { summary: "list runs", example: "runs --state failed" },
     status: { summary: "show a run's state, verdicts and checkpoints", example: "status latest" },
+    ui: { summary: "watch the project's runs in a browser", example: "ui --port 8700" },
     logs: { summary: "print a run's logs", example: "logs latest -f" },
     cancel: { summary: "stop a run or a sweep", example: "cancel latest" },
     verify: { summary: "replay a run's callbacks", example: "verify latest" },

@@ -62,7 +62,7 @@ export async function callDriver(
 export async function lookAtSearch(session: SearchSession): Promise<SearchView> {
   const { search, launcher, workspace } = session;
   if (!launcher.discover) return callDriver(session, "look");
-  const heard = unlessDiskFails(() => readRecord(search.path("heard"), searchViewSchema));
+  const heard = lastHeard(search);
   // Only a resume from here can change a search that has ended, and that forgets what was heard.
   if (heard && heard.state !== "running") return heard;
   const view = await callDriver(session, "look");
@@ -72,6 +72,11 @@ export async function lookAtSearch(session: SearchSession): Promise<SearchView> 
     writeRecord(search.path("heard"), view);
   }
   return view;
+}
+
+/** For a search on a cluster: how it stood at the last look. */
+export function lastHeard(search: SearchFolder): SearchView | undefined {
+  return unlessDiskFails(() => readRecord(search.path("heard"), searchViewSchema));
 }
 
 export function forgetWhatWasHeard(search: SearchFolder): void {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { chartsOf } from "../../src/web/report/charts.ts";
 import { Curve } from "../../src/web/parts/curve.ts";
+import { chartsOf } from "../../src/web/report/charts.ts";
 
 function thin(values, buckets) {
   const curve = new Curve(buckets);

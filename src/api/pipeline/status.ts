@@ -24,7 +24,10 @@ export async function fetchPipelineStatus(session: PipelineSession): Promise<Pip
 }
 
 /** `statuses` are those of the session's runs. */
-export function pipelineStatus({ pipeline, runs }: PipelineSession, statuses: readonly Status[]): PipelineStatus {
+export function pipelineStatus(
+  { pipeline, runs }: Pick<PipelineSession, "pipeline" | "runs">,
+  statuses: readonly Status[],
+): PipelineStatus {
   const byId = new Map(runs.map((run, index) => [run.id, { run, status: statuses[index] as Status }]));
   const stages = pipeline.stages.map((stage): StageStatus => {
     const found = byId.get(stage.id);

@@ -3,6 +3,7 @@ import { dirname, resolve, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { unlessAbandoned } from "../../base/abandoned.ts";
 import { isRecipeError, messageOf, UsageError } from "../../base/errors.ts";
+import { importModule } from "../../base/import-module.ts";
 import { composerOf } from "../../compile/composer.ts";
 import { DATA_EXTENSION, readDataFile } from "../../config/formats/data-file.ts";
 import { YAML_EXTENSION } from "../../config/yaml/read.ts";
@@ -96,13 +97,6 @@ export async function importBundle(file: string, library: Library, name = file):
   );
   if (isRecipe(module.default) || isPipeline(module.default)) return module.default;
   throw new UsageError(`${name} does not export a recipe. End it with: export default defineRecipe({ ... });`);
-}
-
-/** The command runs from V8's code cache, where `import()` throws, so its starter hands in one that works. */
-declare const starterImport: typeof importModule | undefined;
-
-function importModule(url: string): Promise<{ default?: unknown }> {
-  return typeof starterImport === "function" ? starterImport(url) : import(url);
 }
 
 function modulesOf(library: Library): Modules {

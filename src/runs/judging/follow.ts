@@ -86,7 +86,8 @@ interface Watched {
   storedAt: number;
 }
 
-class StatusPoller {
+/** Works out the status of runs again and again, and reads each of their events only once. */
+export class StatusPoller {
   readonly #watched: Watched[];
 
   constructor(

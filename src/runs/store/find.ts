@@ -128,7 +128,8 @@ interface Located {
 const ID = /^(\d{8}-\d{6}-[0-9a-f]+)(-\d+)?$/;
 const sweepOrRunId = (id: string): string => ID.exec(id)?.[1] ?? id;
 
-function locateRuns(workspace: Workspace, onDamage: (message: string) => void): Located[] {
+/** Where the project's runs may be, by id. It opens few files, so a folder that it gives may turn out to hold no run. */
+export function locateRuns(workspace: Workspace, onDamage: (message: string) => void): Located[] {
   const here = locateHere(workspace, onDamage);
   const elsewhere = locateElsewhere(workspace, new Set(here.map(({ id }) => id)));
   return [...here, ...elsewhere].sort((a, b) => (a.id < b.id ? -1 : 1));

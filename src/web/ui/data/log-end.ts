@@ -1,0 +1,33 @@
+import { join, relative } from "node:path";
+import { stripVTControlCharacters } from "node:util";
+import type { Host } from "../../../base/host.ts";
+import { logPath } from "../../../runs/store/log-tail.ts";
+
+export const LOG_END_BYTES = 64 << 10;
+
+export interface LogEnd {
+  /** Of the whole log. */
+  size: number;
+  text: string;
+}
+
+/** The end of one rank's log, or null if there is no such log. It follows no symbolic link among the attempts' files. */
+export async function readLogEnd(
+  { host, dir }: { host: Host; dir: string },
+  attempt: number,
+  rank: number,
+  before?: LogEnd | null,
+): Promise<LogEnd | null> {
+  const [attempts, path] = [join(dir, "attempts"), logPath(dir, attempt, rank)];
+  const file = before
+    ? (await host.measure([path]))[0]
+    : (await host.list(attempts)).find((each) => each.path === relative(attempts, path));
+  if (!file) return null;
+  if (file.size === before?.size) return before;
+  const offset = Math.max(0, file.size - LOG_END_BYTES);
+  const [bytes = Buffer.alloc(0)] = await host.read([{ path, offset, length: file.size - offset }]);
+  const lines = stripVTControlCharacters(bytes.toString()).split("\n");
+  // Of a line that a progress bar redrew, only the last drawing is of use.
+  const drawn = lines.map((line) => line.split("\r").findLast((drawing) => drawing !== "") ?? "");
+  return { size: file.size, text: drawn.slice(offset > 0 && drawn.length > 2 ? 1 : 0).join("\n") };
+}
