@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { beforeAll, expect, test } from "vitest";
 import { devPython, folder, root } from "./support/cli.ts";
+import { startUi } from "./support/ui.ts";
 
 const prefix = folder();
 const installed = (cwd, ...args) =>
@@ -34,6 +35,12 @@ test("the installed command trains, in an empty folder, a recipe that imports re
     step: 2,
   });
   expect((await installed(dir, "resume", "latest", "--dry-run")).stdout).toContain("attempts/1");
+});
+
+test("the installed command serves the live view with its script", async () => {
+  const ui = await startUi(folder(), { start: (cwd, args) => installed(cwd, ...args) });
+  expect((await ui.get("/")).text).toContain("This project has no runs yet.");
+  expect((await ui.get("/ui.js")).text).toContain("data-chart");
 });
 
 test("a shipped recipe has the same plan wherever the package is", async () => {

@@ -1,4 +1,5 @@
 // Becomes dist/ui.mjs, which `recipe ui` loads.
+import { setFlagsFromString } from "node:v8";
 import { silentDialog } from "../base/dialog.ts";
 import * as library from "../index.ts";
 import type { Workspace } from "../project/settings.ts";
@@ -9,6 +10,8 @@ import { serve } from "../web/ui/server.ts";
 export async function startUi(workspace: Workspace, port: number): Promise<string> {
   // The dialog cannot ask, and without this OpenSSH would open a window of its own to ask for a password.
   process.env.SSH_ASKPASS_REQUIRE = "never";
+  // The view stays open for days on shared machines, and V8 would let its garbage grow to several times its data.
+  setFlagsFromString("--optimize-for-size");
   const project = new LiveProject({ workspace, dialog: silentDialog, access: { library } });
   const address = await serve(project, port);
   project.readFolders();

@@ -1,10 +1,9 @@
 import { appendFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
 import { expect, onTestFinished, test } from "vitest";
+import { cells, findBrowser, ink, launchBrowser, pointAt } from "../support/browser.ts";
 import { folder, recipe } from "../support/cli.ts";
-import { requireProgram } from "../support/programs.ts";
 import { status } from "../support/runs.ts";
 
 const TRAIN = `
@@ -40,8 +39,7 @@ export default defineRecipe({
 async function openReport(executablePath, dir, ...names) {
   const { stdout, stderr, exitCode } = await recipe(dir, ["report", ...names]);
   expect(exitCode, stderr).toBe(0);
-  const quiet = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"];
-  const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--no-first-run", ...quiet] });
+  const browser = await launchBrowser(executablePath);
   const page = await browser.newPage({ offline: true });
   const url = pathToFileURL(join(dir, stdout)).href;
   const problems = [];
@@ -54,27 +52,6 @@ async function openReport(executablePath, dir, ...names) {
   });
   await page.goto(url);
   return { page, file: join(dir, stdout) };
-}
-
-const findBrowser = (skip) => requireProgram(skip, "chromium", "chromium-browser", "google-chrome");
-
-/** How many pixels of the loss chart have the colour of this run's legend. */
-function ink(page, run) {
-  return page.evaluate((run) => {
-    const swatch = getComputedStyle(document.querySelector(`[data-run="${run}"]`), "::before").backgroundColor;
-    const colour = swatch.match(/\d+/g).map(Number);
-    const canvas = document.querySelector("canvas");
-    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    return data.filter((_, at) => at % 4 === 0 && colour.every((part, i) => Math.abs(data[at + i] - part) < 4)).length;
-  }, run);
-}
-
-const cells = (page, id) =>
-  page.$$eval(`#${id} tr`, (rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent)));
-
-async function pointAt(page, share) {
-  const { x, y, width, height } = await page.locator(".u-over").first().boundingBox();
-  await page.mouse.move(x + width * share, y + height / 2, { steps: 3 });
 }
 
 test("a sweep's report draws every point, and shows the verdicts and only the settings that differ", async ({

@@ -11,6 +11,7 @@ import { project as slurmProject, succeeds } from "../launchers/slurm/project.ts
 import { devPython, folder, recipe, until, writeFiles } from "../support/cli.ts";
 import { useCluster } from "../support/cluster.ts";
 import { commitAll } from "../support/runs.ts";
+import { startUi } from "../support/ui.ts";
 
 const home = join(folder(), "my $home's folder");
 const [tools, venv, other, toolEnv] = ["tools", "venv", "other", "uv/recipe-run"].map((name) => join(home, name));
@@ -86,6 +87,11 @@ test("a Node that has no licence with it is refused, and no wheel is written", a
 });
 
 describe.each(Object.entries(commands))("installed with %s, the command", (_, command) => {
+  test("serves the live view", async () => {
+    const ui = await startUi(folder(), { start: (cwd, args) => start(command, cwd, args) });
+    expect((await ui.get("/")).text).toContain("This project has no runs yet.");
+  });
+
   test("makes a project, and runs, binds, checks and compares it", async () => {
     const dir = join(folder(), "my project");
     const cli = (...args) => start(command, dir, args);

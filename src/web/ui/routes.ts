@@ -24,7 +24,7 @@ export interface Answer {
 }
 
 const ICON = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><rect width="16" height="16" rx="4" fill="#3b82f6"/>
-<path d="M3.5 3.5c1 6 3 8.5 9 9" fill="none" stroke="#fff" stroke-width="2" stroke-linecap="round"/></svg>`;
+<path d="M4 4v8M8 7.5V12M12 10v2" stroke="#fff" stroke-width="2" stroke-linecap="round"/></svg>`;
 
 const ASSETS = new Map([
   ["/ui.js", { type: "text/javascript", body: script }],

@@ -56,8 +56,8 @@ async function answerIfAllowed(request: IncomingMessage, project: LiveProject, t
     );
   }
   if (request.method !== "GET" && request.method !== "HEAD") return plain(405, "This view changes nothing.");
-  // Browsers send this header when the user reloads a page.
-  if (request.headers["cache-control"] === "max-age=0") project.retryClusters();
+  const isReload = request.headers["sec-fetch-mode"] === "navigate" && request.headers["cache-control"] === "max-age=0";
+  if (isReload) project.retryClusters();
   return answer(project, address);
 }
 

@@ -19,6 +19,11 @@ export class Follower {
     return this.place.problem ?? this.#polls.problem;
   }
 
+  retry(): void {
+    this.place.retry();
+    this.#polls.problem = undefined;
+  }
+
   async refresh(runs: readonly KnownRun[]): Promise<void> {
     await this.#polls.refresh(POLL_MILLISECONDS, () => this.#poll(runs));
   }
@@ -39,7 +44,8 @@ export class Follower {
     if (status.state === "pending" && this.#judges.has(known)) return true;
     const isCurrent = known.read((run) => {
       // One damaged folder must fail here, and not in the question that all the runs share.
-      [run.owner(status.attempt), run.exit(status.attempt)];
+      run.owner(status.attempt);
+      run.exit(status.attempt);
       return launcher.storedStatusIsCurrent?.(run, status) ?? false;
     });
     if (isCurrent) known.heardAt = Date.now();

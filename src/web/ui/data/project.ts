@@ -1,5 +1,6 @@
 import { basename } from "node:path";
 import { groupByLauncher } from "../../../../launchers/registry.ts";
+import type { PipelineRecord } from "../../../../schemas/pipeline.ts";
 import { type SearchView, searchFiles } from "../../../../schemas/search.ts";
 import type { Session } from "../../../api/session.ts";
 import { unlessDiskFails } from "../../../base/disk-failure.ts";
@@ -7,6 +8,7 @@ import { UsageError } from "../../../base/errors.ts";
 import type { Workspace } from "../../../project/settings.ts";
 import { locateRuns } from "../../../runs/store/find.ts";
 import { RunFolder } from "../../../runs/store/folder.ts";
+import { pipelineIds, pipelinesDir, readPipeline } from "../../../runs/store/pipelines.ts";
 import { listSearches, type SearchFolder } from "../../../search/folder.ts";
 import { lastHeard, lookAtSearch } from "../../../search/session.ts";
 import { checkContained } from "./containment.ts";
@@ -30,13 +32,15 @@ export class LiveProject {
   /** Newest first. */
   runs: KnownRun[] = [];
   searches = new Map<string, SearchFolder>();
+  /** Oldest first. */
+  pipelines: PipelineRecord[] = [];
   #byName = new Map<string, KnownRun>();
   #listedAt = Number.NEGATIVE_INFINITY;
   #listings = 0;
   readonly #followers: { sample: RunFolder; follower: Follower }[] = [];
   readonly #searchViews = new Map<string, Refreshed<SearchView>>();
   readonly #events = new RecentlyUsed<RunEvents>(RUNS_WITH_EVENTS, (events) => events.discard());
-  readonly #results = new RecentlyUsed<Refreshed<unknown>>(SLOW_RESULTS);
+  #results = new RecentlyUsed<Refreshed<unknown>>(SLOW_RESULTS);
 
   constructor(private readonly session: Session) {
     this.workspace = session.workspace;
@@ -55,7 +59,7 @@ export class LiveProject {
     await Promise.all([...polls, ...looks]);
   }
 
-  /** Finds the runs and the searches that have come and gone. */
+  /** Finds the runs, searches and pipelines that have come and gone. */
   readFolders(): void {
     const located = locateRuns(this.workspace, () => undefined);
     const originals = new Set(located.map(({ dir }) => basename(dir)));
@@ -75,6 +79,9 @@ export class LiveProject {
     this.runs = [...byName.values()].sort(({ run: { record: a } }, { run: { record: b } }) => b.created - a.created);
     this.searches = new Map(
       [...listSearches(this.workspace)].filter(([, search]) => unlessDiskFails(() => readable(search))),
+    );
+    this.pipelines = pipelineIds(this.workspace).flatMap(
+      (id) => unlessDiskFails(() => containedPipeline(this.workspace, id)) ?? [],
     );
     this.#listedAt = performance.now();
   }
@@ -106,7 +113,9 @@ export class LiveProject {
   }
 
   retryClusters(): void {
-    for (const { follower } of this.#followers) follower.place.retry();
+    if (this.troubles().length === 0) return;
+    for (const { follower } of this.#followers) follower.retry();
+    this.#results = new RecentlyUsed(SLOW_RESULTS);
   }
 
   lookAt(search: SearchFolder): Promise<Refreshed<SearchView>> {
@@ -129,6 +138,11 @@ export class LiveProject {
   shared<T>(key: readonly (string | number)[]): Refreshed<T> {
     return this.#results.get(JSON.stringify(key), () => new Refreshed()) as Refreshed<T>;
   }
+}
+
+function containedPipeline(workspace: Workspace, id: string): PipelineRecord {
+  checkContained(pipelinesDir(workspace.runsDir), [`${id}.json`]);
+  return readPipeline(workspace, id);
 }
 
 function readable(search: SearchFolder): boolean {

@@ -18,7 +18,12 @@ export function labelsOf(runs: readonly KnownRun[]): string[] {
   );
 }
 
-export async function chartsSection({ project, address }: Visit, runs: readonly KnownRun[]): Promise<Markup> {
+/** A preview has only the first chart. */
+export async function chartsSection(
+  { project, address }: Visit,
+  runs: readonly KnownRun[],
+  { isPreview = false } = {},
+): Promise<Markup> {
   const events = await Promise.all(runs.map((known) => project.eventsOf(known)));
   const [from, to, filter] = [address.count("from"), address.count("to"), address.get("metric")];
   const smoothing = Math.min(address.count("smooth") ?? 0, MOST_SMOOTHING);
@@ -28,7 +33,7 @@ export async function chartsSection({ project, address }: Visit, runs: readonly 
   );
   // A stretch for each pixel of a wide chart, but fewer for many runs, whose page must stay quick to refresh.
   const buckets = Math.max(64, Math.min(1024, Math.floor(4096 / runs.length)));
-  const charts = titles.slice(0, MOST_CHARTS).map((title): Chart => {
+  const charts = titles.slice(0, isPreview ? 1 : MOST_CHARTS).map((title): Chart => {
     const lines = events.flatMap((each, run) => {
       const found = each?.series.get(title)?.within([from ?? -Infinity, to ?? Infinity], buckets);
       return found
@@ -44,6 +49,7 @@ export async function chartsSection({ project, address }: Visit, runs: readonly 
     const data = JSON.stringify({ lines: chart.lines, labels, shownSteps });
     return chartFigure(chart, labels, { isLog: address.all("log").includes(chart.title), data });
   });
+  if (isPreview) return html`${figures.length > 0 && html`<div class="charts preview">${figures}</div>`}`;
   const omitted = titles.slice(MOST_CHARTS);
   const notices = [
     events.some((each) => each?.isBehind) && "A long history is being read, so the charts show only its start so far.",
@@ -53,7 +59,7 @@ export async function chartsSection({ project, address }: Visit, runs: readonly 
   const step = (name: string, label: string, value: number | undefined, otherwise: number): Markup =>
     html`<input type="number" min="0" name="${name}" value="${value}" placeholder="${otherwise}" aria-label="${label}" autocomplete="off">`;
   const controls = html`<div class="controls">
-<input type="search" name="metric" value="${filter}" placeholder="Filter the charts  ( / )" aria-label="Filter the charts" autocomplete="off">
+<input type="search" name="metric" value="${filter}" placeholder="Filter the charts" aria-label="Filter the charts" autocomplete="off">
 <label>Smoothing <input type="range" name="smooth" min="0" max="${MOST_SMOOTHING}" value="${smoothing}" autocomplete="off"></label><output>${(smoothing / 100).toFixed(2)}</output>
 <span>Steps ${step("from", "First step", from, first)} to ${step("to", "Last step", to, last)}</span>
 ${(from ?? to) !== undefined && html`<a href="${address.with({ from: undefined, to: undefined })}">Show all steps</a>`}</div>`;

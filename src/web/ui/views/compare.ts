@@ -27,7 +27,8 @@ ${names.length > MOST_RUNS && notice(`Only the first ${MOST_RUNS} of ${names.len
   );
   const rows = runs.map((known, line) => runRow(address, known, metrics, { line }));
   const title = `Compare ${counted(runs.length, "run")}`;
-  const body = html`<header><h1>${title}</h1><p>${choose}</p></header>${notices}${table("list", runHeader(metrics), rows)}
-<section>${planned.length > 1 && settingsSection(planned)}</section>${await chartsSection(visit, runs)}`;
+  const body = html`<header><h1>${title}</h1><p>${choose}</p></header>${notices}
+<div class="beside"><aside>${planned.length > 1 && settingsSection(planned)}</aside>${await chartsSection(visit, runs)}</div>
+<h2>Runs</h2>${table("list", runHeader(metrics), rows)}`;
   return { title, body };
 }

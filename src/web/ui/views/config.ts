@@ -24,7 +24,7 @@ export function configSection({ address }: Visit, plan: Plan): Markup {
 <td class="prose ${!isOverride && "quiet"}">${latest?.from}${before}</td><td class="quiet">${impact}</td></tr>`;
   });
   return html`<div class="controls">
-<input type="search" name="key" value="${filter}" placeholder="Filter the keys  ( / )" aria-label="Filter the keys" autocomplete="off">
+<input type="search" name="key" value="${filter}" placeholder="Filter the keys" aria-label="Filter the keys" autocomplete="off">
 <label><input type="checkbox" name="only" value="overrides" autocomplete="off" ${isOverridden && "checked"}>Only overrides</label></div>
 ${rows.length > 0 ? table("config", ["Key", "Value", "Set by", "Impact"], rows.slice(0, MOST_ROWS)) : empty("No key matches.")}
 ${rows.length > MOST_ROWS && notice(`These are the first ${MOST_ROWS} of ${rows.length} keys. Filter them to see the others.`)}`;

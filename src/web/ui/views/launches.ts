@@ -6,7 +6,7 @@ import { badge, table } from "../../parts/tables.ts";
 import type { KnownRun } from "../data/known-run.ts";
 import type { View, Visit } from "./frame.ts";
 import { paged } from "./pages.ts";
-import { pipelinesOf } from "./pipeline.ts";
+import { standingOf } from "./pipeline.ts";
 import { ago, empty } from "./widgets.ts";
 
 interface Launch {
@@ -32,8 +32,8 @@ export async function launchesView({ project, address }: Visit): Promise<View> {
     const state = (await project.lookAt(search)).value?.state ?? "unknown";
     launches.set(id, { kind: "search", id, recipe, created, state, runs: launches.get(id)?.runs ?? [] });
   }
-  for (const { record, state, runs } of pipelinesOf(project)) {
-    launches.set(record.id, { ...record, kind: "pipeline", state, runs });
+  for (const record of project.pipelines) {
+    launches.set(record.id, { ...record, kind: "pipeline", ...standingOf(project, record) });
   }
   const { shown, pager } = paged(
     address,

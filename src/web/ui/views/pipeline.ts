@@ -4,7 +4,6 @@ import type { State } from "../../../../schemas/run.ts";
 import { pipelineStatus, type StageStatus } from "../../../api/pipeline/status.ts";
 import { UsageError } from "../../../base/errors.ts";
 import { formatStep } from "../../../runs/status-wording.ts";
-import { listPipelines } from "../../../runs/store/pipelines.ts";
 import { html, type Markup } from "../../parts/html.ts";
 import { badge, table } from "../../parts/tables.ts";
 import type { Address } from "../address.ts";
@@ -17,25 +16,22 @@ import { ago, command, commandsFor, empty, heading } from "./widgets.ts";
 const [BOX_WIDTH, BOX_HEIGHT, GAP_ACROSS, GAP_DOWN, MARGIN] = [230, 66, 70, 22, 24];
 
 interface Pipeline {
-  record: PipelineRecord;
   state: State;
   stages: StageStatus[];
   runs: KnownRun[];
 }
 
 /** A stage's run is looked up by its id, so a path in a pipeline's record leads nowhere else. */
-export function pipelinesOf(project: LiveProject): Pipeline[] {
-  return listPipelines(project.workspace).map((record) => {
-    const runs = [...new Set(record.stages.flatMap(({ id }) => project.find(id) ?? []))];
-    const statuses = runs.map(({ status }) => status);
-    return { record, runs, ...pipelineStatus({ pipeline: record, runs: runs.map(({ run }) => run) }, statuses) };
-  });
+export function standingOf(project: LiveProject, pipeline: PipelineRecord): Pipeline {
+  const runs = [...new Set(pipeline.stages.flatMap(({ id }) => project.find(id) ?? []))];
+  const statuses = runs.map(({ status }) => status);
+  return { runs, ...pipelineStatus({ pipeline, runs: runs.map(({ run }) => run) }, statuses) };
 }
 
 export async function pipelineView({ project, address }: Visit, id: string): Promise<View> {
-  const pipeline = pipelinesOf(project).find(({ record }) => record.id === id);
-  if (!pipeline) throw new UsageError(`This project has no pipeline called ${id}. It may have been removed.`);
-  const { record, state, stages, runs } = pipeline;
+  const record = project.pipelines.find((each) => each.id === id);
+  if (!record) throw new UsageError(`This project has no pipeline called ${id}. It may have been removed.`);
+  const { state, stages, runs } = standingOf(project, record);
   const metrics = metricColumns(runs, "result");
   const rows = runs.map((known) => runRow(address, known, metrics, {}));
   const reused = stages.filter((stage) => stage.reused).length;

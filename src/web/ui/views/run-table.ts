@@ -28,7 +28,7 @@ export function runHeader(
 ): (Markup | string)[] {
   const scores = metrics.map((name) => title(name, name));
   const [step, hours, age] = [title("Step", "step"), title(GPU_HOURS, GPU_HOURS), title("Launched", undefined)];
-  return ["Run", "State", step, "Time left", ...scores, "Trend of loss", hours, "Place", age];
+  return ["Run", "State", step, "Time left", ...scores, "Loss curve", hours, "Place", age];
 }
 
 interface RowOptions {

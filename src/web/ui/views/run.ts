@@ -12,7 +12,6 @@ import { checkpointsSection } from "./checkpoints.ts";
 import { configSection } from "./config.ts";
 import type { View, Visit } from "./frame.ts";
 import { failureOf, logSection } from "./log.ts";
-import { pipelinesOf } from "./pipeline.ts";
 import { GPU_HOURS, metricColumns } from "./run-table.ts";
 import {
   ago,
@@ -33,7 +32,8 @@ export async function runView(visit: Visit, name: string): Promise<View> {
   const { project, address } = visit;
   const known = project.require(name);
   const tab = TABS.find((each) => each.toLowerCase() === address.get("tab")) ?? "Overview";
-  const sections = known.read((run) => run.plan()) && (await sectionsOf(visit, known, tab));
+  const sections =
+    known.read((run) => run.plan()) && (await sectionsOf(visit, known, tab).catch((error) => known.markDamaged(error)));
   const { status, damage } = known;
   const { recipe } = known.run.record;
   const links = TABS.map((each) => {
@@ -43,7 +43,7 @@ export async function runView(visit: Visit, name: string): Promise<View> {
   const body = html`${heading(recipe, stateOf(known), origin(visit, known))}
 <div>${status.message && status.state !== "succeeded" && html`<p class="reason ${status.state}">${status.message}</p>`}
 ${status.warnings.map(notice)}</div>
-${damage ? empty(`This run's folder cannot be read. ${damage}`) : html`<div class="tabs" id="tabs">${links}</div><div data-key="${tab}">${sections}</div>`}`;
+${damage ? empty(`This run's folder cannot be read. ${damage}`) : html`<div class="tabs" id="tabs">${links}</div><div data-key="${tab}">${sections ?? undefined}</div>`}`;
   return { title: `${recipe} ${name}`, body };
 }
 
@@ -51,13 +51,17 @@ async function sectionsOf(visit: Visit, known: KnownRun, tab: string): Promise<M
   if (tab === "Config") return configSection(visit, known.run.plan());
   if (tab === "Charts") return chartsSection(visit, [known]);
   if (tab === "Logs") return logSection(visit, known);
-  const [failure, checkpoints] = await Promise.all([failureOf(visit, known), checkpointsSection(visit, known)]);
+  const [preview, failure, checkpoints] = await Promise.all([
+    chartsSection(visit, [known], { isPreview: true }),
+    failureOf(visit, known),
+    checkpointsSection(visit, known),
+  ]);
   const { name, status, run } = known;
   const { needsConnection } = await visit.project
     .followerOf(run)
     .place.launcher()
     .catch(() => ({ needsConnection: false }));
-  return html`${figures(known)}<section>${failure}</section>${attemptsSection(visit, known)}
+  return html`${figures(known)}<section>${failure}</section><section>${preview}</section>${attemptsSection(visit, known)}
 <div class="pair">${checksSection(known)}${checkpoints}</div>
 <section><h2>Commands</h2>${commandsFor(name, status.state, command("rerun", name), needsConnection && command("pull", name), command("report", name))}</section>`;
 }
@@ -65,16 +69,23 @@ async function sectionsOf(visit: Visit, known: KnownRun, tab: string): Promise<M
 /** Where and when it was launched, and what it is part of. */
 function origin({ project, address }: Visit, { name, dir, run: { record } }: KnownRun): Markup {
   const { launcher, created, commit, dirty, sweep } = record;
-  const pipelines = pipelinesOf(project).filter(({ record }) => record.stages.some(({ id }) => id === name));
+  const pipelines = project.pipelines.filter(({ stages }) => stages.some(({ id }) => id === name));
   return html`<code title="${shortPath(dir)}">${name}</code> on ${launcher.place}, launched ${ago(created)}${!!commit && html` from <code>${commit.slice(0, 8)}</code>${dirty && " with changes"}`}
 ${sweep ? html` · <a href="${address.toItem("sweeps", sweep.id)}">Its sweep</a> <code>${sweep.varied.join(" ")}</code>` : ""}
-${pipelines.slice(-3).map(({ record: { id } }) => html` · <a href="${address.toItem("pipelines", id)}">Pipeline ${id}</a>`)}`;
+${pipelines.slice(-3).map(({ id }) => html` · <a href="${address.toItem("pipelines", id)}">Pipeline ${id}</a>`)}`;
 }
 
 function figures(known: KnownRun): Markup {
   const { status } = known;
   const { left, silence } = status.state === "running" ? outlook(known.run, status) : {};
-  const metrics = metricColumns([known], ...(status.test_metrics?.slice(0, 3) ?? []), "result", "tokens_per_s");
+  const metrics = metricColumns(
+    [known],
+    "loss",
+    "val_loss",
+    ...(status.test_metrics?.slice(0, 3) ?? []),
+    "result",
+    "tokens_per_s",
+  );
   return facts([
     ["Step", progressOf(status)],
     ["Time left", left !== undefined && formatDuration(left)],

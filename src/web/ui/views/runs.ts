@@ -44,7 +44,7 @@ export async function runsView({ project, address }: Visit): Promise<View> {
   const same = (name: string): [string, string] => [name, name];
   const body = html`<h1>Runs</h1>
 <div class="controls">
-<input type="search" name="q" value="${address.get("q")}" placeholder="Filter by id, recipe or swept value  ( / )" aria-label="Filter" autocomplete="off">
+<input type="search" name="q" value="${address.get("q")}" placeholder="Filter by id, recipe or swept value" aria-label="Filter" autocomplete="off">
 ${menu("place", "Place", [["", "any"], ...places.map(same)], address.get("place"))}
 ${menu("sort", "Sort by", [["", "launch time"], ...[...sortable].map(same)], sort)}
 <label><input type="checkbox" name="group" value="sweep" autocomplete="off" ${isGrouped && "checked"}>Group by sweep</label>

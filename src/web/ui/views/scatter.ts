@@ -23,9 +23,12 @@ const MOST_TICKS = 6;
 const LONGEST_LABEL = 14;
 
 export function scatter(dots: readonly Dot[], title: string, isLog: boolean): Markup {
-  const isNumbers = dots.every(({ swept }) => isNumeric(swept.value) && Number.isFinite(Number(swept.value)));
-  const choices = [...new Set(dots.map(({ swept }) => swept.text))].sort((a, b) =>
-    a.localeCompare(b, "en", { numeric: true }),
+  // A grid has few values, and each gets its own tick.
+  const isNumbers =
+    new Set(dots.map(({ swept }) => swept.text)).size > MOST_TICKS &&
+    dots.every(({ swept }) => isNumeric(swept.value) && Number.isFinite(Number(swept.value)));
+  const choices = [...new Set(dots.map(({ swept }) => swept.text))].sort(
+    (a, b) => Number(a) - Number(b) || a.localeCompare(b, "en", { numeric: true }),
   );
   const xOf = ({ swept }: Dot): number => (isNumbers ? Number(swept.value) : choices.indexOf(swept.text));
   const xs = dots.map(xOf);
