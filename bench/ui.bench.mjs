@@ -131,12 +131,7 @@ seconds("TensorBoard, until it knows those runs", many.loading);
 const lists = await interleave(
   {
     list,
-    peer: opening(
-      peerPage,
-      many.url,
-      hasPainted,
-      "runs-data-table mat-checkbox ~ *, runs-data-table .run-name, runs-data-table tb-experiment-alias, runs-data-table tb-data-table-content-row",
-    ),
+    peer: opening(peerPage, many.url, hasPainted, "runs-data-table tb-data-table-content-row"),
   },
   3,
 );
@@ -146,6 +141,9 @@ mebibytes("TensorBoard's peak memory with those runs", many);
 many.server.kill();
 const sorts = await interleave({ loss: opening(page, `${ui.url}&sort=loss`, hasPainted, "#list tbody tr") }, 5);
 seconds("the list, sorted by loss", sorts.loss, { atMost: 1.5 });
+const firstHours = performance.now();
+await opening(page, `${ui.url}&sort=GPU-hours`, hasPainted, "#list tbody tr")();
+seconds("the list, sorted by GPU-hours for the first time", performance.now() - firstHours);
 
 const charts = opening(page, chartsOf(long.id), hasStep, STEPS);
 const firstCharts = performance.now();

@@ -11,7 +11,7 @@ export async function startUi(workspace: Workspace, port: number): Promise<strin
   // The dialog cannot ask, and without this OpenSSH would open a window of its own to ask for a password.
   process.env.SSH_ASKPASS_REQUIRE = "never";
   // The view stays open for days on shared machines, and V8 would let its garbage grow to several times its data.
-  setFlagsFromString("--optimize-for-size");
+  setFlagsFromString("--heap-growing-percent=25 --semi-space-growth-factor=1");
   const project = new LiveProject({ workspace, dialog: silentDialog, access: { library } });
   const address = await serve(project, port);
   project.readFolders();
