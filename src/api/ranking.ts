@@ -14,9 +14,12 @@ export interface Ranking {
   best?: { id: string; overrides: string[]; value: number; rerun: string };
 }
 
-/** Undefined unless the sweep was launched with `--metric`. */
-export function rankedPoints(runs: readonly RunFolder[], statuses: readonly Status[]): Ranking | undefined {
-  const metric = runs[0]?.record.rank_by;
+/** Undefined unless a metric is given, or the sweep was launched with `--metric`. */
+export function rankedPoints(
+  runs: readonly RunFolder[],
+  statuses: readonly Status[],
+  metric = runs[0]?.record.rank_by,
+): Ranking | undefined {
   if (!metric) return undefined;
   const score = ({ status }: Listed): number => metricOf(status, metric.name);
   const tier = (point: Listed): number => (Number.isFinite(score(point)) ? Number(!endedAsPlanned(point.status)) : 2);

@@ -5,7 +5,7 @@ import type { Points } from "../parts/curve.ts";
 import { colourOf, formatValue } from "./look.ts";
 import { showTip } from "./tip.ts";
 
-export interface Drawing {
+interface Drawing {
   lines: readonly Line[];
   labels: readonly string[];
   shownSteps: StepRange;

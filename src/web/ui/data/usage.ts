@@ -10,7 +10,7 @@ import type { RunFolder } from "../../../runs/store/folder.ts";
 const RECENT_BYTES = 16 << 10;
 
 /** In seconds since 1970. */
-export interface Span {
+interface Span {
   start: number;
   end: number;
   gpus: number;

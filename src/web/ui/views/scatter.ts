@@ -3,7 +3,7 @@ import { isNumeric } from "../../../config/values.ts";
 import type { SweptValue } from "../../../runs/compare/swept.ts";
 import { html, type Markup } from "../../parts/html.ts";
 
-export interface Dot {
+interface Dot {
   swept: SweptValue;
   y: number;
   title: string;

@@ -1,12 +1,12 @@
 // A sweep or a search: its metric against each swept key, and its points with the best first.
 import type { MonitoredMetric } from "../../../../schemas/events.ts";
 import type { SearchView } from "../../../../schemas/search.ts";
+import { rankedPoints } from "../../../api/ranking.ts";
 import { endedAsPlanned } from "../../../api/success.ts";
 import { UsageError } from "../../../base/errors.ts";
 import { counted } from "../../../base/wording.ts";
 import { metricNames, metricOf } from "../../../runs/compare/metrics.ts";
 import { sweptKeys, sweptValues } from "../../../runs/compare/swept.ts";
-import { bestFirst } from "../../../runs/monitored.ts";
 import { countStates, formatMetric, overallState } from "../../../runs/status-wording.ts";
 import { html, type Markup } from "../../parts/html.ts";
 import { badge, table } from "../../parts/tables.ts";
@@ -31,14 +31,14 @@ export async function sweepView(visit: Visit, id: string): Promise<View> {
   const statuses = points.map(({ status }) => status);
   const state = search ? (look?.value?.state ?? "unknown") : overallState(statuses);
   const metric = metricToShow(visit, points, search?.record.metric ?? record.rank_by);
-  const score = ({ status }: KnownRun): number => (metric ? metricOf(status, metric.name) : Number.NaN);
-  // A run that has not finished has the value of an earlier step, which does not compare.
-  const tier = (known: KnownRun): number => (Number.isFinite(score(known)) ? Number(!endedAsPlanned(known.status)) : 2);
-  const index = ({ run }: KnownRun): number => run.record.sweep?.index ?? 0;
-  points.sort(
-    (a, b) => tier(a) - tier(b) || (tier(a) < 2 && bestFirst(metric?.mode)(score(a), score(b))) || index(a) - index(b),
+  const ranking = rankedPoints(
+    points.map(({ run }) => run),
+    statuses,
+    metric,
   );
-  const best = points.find((known) => tier(known) === 0);
+  const ranks = new Map(ranking?.points.map(({ run }, rank) => [run, rank]));
+  points.sort((a, b) => (ranks.get(a.run) ?? 0) - (ranks.get(b.run) ?? 0));
+  const best = ranking?.best && points[0];
 
   const { shown, pager } = paged(address, points);
   const columns = metricColumns(shown, metric?.name);
@@ -49,7 +49,7 @@ export async function sweepView(visit: Visit, id: string): Promise<View> {
 <div>${state !== "succeeded" && notice(look?.value?.message)}${notice(look?.problem && `The search's state may be out of date: ${look.problem}`)}</div>
 ${facts([
   [search ? `Trials, of ${search.record.trials}` : "Points", countStates(statuses) || "none yet"],
-  [`${metric?.mode === "max" ? "Highest" : "Lowest"} ${metric?.name}`, best && formatMetric(score(best))],
+  [`${metric?.mode === "max" ? "Highest" : "Lowest"} ${metric?.name}`, best && formatMetric(ranking?.best?.value)],
   ["Best", best && html`<a href="${address.toItem("runs", best.name)}">${best.run.record.sweep?.varied.join(" ")}</a>`],
 ])}
 <section><h2>The metric against each swept key</h2>${metric ? scatters(visit, points, metric.name, best) : empty("No run has reported a metric yet.")}</section>
