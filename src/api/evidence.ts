@@ -8,18 +8,23 @@ import type { RunFolder } from "../runs/store/folder.ts";
 import type { Evidence } from "./types.ts";
 
 /** What a failed worker left behind. Undefined if the run did not fail, or if a callback failed it. */
-export async function readEvidence(
+export async function readEvidence(run: RunFolder, launcher: Launcher, status: Status): Promise<Evidence | undefined> {
+  const blamed = blame(run, status, () => readErrors(run, status.attempt));
+  const words = blamed && (await readLastWords(await launcher.home(run), status.attempt, blamed));
+  return words && { ...words, ...(launcher.needsConnection && { cluster: run.record.launcher.place }) };
+}
+
+/** The rank whose failure ended the run, with its exception if it raised one. `errorsOf` gives the attempt's errors. */
+export function blame(
   run: RunFolder,
-  launcher: Launcher,
   { state, attempt }: Status,
-): Promise<Evidence | undefined> {
+  errorsOf: () => EventOf<"error">[],
+): Pick<Evidence, "rank" | "traceback"> | undefined {
   if (state !== "failed") return undefined;
   const exit = run.exit(attempt);
   if (exit?.code === 0 || run.stopRequest(attempt)?.reason === "callback") return undefined;
-  const errors = readErrors(run, attempt);
-  const error = exit ? firstError(errors, exit) : errors[0];
-  const words = await readLastWords(await launcher.home(run), attempt, exit, error);
-  return words && { ...words, ...(launcher.needsConnection && { cluster: run.record.launcher.place }) };
+  const error = exit ? firstError(errorsOf(), exit) : errorsOf()[0];
+  return { rank: error?.rank ?? exit?.rank ?? 0, traceback: error?.traceback };
 }
 
 function readErrors(run: RunFolder, attempt: number): EventOf<"error">[] {

@@ -6,6 +6,7 @@ import { behindFile } from "../audience/trackers/files.ts";
 import { isRecipeError } from "../base/errors.ts";
 import { audienceOf } from "../runs/audience.ts";
 import { isLive } from "../runs/judging/follow.ts";
+import type { Launcher } from "../runs/launcher.ts";
 import type { RunSession } from "./session.ts";
 
 /**
@@ -13,7 +14,7 @@ import type { RunSession } from "./session.ts";
  * known after a run's end has been recorded, so they are read afresh from where it ran.
  */
 export async function readUndelivered(
-  { runs, launcher, dialog }: Pick<RunSession, "runs" | "launcher" | "dialog">,
+  { runs, launcher, dialog }: Pick<RunSession, "runs" | "dialog"> & { launcher: Pick<Launcher, "home"> },
   statuses: readonly Status[],
 ): Promise<string[][]> {
   const wanted = runs.flatMap((run, index) => {

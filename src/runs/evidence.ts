@@ -1,7 +1,5 @@
 import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
-import type { EventOf } from "../../schemas/events.ts";
-import type { ExitRecord } from "../../schemas/run.ts";
 import type { Home } from "./judging/run-view.ts";
 import { logPath } from "./store/log-tail.ts";
 
@@ -19,12 +17,10 @@ export interface LastWords {
 export async function readLastWords(
   { host, dir }: Home,
   attempt: number,
-  exit: Pick<ExitRecord, "rank"> | undefined,
-  error: EventOf<"error"> | undefined,
+  { rank, traceback }: Pick<LastWords, "rank" | "traceback">,
 ): Promise<LastWords | undefined> {
-  const rank = error?.rank ?? exit?.rank ?? 0;
   const log = logPath(dir, attempt, rank);
-  if (error?.traceback !== undefined) return { rank, log, traceback: error.traceback };
+  if (traceback !== undefined) return { rank, log, traceback };
 
   const logs = join(log, "..");
   const size = (await host.list(logs)).find(({ path }) => join(logs, path) === log)?.size;
@@ -34,12 +30,13 @@ export async function readLastWords(
 }
 
 export function lastLines({ traceback, logEnd = "" }: LastWords): string[] {
-  return (
-    stripVTControlCharacters(traceback ?? logEnd)
-      .split("\n")
-      // Of a line that a progress bar redrew, only the last drawing is of use.
-      .map((line) => line.split("\r").findLast((drawing) => drawing !== "") ?? "")
-      .filter((line) => line.trim() !== "")
-      .slice(-LAST_LINES)
-  );
+  return linesAsShown(traceback ?? logEnd)
+    .filter((line) => line.trim() !== "")
+    .slice(-LAST_LINES);
+}
+
+/** Without colours, and with only the last drawing of a line that a progress bar redrew. */
+export function linesAsShown(output: string): string[] {
+  const lines = stripVTControlCharacters(output).split("\n");
+  return lines.map((line) => line.split("\r").findLast((drawing) => drawing !== "") ?? "");
 }

@@ -76,7 +76,8 @@ export class AttemptJudge {
   async lastWords(ending: Ending): Promise<LastWords | undefined> {
     const { run, attempt } = this.launch;
     if (ending.cause !== "exited" || ending.code === 0 || ending.stop?.reason === "callback") return undefined;
-    return readLastWords({ host: localHost, dir: run.dir }, attempt, ending, this.#monitor.findError(ending));
+    const blamed = this.#monitor.findError(ending) ?? { rank: ending.rank ?? 0 };
+    return readLastWords({ host: localHost, dir: run.dir }, attempt, blamed);
   }
 
   /** Keeps `status.json` current, so that a listing of runs need not read their events. */

@@ -86,7 +86,8 @@ interface Watched {
   storedAt: number;
 }
 
-class StatusPoller {
+/** Works out the status of runs again and again, and reads each of their events only once. */
+export class StatusPoller {
   readonly #watched: Watched[];
 
   constructor(
@@ -114,9 +115,9 @@ class StatusPoller {
     let monitor = watched.monitor ?? new Monitor(run, judges ? options : undefined);
     const isGrowing = job.phase === "running";
     await monitor.advance({ isGrowing, onEvent: options.onEvent?.bind(options, run) });
-    // A restart may have added an attempt since the launcher spoke.
+    // A restart may have added an attempt since the launcher spoke, and someone may have deleted one.
     const exit =
-      job.phase === "ended" && monitor.attempt === run.latestAttempt()
+      job.phase === "ended" && monitor.attempt >= run.latestAttempt()
         ? (job.exit ?? run.exit(monitor.attempt))
         : undefined;
 

@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -195,3 +195,14 @@ test("twenty launches in the same instant get twenty folders and twenty ports", 
   expect(readdirSync(join(dir, "runs/port"))).toHaveLength(20);
   expect(new Set(readdirSync(join(dir, "ports")).map((name) => name.split("-")[0])).size).toBe(20);
 });
+
+test("a command does not wait for ever for a restarted run whose folder has been deleted", async () => {
+  const dir = loopProject();
+  const running = run(dir, ...endless, "crash_at=1", "bad_attempts=1", "launcher.max_restarts=1");
+  let said = "";
+  running.stderr.on("data", (text) => (said += text));
+  await until(() => said.includes("restarted as attempt 1"));
+  await stepping(join(dir, "out"), 1);
+  renameSync(join(dir, "out"), join(dir, "gone"));
+  expect((await running).exitCode).not.toBe(0);
+}, 120_000);
