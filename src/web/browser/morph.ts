@@ -26,7 +26,10 @@ function morph(shown: ChildNode, fresh: ChildNode): void {
   if (!(shown instanceof Element && fresh instanceof Element)) {
     // New text would take away what the user is about to copy.
     const isSelected = !getSelection()?.isCollapsed && getSelection()?.containsNode(shown, true);
-    if (shown.nodeValue !== fresh.nodeValue && !isSelected) shown.nodeValue = fresh.nodeValue;
+    const [before, now] = [shown.nodeValue ?? "", fresh.nodeValue ?? ""];
+    if (before === now) return;
+    if (!isSelected) shown.nodeValue = now;
+    else if (shown instanceof Text && now.startsWith(before)) shown.appendData(now.slice(before.length));
     return;
   }
   for (const name of shown.getAttributeNames()) if (!fresh.hasAttribute(name)) shown.removeAttribute(name);

@@ -6,6 +6,13 @@ const TOKEN_RATE = "Throughput (tokens/s)";
 /** The titles of the charts that come first, in their order. */
 export const LEADING = [LOSS, "Validation loss", "Learning rate", TOKEN_RATE, STEP_RATE, "Gradient norm"];
 export const MOST_CHARTS = 24;
+/** What events and tables call the metrics whose charts have other titles. */
+export const METRIC_OF_TITLE = new Map([
+  ["Validation loss", "val_loss"],
+  ["Learning rate", "lr"],
+  [TOKEN_RATE, "tokens_per_s"],
+  ["Gradient norm", "grad_norm"],
+]);
 
 /** Gives a function that takes one run's events in order. It calls `onValue` with each number and its chart's title. */
 export function metricReader(onValue: (title: string, step: number, value: number) => void): (event: RunEvent) => void {

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { RunFolder } from "../../../src/runs/store/folder.ts";
 import { gpuHours, outlook } from "../../../src/web/ui/data/usage.ts";
 import { folder } from "../../support/cli.ts";
@@ -24,7 +24,9 @@ test("GPU-hours count each attempt's GPUs, and not the wait between attempts", (
   expect(requeued({}, { device: "cpu", world_size: 2 })).toBeUndefined();
 });
 
-test("the time left follows the recent pace", () => {
+test("the time left follows the recent pace, and is withdrawn when the run falls silent", () => {
+  const now = vi.spyOn(Date, "now").mockReturnValue(6_000_000);
+  onTestFinished(() => now.mockRestore());
   const steps = Array.from({ length: 2000 }, (_, step) => ({
     type: "step",
     step,
@@ -33,4 +35,6 @@ test("the time left follows the recent pace", () => {
   const run = new RunFolder(folder({ "attempts/0/events/rank-0.jsonl": lines(...steps) }));
   expect(outlook(run, { attempt: 0, max_steps: 2099 }).left).toBe(300);
   expect(outlook(run, { attempt: 0, max_steps: null }).left).toBeUndefined();
+  now.mockReturnValue(6_097_000);
+  expect(outlook(run, { attempt: 0, max_steps: 2099 })).toEqual({ silence: 100, isHalted: true, left: undefined });
 });

@@ -80,6 +80,7 @@ test("runs are filtered, sorted, grouped and compared by keyboard, and a reload 
   await json(dir, ["run", "loop", "nan_at=2"]);
   const page = await (await startUi(dir)).open(skip);
   await textOf(page, "#states").toMatch(/all 4\s+succeeded 3\s+failed 1/);
+  await textOf(page, ".name").toContain("loop nan_at=2");
   await page.keyboard.press("/");
   await page.keyboard.type("lr=");
   await textOf(page, "#states").toMatch(/^all 3\s+succeeded 3$/);
@@ -132,6 +133,9 @@ test("dragging across a long run's chart brings its true points", async ({ skip 
   expect(values).toEqual(steps.map((step) => step % 97));
   await page.locator(".plot").first().dblclick();
   await expect.poll(async () => (await line0()).steps[0]).toBe(1);
+  await page.getByLabel("First step").fill("200");
+  await page.getByLabel("Last step").fill("100");
+  await textOf(page, "main").toContain("The first step is after the last");
 });
 
 test("a search shows its metric against the swept key, with the best trial marked", async ({ skip }) => {
@@ -144,11 +148,19 @@ test("a search shows its metric against the swept key, with the best trial marke
   expect(await page.locator("circle").count()).toBe(3);
   await textOf(page, ".commands").toContain(best.rerun);
   await page.getByLabel("Metric").first().selectOption("accuracy");
-  await textOf(page, ".facts").toContain("accuracy");
+  await textOf(page, ".facts").toContain("Lowest accuracy");
+  await page.getByLabel("Highest is best").check();
+  await textOf(page, ".facts").toContain("Highest accuracy");
   await page.getByLabel("Metric").first().selectOption("val_loss");
   await textOf(page, ".facts").toContain("Lowest val_loss");
   await page.locator("circle.best").dispatchEvent("click");
   await textOf(page, "header").toContain(best.id);
+});
+
+test("a tie in a search has the winner that status names", async ({ skip }) => {
+  const dir = bowlProject();
+  const { id, best } = await json(dir, ["run", "bowl", "-m", "note=a,b", "--metric", "val_loss", "--prune"]);
+  await textOf(await (await startUi(dir)).open(skip, `/sweeps/${id}`), ".commands").toContain(best.rerun);
 });
 
 test("a pipeline is drawn as its graph, with the reused stages marked", async ({ skip }) => {

@@ -27,6 +27,7 @@ export class KnownRun {
   heardAt = 0;
   #version: string | undefined;
   #damagedAt = 0;
+  #overrides: readonly string[] | undefined;
   #gpuHours: { status: Status; value: number | undefined } | undefined;
 
   /** `name` is its id, unless it is a copy of another run. */
@@ -85,6 +86,13 @@ export class KnownRun {
   markDamaged(error: unknown): void {
     [this.damage, this.#damagedAt] = [messageOf(error), Date.now()];
     if (isLive(this.status.state)) this.status = { ...this.status, state: "unknown" };
+  }
+
+  /** The recipe with a sweep's swept values, or with all the overrides of a single run. */
+  label(): string {
+    const { recipe, sweep } = this.run.record;
+    this.#overrides ??= sweep?.varied ?? this.read((run) => run.plan(0).overrides);
+    return [recipe, ...(this.#overrides ?? [])].join(" ");
   }
 
   gpuHours(): number | undefined {

@@ -93,6 +93,8 @@ export class LiveProject {
   }
 
   require(name: string): KnownRun {
+    // It may have been launched since the last listing.
+    if (!this.#byName.has(name)) this.readFolders();
     const known = this.find(name);
     if (known) return known;
     throw new UsageError(`This project has no run called ${name}. It may have been removed.`);

@@ -9,6 +9,8 @@ import type { RunFolder } from "../../../runs/store/folder.ts";
 /** The pace of a run is judged by the steps in this much of the end of its event file. */
 const RECENT_BYTES = 16 << 10;
 
+const HALT = { seconds: 30, steps: 10 };
+
 /** In seconds since 1970. */
 interface Span {
   start: number;
@@ -40,14 +42,23 @@ function gpusOf({ launcher }: Plan, first: RunEvent | undefined): number {
   return first?.type === "train_start" && first.device?.startsWith("cuda") ? (first.world_size ?? 1) : 0;
 }
 
+interface Outlook {
+  left?: number;
+  silence?: number;
+  /** It has been silent for so long that its pace says nothing. */
+  isHalted?: boolean;
+}
+
 /** For a running run: the seconds to its last step at its recent pace, and the seconds since it reported anything. */
-export function outlook(run: RunFolder, { attempt, max_steps }: Status): { left?: number; silence?: number } {
+export function outlook(run: RunFolder, { attempt, max_steps }: Status): Outlook {
   const events = recentEvents(run, attempt);
   const steps = events.filter((event): event is EventOf<"step"> => event.type === "step");
   const [first, last, latest] = [steps[0], steps.at(-1), events.at(-1)];
   const silence = latest && Date.now() / 1000 - latest.time;
   if (!first || !last || last.step <= first.step || max_steps === null) return { silence };
-  return { silence, left: ((last.time - first.time) / (last.step - first.step)) * (max_steps - last.step) };
+  const pace = (last.time - first.time) / (last.step - first.step);
+  const isHalted = (silence ?? 0) > Math.max(HALT.seconds, HALT.steps * pace);
+  return { silence, isHalted, left: isHalted ? undefined : pace * (max_steps - last.step) };
 }
 
 function recentEvents(run: RunFolder, attempt: number): RunEvent[] {

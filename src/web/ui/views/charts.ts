@@ -2,7 +2,7 @@
 import { some } from "../../../base/wording.ts";
 import { type Chart, chartFigure, type StepRange, stepsOf } from "../../parts/chart.ts";
 import { html, type Markup } from "../../parts/html.ts";
-import { LEADING, MOST_CHARTS } from "../../parts/metrics.ts";
+import { LEADING, METRIC_OF_TITLE, MOST_CHARTS } from "../../parts/metrics.ts";
 import type { KnownRun } from "../data/known-run.ts";
 import { smoothed } from "../data/series.ts";
 import type { Visit } from "./frame.ts";
@@ -29,7 +29,9 @@ export async function chartsSection(
   const smoothing = Math.min(address.count("smooth") ?? 0, MOST_SMOOTHING);
   const reported = new Set(events.flatMap((each) => [...(each?.series.keys() ?? [])]));
   const titles = [...new Set([...LEADING, ...reported])].filter(
-    (title) => reported.has(title) && title.toLowerCase().includes(filter?.toLowerCase() ?? ""),
+    (title) =>
+      reported.has(title) &&
+      `${title}\n${METRIC_OF_TITLE.get(title) ?? ""}`.toLowerCase().includes(filter?.toLowerCase() ?? ""),
   );
   // A stretch for each pixel of a wide chart, but fewer for many runs, whose page must stay quick to refresh.
   const buckets = Math.max(64, Math.min(1024, Math.floor(4096 / runs.length)));
@@ -49,12 +51,21 @@ export async function chartsSection(
     const data = JSON.stringify({ lines: chart.lines, labels, shownSteps });
     return chartFigure(chart, labels, { isLog: address.all("log").includes(chart.title), data });
   });
-  if (isPreview) return html`${figures.length > 0 && html`<div class="charts preview">${figures}</div>`}`;
+  const gaps = events.map((each) => each?.problem && `Some steps may be missing: ${each.problem}`);
+  if (isPreview)
+    return html`${gaps.map((text) => notice(text))}${figures.length > 0 && html`<div class="charts preview">${figures}</div>`}`;
   const omitted = titles.slice(MOST_CHARTS);
+  const unloggable = charts
+    .filter(({ title }) => address.all("log").includes(title))
+    .flatMap(({ title, lines }) =>
+      lines.some(({ values }) => values.some((value) => Number(value) > 0)) ? [] : title,
+    );
   const notices = [
     events.some((each) => each?.isBehind) && "A long history is being read, so the charts show only its start so far.",
     omitted.length > 0 && `There is no room for ${some(omitted)}. Filter the charts to see them.`,
-    ...events.map((each) => each?.problem && `Some steps may be missing: ${each.problem}`),
+    ...gaps,
+    from !== undefined && to !== undefined && from > to && "The first step is after the last, so nothing is drawn.",
+    unloggable.length > 0 && `A log scale shows only values above zero, and ${some(unloggable)} has none.`,
   ];
   const step = (name: string, label: string, value: number | undefined, otherwise: number): Markup =>
     html`<input type="number" min="0" name="${name}" value="${value}" placeholder="${otherwise}" aria-label="${label}" autocomplete="off">`;

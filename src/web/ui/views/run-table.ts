@@ -40,19 +40,23 @@ interface RowOptions {
 
 export function runRow(address: Address, known: KnownRun, metrics: readonly string[], options: RowOptions): Markup {
   const hours = known.gpuHours();
-  const { left } = (known.status.state === "running" && known.read((run) => outlook(run, known.status))) || {};
+  const {
+    left,
+    silence = 0,
+    isHalted,
+  } = (known.status.state === "running" && known.read((run) => outlook(run, known.status))) || {};
   const { name, status, run } = known;
-  const { recipe, sweep, launcher, created } = run.record;
+  const { launcher, created } = run.record;
   const { isChosen, line } = options;
   const box =
     isChosen !== undefined &&
     html`<input type="checkbox" name="run" value="${name}" aria-label="Choose ${name}" autocomplete="off" ${isChosen && "checked"}>`;
-  const label = [recipe, ...(sweep?.varied ?? [])].join(" ");
+  const label = known.label();
   const reason = known.damage ?? (status.state === "succeeded" ? "" : status.message);
   return html`<tr data-key="${name}">
 <td class="name">${box}${line !== undefined && runName(line, "")}<a href="${address.toItem("runs", name)}" title="${label}">${label}<small>${name}</small></a></td>
 <td class="state">${stateOf(known)}${reason && html`<small title="${reason}">${firstLine(reason)}</small>`}</td>
-<td>${progressOf(status)}</td><td>${left === undefined ? "-" : formatDuration(left)}</td>
+<td>${progressOf(status)}</td><td>${isHalted ? `silent for ${formatDuration(silence)}` : left === undefined ? "-" : formatDuration(left)}</td>
 ${metrics.map((metric) => html`<td class="metric">${formatMetric(status.metrics[metric])}</td>`)}
 <td>${sparkline(status)}</td><td>${formatHours(hours)}</td><td>${launcher.place}</td><td class="quiet">${ago(created)}</td></tr>`;
 }

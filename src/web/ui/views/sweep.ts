@@ -21,9 +21,14 @@ const MOST_DOTS = 1000;
 const BEST_COMPARED = 8;
 const SHOWN_REFUSALS = 20;
 
+/** `isGuessed` is set where no run says which way is better, so that the reader has to. */
+type ShownMetric = MonitoredMetric & { isGuessed?: boolean };
+
 export async function sweepView(visit: Visit, id: string): Promise<View> {
   const { project, address } = visit;
-  const points = project.runs.filter(({ run }) => run.record.sweep?.id === id);
+  const indexOf = ({ run }: KnownRun): number => run.record.sweep?.index ?? 0;
+  // In the order that `status` has, so that both name the same winner of a tie.
+  const points = project.runs.filter(({ run }) => run.record.sweep?.id === id).sort((a, b) => indexOf(a) - indexOf(b));
   const search = project.searches.get(id);
   const record = search?.record.template ?? points[0]?.run.record;
   if (!record) throw new UsageError(`This project has no sweep or search called ${id}. It may have been removed.`);
@@ -52,7 +57,7 @@ ${facts([
   [`${metric?.mode === "max" ? "Highest" : "Lowest"} ${metric?.name}`, best && formatMetric(ranking?.best?.value)],
   ["Best", best && html`<a href="${address.toItem("runs", best.name)}">${best.run.record.sweep?.varied.join(" ")}</a>`],
 ])}
-<section><h2>The metric against each swept key</h2>${metric ? scatters(visit, points, metric.name, best) : empty("No run has reported a metric yet.")}</section>
+<section><h2>The metric against each swept key</h2>${metric ? scatters(visit, points, metric, best) : empty("No run has reported a metric yet.")}</section>
 <section><h2>Runs ${rows.length > 0 && html`<small>with the best first. <a href="${address.to("/compare", { run: compared })}">Compare the curves of the first ${compared.length}</a></small>`}</h2>
 ${rows.length > 0 ? table("list", runHeader(columns), rows) : empty("No trial has started yet.")}${pager}</section>
 <section>${refusals(look?.value)}</section>
@@ -65,7 +70,7 @@ function metricToShow(
   { address }: Visit,
   points: readonly KnownRun[],
   named?: MonitoredMetric,
-): MonitoredMetric | undefined {
+): ShownMetric | undefined {
   const statuses = points.map(({ status }) => status);
   const monitored = [named, ...statuses.map(({ monitor }) => monitor)];
   const names = metricNames(statuses);
@@ -78,10 +83,18 @@ function metricToShow(
     ...names,
   ];
   const name = wishes.find((each) => each !== undefined && names.includes(each));
-  return name === undefined ? undefined : (monitored.find((each) => each?.name === name) ?? { name, mode: "min" });
+  if (name === undefined) return undefined;
+  const known = monitored.find((each) => each?.name === name);
+  return known ?? { name, mode: address.get("best") === "max" ? "max" : "min", isGuessed: true };
 }
 
-function scatters({ address }: Visit, points: readonly KnownRun[], metric: string, best: KnownRun | undefined): Markup {
+function scatters(
+  { address }: Visit,
+  points: readonly KnownRun[],
+  shown: ShownMetric,
+  best: KnownRun | undefined,
+): Markup {
+  const metric = shown.name;
   const isLog = address.get("scale") === "log";
   const scored = points.filter(
     ({ status }) => Number.isFinite(metricOf(status, metric)) && (!isLog || metricOf(status, metric) > 0),
@@ -100,6 +113,7 @@ function scatters({ address }: Visit, points: readonly KnownRun[], metric: strin
   const unseen = points.length - drawn.length;
   return html`<div class="controls">${menu("metric", "Metric", names, metric)}
 <label><input type="checkbox" name="scale" value="log" autocomplete="off" ${isLog && "checked"}>log</label>
+${shown.isGuessed && html`<label><input type="checkbox" name="best" value="max" autocomplete="off" ${shown.mode === "max" && "checked"}>Highest is best</label>`}
 <span class="quiet end">The green dot is the best. A hollow one did not reach its last step.${unseen > 0 && ` ${counted(unseen, "run")} cannot be drawn.`}</span></div>
 ${figures.length > 0 ? html`<div class="scatters">${figures}</div>` : empty(`No run has a value of ${metric} that can be drawn.`)}`;
 }
