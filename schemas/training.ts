@@ -42,6 +42,20 @@ const smallLlamaShape = {
   qkv_bias: false,
 };
 
+const ropeScaling = () =>
+  z.strictObject({
+    factor: numerics(z.number().min(1), "How many times slower the slowest rotations turn."),
+    low_freq_factor: numerics(
+      z.number().positive().default(1),
+      "A rotation with fewer turns than this over the original context is slowed by the whole factor.",
+    ),
+    high_freq_factor: numerics(
+      z.number().positive().default(4),
+      "A rotation with more turns than this over the original context is left alone.",
+    ),
+    original_seq_length: numerics(count.default(8192), "The context length that the model had before the scaling."),
+  });
+
 export const modelSchemaOf = (defaults: typeof smallLlamaShape) =>
   z.strictObject({
     num_layers: shape(count.default(defaults.num_layers), "Transformer blocks."),
@@ -62,6 +76,9 @@ export const modelSchemaOf = (defaults: typeof smallLlamaShape) =>
     ),
     norm_epsilon: numerics(z.number().positive().default(defaults.norm_epsilon), "RMSNorm's epsilon."),
     qkv_bias: shape(z.boolean().default(defaults.qkv_bias), "Give the query, key and value projections a bias."),
+    head_size: shape(count.optional(), "Width of one attention head. `hidden_size / num_attention_heads` if unset."),
+    qk_norm: shape(z.boolean().optional(), "Apply RMSNorm to each head's queries and keys, as Qwen3 does."),
+    rope_scaling: numerics(ropeScaling().nullable().optional(), "Scale the rotary embeddings as Llama 3.1 does."),
     tie_embeddings: shape(z.boolean().default(false), "Use the embedding table as the output layer."),
     num_experts: shape(natural.default(0), "Experts in each block, or 0 for a dense model."),
     moe_router_topk: numerics(
@@ -235,7 +252,7 @@ export const checkpointSchema = z.strictObject({
   async: resources(z.boolean().default(false), "Write checkpoints in the background while training goes on."),
   load_from: numerics(
     path.nullable().default(null),
-    "Start from the weights in this folder: a run's, a checkpoint's or a Hugging Face model's.",
+    "Start from the weights in this folder (a run's, a checkpoint's or a Hugging Face model's), or at `hf://NAME@REVISION`.",
   ),
 });
 
@@ -248,7 +265,14 @@ export const trainingSchema = z.strictObject({
   checkpoint: checkpointSchema.prefault({}),
 });
 
-type Filled<T> = T extends readonly unknown[] ? T : T extends object ? { [K in keyof T]-?: Filled<T[K]> } : T;
+/** The keys that came after the first release. A plan has them only if its recipe sets them. */
+type OptIn = "head_size" | "qk_norm" | "rope_scaling" | "add_bos";
+
+type Filled<T> = T extends readonly unknown[]
+  ? T
+  : T extends object
+    ? { [K in Exclude<keyof T, OptIn>]-?: Filled<Exclude<T[K], undefined>> } & Pick<T, Extract<keyof T, OptIn>>
+    : T;
 
 /** A training config once compiled, when the keys that follow others have their values. */
 export type TrainingConfig = Filled<z.output<typeof trainingSchema>>;

@@ -22,12 +22,13 @@ export function checkpointRefusal(plan: Plan, isBest: boolean): string | undefin
 export function shapeMisfits(plan: Plan, parent: Plan, parentName: string): Problem[] {
   const [own, theirs] = [plan, parent].map((each) => trainingOf(each)?.model as Record<string, unknown> | undefined);
   if (!own || !theirs) return [];
-  return Object.keys(own).flatMap((key) => {
+  return Object.keys({ ...own, ...theirs }).flatMap((key) => {
     const path = `model.${key}`;
-    if (own[key] === theirs[key] || keyMetaOf(plan, path)?.impact !== "checkpoint") return [];
+    const impact = (keyMetaOf(plan, path) ?? keyMetaOf(parent, path))?.impact;
+    if ((own[key] ?? false) === (theirs[key] ?? false) || impact !== "checkpoint") return [];
     const settingIn = (each: Plan, value: unknown): Setting => ({
       path,
-      value: showValue(value),
+      value: value === undefined ? "unset" : showValue(value),
       from: keyMetaOf(each, path)?.origins.at(-1)?.from,
     });
     const related = [{ ...settingIn(parent, theirs[key]), path: `${parentName}.${path}` }];

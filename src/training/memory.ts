@@ -1,5 +1,5 @@
 import type { TrainingConfig } from "../../schemas/training.ts";
-import { keyWidth, partsOf } from "./parameters.ts";
+import { keyWidth, partsOf, queryWidth } from "./parameters.ts";
 import type { Degrees } from "./ranks.ts";
 
 const FP32 = 4;
@@ -63,7 +63,8 @@ function activationBytes({ config, degrees: { tp, cp, pp, dp, expert_tp }, stage
   const hidden = model.hidden_size;
   const norms = 2 * hidden + (2 * hidden) / (parallel.sequence_parallel ? tp : 1);
   // Context parallelism gathers the whole sequence's keys and values, and repeats them for each query head.
-  const attention = 2 * hidden + 2 * (cp > 1 ? cp * hidden : keyWidth(model));
+  const [queries, keys] = [queryWidth(model), keyWidth(model)];
+  const attention = 2 * queries + 2 * (cp > 1 ? cp * queries : keys) + (model.qk_norm ? queries + keys : 0);
   // Gate, up, their product and, unless the compiler recomputes it, the activated gate.
   const network = (trainer.compile && !model.num_experts ? 3 : 4) * model.ffn_hidden_size;
   const networks = model.num_experts ? model.moe_router_topk * (network + (expert_tp + 1) * hidden) : network;
@@ -87,8 +88,8 @@ function logitBytes(rank: Rank): number {
 /** Stacking the query, key and value weights keeps a copy of them, and the unrotated queries and keys. */
 function stacked(config: TrainingConfig): number {
   const { hidden_size: hidden, num_layers: layers } = config.model;
-  const keys = keyWidth(config.model);
-  return layers * (hidden * (hidden + 2 * keys) + tokensOf(config) * (hidden + keys));
+  const [queries, keys] = [queryWidth(config.model), keyWidth(config.model)];
+  return layers * (hidden * (queries + 2 * keys) + tokensOf(config) * (queries + keys));
 }
 
 function isSolo({ config, degrees: { dp, cp, tp, pp } }: Rank): boolean {

@@ -9,6 +9,7 @@ export function parameterNames(model: ModelConfig): string[] {
     "input_layernorm.weight",
     ...["q", "k", "v", "o"].map((part) => `self_attn.${part}_proj.weight`),
     ...(model.qkv_bias ? ["q", "k", "v"].map((part) => `self_attn.${part}_proj.bias`) : []),
+    ...(model.qk_norm ? ["q", "k"].map((part) => `self_attn.${part}_norm.weight`) : []),
     "post_attention_layernorm.weight",
     ...(model.num_experts > 0
       ? ["mlp.router.weight", ...projections.map((name) => `mlp.experts.${name}`)]

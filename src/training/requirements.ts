@@ -3,12 +3,15 @@ import type { Plan } from "../../schemas/plan.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
 import { trainingOf } from "./training-plan.ts";
 
+/** What the address of a model on the Hugging Face Hub starts with. */
+export const HUB_SCHEME = "hf://";
+
 /** The files that must exist before a launch, as far as their names tell. The worker checks the rest. */
 export function requiredFiles({ data, checkpoint }: TrainingConfig): string[] {
   return [
     ...new Set(data.paths.flatMap(dataFiles)),
     ...tokenizerFiles(data.tokenizer),
-    ...(checkpoint.load_from === null ? [] : [checkpoint.load_from]),
+    ...(checkpoint.load_from === null || checkpoint.load_from.startsWith(HUB_SCHEME) ? [] : [checkpoint.load_from]),
   ];
 }
 
@@ -36,7 +39,7 @@ export function adviceOnMissing(plan: Plan, path: string): string[] {
     return [`${takesFolder} \`recipe status ${source}\` shows that of the run.`];
   }
   if (source.split("/").length > 2) return [];
-  return [`${takesFolder} To fetch a model from the Hugging Face Hub: hf download NAME --local-dir ${source}`];
+  return [`${takesFolder} For a model on the Hugging Face Hub, write ${HUB_SCHEME}${source}, or use recipe bind --hf.`];
 }
 
 function dataFiles(path: string): string[] {

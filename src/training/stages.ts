@@ -1,5 +1,6 @@
 // Ready recipes for the steps of a pipeline that come before and after training.
 import * as z from "zod";
+import { type Dtype, dtypes } from "../../schemas/training.ts";
 import { checkOptions } from "../recipe/check-options.ts";
 import { captureSite } from "../recipe/origins/call-site.ts";
 import { defineRecipe } from "../recipe/recipe.ts";
@@ -20,6 +21,10 @@ interface TokenizeConfig {
 interface ExportConfig {
   /** A checkpoint of the built-in trainer, or the folder of its run. */
   checkpoint: string;
+  /** The type of the stored weights. It is `fp32` if unset. */
+  dtype?: Dtype;
+  /** The folder to make, in place of `model` in the run's folder. */
+  to?: string;
 }
 
 type Options<Config, Needed extends keyof Config> = Partial<Config> &
@@ -42,7 +47,7 @@ export function tokenizeRecipe(options: Options<TokenizeConfig, "paths">): Recip
 
 /** Writes a checkpoint as a Hugging Face model, in the folder `model` of the run's folder. */
 export function exportRecipe(options: Options<ExportConfig, "checkpoint">): Recipe<ExportConfig> {
-  const shape = { checkpoint: z.string() };
+  const shape = { checkpoint: z.string(), dtype: z.enum(dtypes).optional(), to: z.string().optional() };
   checkOptions("exportRecipe", options, Object.keys(shape), captureSite());
   return builtIn<ExportConfig>("export", z.strictObject(shape), options, ({ checkpoint }) => [checkpoint]);
 }

@@ -13,7 +13,7 @@ test("export writes a run's model and tokenizer, and never over other files", as
   const run = await recipe(dir, ["run", "tiny_qwen2", ...overrides, "--run-dir", "run"]);
   expect(run.exitCode, run.stderr).toBe(0);
 
-  const exported = await recipe(dir, ["export", "latest", "--to", "models/my model", "--json"]);
+  const exported = await recipe(dir, ["export", "latest", "--to", "models/my model", "--dtype", "bf16", "--json"]);
   expect(exported.stderr).toBe("");
   expect(JSON.parse(exported.stdout)).toMatchObject({ step: 2, to: join(dir, "models/my model") });
   expect(readdirSync(join(dir, "models"))).toEqual(["my model"]);
@@ -22,10 +22,15 @@ test("export writes a run's model and tokenizer, and never over other files", as
     "config.json",
     "model.safetensors",
     "tokenizer.json",
+    "tokenizer_config.json",
   ]);
   const modeOf = (file) => statSync(join(dir, "models/my model", file)).mode;
   expect(modeOf("model.safetensors")).toBe(modeOf("config.json"));
-  expect(JSON.parse(readFileSync(join(dir, "models/my model/config.json"), "utf8")).model_type).toBe("qwen2");
+  expect(JSON.parse(readFileSync(join(dir, "models/my model/config.json"), "utf8"))).toMatchObject({
+    attention_bias: true,
+    torch_dtype: "bfloat16",
+  });
+  expect(readFileSync(join(dir, "models/my model/model.safetensors"), "latin1")).toContain('"dtype":"BF16"');
 
   expect(await recipe(dir, ["export", "run", "--to", "taken"])).toMatchObject({
     exitCode: 2,

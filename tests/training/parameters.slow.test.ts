@@ -23,6 +23,7 @@ test("the compiler's count and names of the parameters are the live model's", as
     "llama3_8b",
     "qwen2_5_7b",
     "tiny_moe",
+    "tiny_llama model.qk_norm=true model.head_size=12",
     "tiny_qwen2 model.tie_embeddings=true",
   ];
   const plans = await Promise.all(

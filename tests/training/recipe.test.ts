@@ -115,7 +115,7 @@ test.each([
   ],
   ["checkpoint.load_from=latest", "takes a folder. `recipe status latest` shows that of the run."],
   ["checkpoint.load_from=20260102-0304", "`recipe status 20260102-0304`"],
-  ["checkpoint.load_from=Qwen/Qwen2.5-7B", "hf download NAME --local-dir Qwen/Qwen2.5-7B"],
+  ["checkpoint.load_from=Qwen/Qwen2.5-7B", "write hf://Qwen/Qwen2.5-7B"],
 ])("%s is stopped before the launch, with the way out", async (override, advice) => {
   const dir = folder({ "corpus/a.txt": "text" });
   const { exitCode, stderr } = await cli(dir, ["run", "tiny_llama", override]);

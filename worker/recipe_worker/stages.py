@@ -27,10 +27,14 @@ def export(config: dict[str, Any]) -> None:
 
     if not (job := _first_rank()):
         return
-    target = job.run_dir / "model"
-    # An earlier attempt may have been interrupted just after it had finished the folder.
-    shutil.rmtree(target, ignore_errors=True)
-    for notice in export_checkpoint(Path(config["checkpoint"]).expanduser(), target)["notices"]:
+    target = job.run_dir / Path(config.get("to", "model")).expanduser()
+    if "to" not in config:
+        # An earlier attempt may have been interrupted just after it had finished the folder.
+        shutil.rmtree(target, ignore_errors=True)
+    elif target.is_file() or any(target.glob("*")):
+        raise UserError(f"{target} already exists. Name a new or empty folder")
+    result = export_checkpoint(Path(config["checkpoint"]).expanduser(), target, config.get("dtype", "fp32"))
+    for notice in (*result["notices"], f"wrote the weights of step {result['step']} to {target}"):
         job.notice(notice)
 
 

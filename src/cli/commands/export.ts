@@ -1,60 +1,88 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { join, resolve } from "node:path";
-import type { Command } from "commander";
-import { execa } from "execa";
-import { MODEL_TARGET } from "../../../schemas/training.ts";
+import { join, posix, resolve } from "node:path";
+import { type Command, Option } from "commander";
+import { type Dtype, dtypes, MODEL_TARGET } from "../../../schemas/training.ts";
 import { type Session, withLauncher } from "../../api/session.ts";
-import { EnvironmentError, isRecipeError, UsageError } from "../../base/errors.ts";
+import { isRecipeError, UsageError } from "../../base/errors.ts";
 import { valueAt } from "../../config/paths.ts";
-import { type PythonNeeds, requirePython } from "../../python/find.ts";
-import { workerPythonPath, workerScript } from "../../python/worker-paths.ts";
+import type { PythonNeeds } from "../../python/find.ts";
+import { askWorker } from "../../python/worker-script.ts";
 import { pythonNeeds } from "../../runs/python-needs.ts";
 import { findRuns } from "../../runs/store/find.ts";
+import type { RunFolder } from "../../runs/store/folder.ts";
+import { exportRecipe } from "../../training/stages.ts";
 import { onlyRun, openSession } from "../args/run-arguments.ts";
+import { launchBeside } from "../args/side-job.ts";
 import { dialog, print } from "../views/terminal.ts";
+
+interface Flags {
+  to: string;
+  dtype: Dtype;
+  on?: string;
+  json?: boolean;
+}
 
 export function define(command: Command): void {
   command
     .argument("<run>", "a run (its id, a unique prefix, its folder, or `latest`), or one checkpoint's folder")
+    .argument("[overrides...]", "with --on, the job's own launcher settings, such as launcher.partition=cpu")
     .requiredOption("--to <dir>", "the folder to make")
+    .addOption(new Option("--dtype <type>", "the type of the stored weights").choices(dtypes).default("fp32"))
+    .option("--on <cluster>", "export in a job on the run's cluster, where a relative --to starts at the run's folder")
     .option("--json", "print the result as JSON")
-    .action(async (name: string, { to, json }: { to: string; json?: boolean }) => {
-      const existing = statSync(to, { throwIfNoEntry: false });
-      if (existing && !(existing.isDirectory() && readdirSync(to).length === 0)) {
-        throw new UsageError(`${to} already exists. Name a new or empty folder.`);
-      }
-      const session = await openSession();
-      const { source, needs = { torch: true } } = await locate(session, name);
-      const { program } = await requirePython(needs, dialog);
-      const worker = await execa(program, [workerScript("train/export.py"), source, resolve(to)], {
-        cwd: session.workspace.dir,
-        env: { PYTHONPATH: workerPythonPath() },
-        reject: false,
-      });
-      if (worker.failed) {
-        throw new (worker.exitCode === 2 ? UsageError : EnvironmentError)(worker.stderr || String(worker.shortMessage));
-      }
-      const { notices, ...result } = JSON.parse(worker.stdout.split("\n").at(-1) as string);
-      for (const notice of notices) dialog.notice(notice);
-      print(json ? JSON.stringify(result, null, 2) : `Wrote the weights of step ${result.step} to ${result.to}`);
+    .action(async (name: string, overrides: string[], { on, ...flags }: Flags) => {
+      if (on !== undefined) return exportOn(on, name, overrides, flags);
+      if (overrides.length > 0) throw new UsageError(`${overrides[0]} would be a setting of a job, so it needs --on.`);
+      await exportHere(name, flags);
     });
+}
+
+async function exportHere(name: string, { to, dtype, json }: Flags): Promise<void> {
+  const existing = statSync(to, { throwIfNoEntry: false });
+  if (existing && !(existing.isDirectory() && readdirSync(to).length === 0)) {
+    throw new UsageError(`${to} already exists. Name a new or empty folder.`);
+  }
+  const session = await openSession();
+  const { source, needs = { torch: true } } = await locate(session, name);
+  const { notices, ...result } = await askWorker<{ notices: string[]; step: number; to: string }>(
+    "train/export.py",
+    { source, target: resolve(to), dtype },
+    { cwd: session.workspace.dir, needs, dialog },
+  );
+  for (const notice of notices) dialog.notice(notice);
+  print(json ? JSON.stringify(result, null, 2) : `Wrote the weights of step ${result.step} to ${result.to}`);
+}
+
+async function exportOn(on: string, name: string, overrides: string[], { to, dtype, json }: Flags): Promise<void> {
+  const session = await openSession();
+  const run = decoderRun(session, name);
+  const { place } = run.record.launcher;
+  if (place !== on) throw new UsageError(`The checkpoints of ${run.id} are on ${place}. Use --on ${place}.`);
+  const { dir } = await withLauncher(session, { runs: [run] }, ({ launcher }) => launcher.home(run));
+  const config = { checkpoint: dir, dtype, to: /^[/~]/.test(to) ? to : posix.join(dir, to) };
+  const job = { on, name: "export", overrides, json };
+  await launchBeside(session, run.plan(), (launcher) => exportRecipe({ ...config, launcher }), job);
+}
+
+function decoderRun(session: Session, name: string): RunFolder {
+  const run = onlyRun(findRuns(session.workspace, name));
+  if (valueAt(run.plan().config, ["model", "_target_"]) === MODEL_TARGET) return run;
+  throw new UsageError(`${run.id} did not train the built-in decoder, which is all that can be exported.`);
 }
 
 /** Where the checkpoints are, and the Python that wrote them if that was on this machine. */
 async function locate(session: Session, name: string): Promise<{ source: string; needs?: PythonNeeds }> {
   if (existsSync(join(name, "weights"))) return { source: resolve(name) };
-  const run = onlyRun(findRuns(session.workspace, name));
-  const plan = run.plan();
-  if (valueAt(plan.config, ["model", "_target_"]) !== MODEL_TARGET) {
-    throw new UsageError(`${run.id} did not train the built-in decoder, which is all that can be exported.`);
-  }
+  const run = decoderRun(session, name);
   const { place } = run.record.launcher;
   const isPulled = existsSync(run.path("checkpoints"));
   const isHere = await withLauncher(session, { runs: [run] }, async ({ launcher }) => !launcher.pull).catch((error) => {
     // Checkpoints that have been pulled can be exported although their cluster is not set up here.
     if (!isPulled || !isRecipeError(error)) throw error;
   });
-  if (isHere) return { source: run.dir, needs: pythonNeeds(plan, run.record.project) };
+  if (isHere) return { source: run.dir, needs: pythonNeeds(run.plan(), run.record.project) };
   if (isPulled) return { source: run.dir };
-  throw new UsageError(`The checkpoints of ${run.id} are on ${place}. First: recipe pull ${run.id} --checkpoint last`);
+  throw new UsageError(
+    `The checkpoints of ${run.id} are on ${place}. Export them there with --on ${place}, or first: recipe pull ${run.id} --checkpoint last`,
+  );
 }

@@ -7,7 +7,7 @@ const BYTE_VALUES = 256;
 export const modelRules: Rule<TrainingConfig>[] = [
   ({ config: { model } }) => {
     const { hidden_size, num_attention_heads: heads } = model;
-    if (hidden_size % (2 * heads) === 0) return;
+    if (model.head_size !== undefined || hidden_size % (2 * heads) === 0) return;
     const fault =
       hidden_size % heads === 0
         ? `this makes the head size ${hidden_size / heads}, and rotary embeddings need an even one`
@@ -16,6 +16,17 @@ export const modelRules: Rule<TrainingConfig>[] = [
     const otherwise = legalHeads.length > 0 ? `, or set model.num_attention_heads to ${either(legalHeads)}` : "";
     const advice = `Use ${either(nearestMultiples(hidden_size, 2 * heads))}${otherwise}.`;
     return problem("model.hidden_size", `${fault}. ${advice}`, "model.num_attention_heads");
+  },
+  ({ config: { model } }) => {
+    const size = model.head_size ?? 0;
+    if (size % 2 === 0) return;
+    return problem("model.head_size", `rotary embeddings need an even size. Use ${either(nearestMultiples(size, 2))}.`);
+  },
+  ({ config: { model } }) => {
+    const { low_freq_factor: low = 0, high_freq_factor: high = 1 } = model.rope_scaling ?? {};
+    if (low < high) return;
+    const message = `this must be above the low factor. Use more than ${low}.`;
+    return problem("model.rope_scaling.high_freq_factor", message, "model.rope_scaling.low_freq_factor");
   },
   ({ config: { model } }) =>
     needDivisor("model.num_query_groups", model.num_query_groups, {

@@ -15,6 +15,7 @@ ODD += " model.num_query_groups=2 data.seq_length=12"
 MODELS = {
     "llama": ("tiny_llama", ""),
     "qwen2": ("tiny_qwen2", "model.tie_embeddings=true"),
+    "qwen3": ("tiny_llama", "model.qk_norm=true model.head_size=12"),
     "moe": ("tiny_moe", "model.num_experts=4"),
     "odd": ("tiny_llama", f"{ODD} model.qkv_bias=true"),
     "odd_moe": ("tiny_moe", f"{ODD} model.num_experts=6 model.moe_router_topk=1 data.seq_length=11"),
@@ -32,6 +33,7 @@ LAYOUTS = [
     ("qwen2", 4, f"{SPLIT} dp_shard=2"),
     ("odd", 4, f"{SPLIT} dp_shard=2"),
     ("odd", 2, "tp=2"),
+    ("qwen3", 2, "tp=2"),
     ("llama", 2, "pp=2"),
     ("llama", 4, "pp=4"),
     ("llama", 2, "pp=2 vpp=2"),

@@ -1,4 +1,4 @@
-"""The trainer behind `trainingRecipe`: a Llama or Qwen2 decoder, in any parallel layout.
+"""The trainer behind `trainingRecipe`: a Llama or Qwen decoder, in any parallel layout.
 
 Importing PyTorch takes seconds, in which a stop signal would kill the process. So it waits until `main` listens.
 """

@@ -28,6 +28,9 @@ class ModelConfig:
     tie_embeddings: bool
     num_experts: int
     moe_router_topk: int
+    head_size: int = 0
+    qk_norm: bool = False
+    rope_scaling: Section | None = None
 
     tp: int = 1
     pp: int = 1
@@ -43,9 +46,8 @@ class ModelConfig:
     offload_params: bool = False
     order: str = "tp-cp-ep-dp-pp"
 
-    @property
-    def head_size(self) -> int:
-        return self.hidden_size // self.num_attention_heads
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "head_size", self.head_size or self.hidden_size // self.num_attention_heads)
 
 
 def model_keys(config: Section) -> Section:

@@ -1,35 +1,38 @@
-"""`python export.py SOURCE DIR`, for `recipe export`. Prints what it did as one line of JSON."""
+"""The script behind `recipe export`."""
 
-import json
-import shutil
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from torch import Tensor
 
-from recipe_worker.data.tokenizer import COMPANIONS, load_tokenizer
+from recipe_worker import script
+from recipe_worker.data.tokenizer import Tokenizer, load_tokenizer
 from recipe_worker.errors import UserError
-from recipe_worker.train import huggingface
 from recipe_worker.train.checkpoints.folder import Checkpoint, candidates_at, load_first
 from recipe_worker.train.checkpoints.storage import read_tensors
-from recipe_worker.train.config import Section
+from recipe_worker.train.config import DTYPES, Section
+from recipe_worker.train.huggingface.save import save
 from recipe_worker.train.model import Decoder
 
 
-def export(source: Path, target: Path) -> Section:
+def export(source: Path | str, target: Path | str, dtype: str = "fp32") -> Section:
     """Writes the newest checkpoint at `source` as a Hugging Face model folder, which appears only once it is whole."""
     notices: list[str] = []
-    checkpoint, weights = load_first(candidates_at(source), _read_weights, notices.append)
-    model = checkpoint.metadata["model"]
+    checkpoint, weights = load_first(candidates_at(Path(source)), _read_weights, notices.append)
+    model = checkpoint.metadata["model"] | {"seq_length": checkpoint.context_length}
+    tokenizer = _tokenizer(checkpoint.metadata["tokenizer"], notices.append)
+    for name, weight in weights.items():
+        weights[name] = weight.to(DTYPES[dtype])
+        if dtype == "fp16" and (weights[name].isinf() & weight.isfinite()).any():
+            raise UserError(f"{name} has values that are too large for fp16. Export it as bf16 or fp32")
 
+    target = Path(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}-") as scratch:
         draft = Path(scratch) / "model"
         draft.mkdir()
-        end_token = _copy_tokenizer(checkpoint.metadata["tokenizer"], draft, notices.append)
-        huggingface.save(draft, weights, model, end_token)
+        save(draft, weights, model, tokenizer)
         draft.rename(target)
     return {"checkpoint": str(checkpoint.path), "step": checkpoint.step, "to": str(target), "notices": notices}
 
@@ -43,8 +46,7 @@ def _read_weights(checkpoint: Checkpoint) -> dict[str, Tensor]:
     return weights
 
 
-def _copy_tokenizer(name: str, target: Path, notice: Callable[[str], None]) -> int | None:
-    """Gives the token that ended each training document."""
+def _tokenizer(name: str, notice: Callable[[str], None]) -> Tokenizer | None:
     try:
         tokenizer = load_tokenizer(name)
     except UserError as error:
@@ -52,16 +54,8 @@ def _copy_tokenizer(name: str, target: Path, notice: Callable[[str], None]) -> i
         return None
     if tokenizer.file is None:
         notice("the folder has no tokenizer, since the run read bytes")
-    else:
-        shutil.copyfile(tokenizer.file, target / f"tokenizer{tokenizer.file.suffix}")
-        for companion in filter(Path.is_file, map(tokenizer.file.with_name, COMPANIONS)):
-            shutil.copyfile(companion, target / companion.name)
-    return tokenizer.end_of_document
+    return tokenizer
 
 
 if __name__ == "__main__":
-    try:
-        print(json.dumps(export(Path(sys.argv[1]), Path(sys.argv[2]))))
-    except (UserError, OSError, ImportError) as error:
-        print(error, file=sys.stderr)
-        sys.exit(2 if isinstance(error, UserError) else 3)
+    script.answer(export)

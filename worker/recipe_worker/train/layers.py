@@ -38,13 +38,15 @@ class Embedding(Linear):
 
 
 class RMSNorm(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, per_head: bool = False) -> None:
         super().__init__()
         self.config = config
-        self.weight = nn.Parameter(torch.empty(config.hidden_size))
+        self.weight = nn.Parameter(torch.empty(config.head_size if per_head else config.hidden_size))
+        # Whether tensor-parallel ranks apply the weight to different heads or tokens.
+        self._sees_a_part = per_head or config.sequence_parallel
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = local(self.weight, partial_grad=self.config.sequence_parallel)
+        weight = local(self.weight, partial_grad=self._sees_a_part)
         return F.rms_norm(x, weight.shape, weight, self.config.norm_epsilon)
 
 

@@ -1,5 +1,6 @@
-"""The decoder. Its parameters have the names that Transformers gives them in Llama and Qwen2."""
+"""The decoder. Its parameters have the names that Transformers gives them in Llama and Qwen."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from recipe_worker.train.config import DTYPES, ModelConfig
+from recipe_worker.train.config import DTYPES, ModelConfig, Section
 from recipe_worker.train.experts import MixtureOfExperts
 from recipe_worker.train.layers import Embedding, Linear, RMSNorm, on_recent_gpu, project
 
@@ -40,7 +41,10 @@ class Decoder(nn.Module):
         """Says where in the sequence this rank's tokens lie. The tables are no buffers, so that they stay fp32."""
         size = self.config.head_size
         exponents = torch.arange(0, size, 2, device=positions.device) / size
-        angles = torch.outer(positions.float(), 1 / self.config.rotary_base**exponents)[:, None]
+        frequencies = 1 / self.config.rotary_base**exponents
+        if self.config.rope_scaling:
+            frequencies = _slowed(frequencies, self.config.rope_scaling)
+        angles = torch.outer(positions.float(), frequencies)[:, None]
         self.rotation: Rotation = (angles.cos(), angles.sin())
 
     def forward(self, x: Tensor) -> Tensor:
@@ -73,16 +77,21 @@ class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        width, key_width = config.hidden_size, config.num_query_groups * config.head_size
-        self.q_proj = Linear(width, width, config.qkv_bias)
+        width, query_width = config.hidden_size, config.num_attention_heads * config.head_size
+        key_width = config.num_query_groups * config.head_size
+        self.q_proj = Linear(width, query_width, config.qkv_bias)
         self.k_proj = Linear(width, key_width, config.qkv_bias)
         self.v_proj = Linear(width, key_width, config.qkv_bias)
-        self.o_proj = Linear(width, width)
+        self.o_proj = Linear(query_width, width)
+        if config.qk_norm:
+            self.q_norm, self.k_norm = RMSNorm(config, per_head=True), RMSNorm(config, per_head=True)
         self.attend: Callable[[Tensor, Tensor, Tensor], Tensor] = causal_attention
 
     def forward(self, x: Tensor, rotation: Rotation) -> Tensor:
         projected = project(x, self.q_proj, self.k_proj, self.v_proj)
         q, k, v = (heads.unflatten(-1, (-1, self.config.head_size)) for heads in projected)
+        if self.config.qk_norm:
+            q, k = self.q_norm(q), self.k_norm(k)
         q, k = _rotate(q, rotation), _rotate(k, rotation)
         mixed = self.attend(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2))
         return project(mixed.transpose(1, 2).flatten(2), self.o_proj)[0]
@@ -110,6 +119,13 @@ def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 def one_per_query_head(groups: Tensor, q: Tensor) -> Tensor:
     return groups.repeat_interleave(q.shape[1] // groups.shape[1], dim=1)
+
+
+def _slowed(frequencies: Tensor, scaling: Section) -> Tensor:
+    """Llama 3.1's rule: the fewer turns a frequency made over the original context, the more it is slowed."""
+    turns = frequencies * (scaling["original_seq_length"] / (2 * math.pi))
+    low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
+    return torch.lerp(frequencies / scaling["factor"], frequencies, ((turns - low) / (high - low)).clamp(0, 1))
 
 
 def _rotate(x: Tensor, rotation: Rotation) -> Tensor:

@@ -44,6 +44,7 @@ class Trainer:
         self.config, self.ranks, self.data = config, ranks, data
         self.step, self.consumed_samples, self.max_steps = 0, 0, config["trainer"]["max_iter"]
         self.val_loss: float | None = None
+        self.context_length: int = config["model"]["seq_length"]
         precision, compiled = config["trainer"]["precision"], config["trainer"]["compile"]
         self.dtype = DTYPES.get(precision, torch.bfloat16 if ranks.device.type == "cuda" else torch.float32)
         self._positions = positions_of(ranks.place["cp"], ranks.sizes["cp"], config["data"]["seq_length"])

@@ -9,22 +9,26 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from recipe_worker import hub
 from recipe_worker.errors import UserError
-from recipe_worker.train import huggingface
 from recipe_worker.train.checkpoints.folder import Checkpoint, candidates_at, load_first
 from recipe_worker.train.checkpoints.storage import read_tensors
 from recipe_worker.train.config import Section
+from recipe_worker.train.huggingface.config import overrides_to_match, require_same_model
+from recipe_worker.train.huggingface.load import HUB_FILES, ModelFolder
 from recipe_worker.train.shards import assign
 from recipe_worker.train.trainer import Trainer
 
-_FREE_TO_CHANGE = ("rotary_base", "norm_epsilon", "moe_router_topk")
+_FREE_TO_CHANGE = ("rotary_base", "rope_scaling", "norm_epsilon", "moe_router_topk")
 
 
 def check_first_weights(config: Section) -> None:
     """Comes before the data is tokenized, which may take hours."""
     if config["checkpoint"]["load_from"] is not None:
         with _source(config) as source:
-            if not _is_matching_hugging_face(source, config["model"]):
+            if _is_hugging_face(source):
+                ModelFolder(source).require_fit(config["model"])
+            else:
                 load_first(candidates_at(source), partial(_require_same_model, model=config["model"]), lambda _: None)
 
 
@@ -38,14 +42,19 @@ def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
         return
     with _source(config) as source:
         checkpoint = None
-        if not trainer.ranks.on_first(lambda: _is_matching_hugging_face(source, config["model"])):
+        if not _is_hugging_face(source):
             checkpoint = _load_checkpoint(trainer, source, notice)
+            context_length = checkpoint.context_length
             changes = _changed_settings(checkpoint.metadata, config)
         else:
-            huggingface.load(source, trainer.parameters)
+            folder = ModelFolder(source)
+            trainer.ranks.on_first(lambda: folder.require_fit(config["model"]))
+            folder.load_into(trainer.parameters)
+            context_length = folder.model["seq_length"]
             # A copy of the folder's tokenizer may have any name, but bytes is surely another.
             differs = config["data"]["tokenizer"] == "bytes" and (source / "tokenizer.json").exists()
             changes = [f"data.tokenizer={source}"] if differs else []
+    trainer.context_length = max(trainer.context_length, context_length)
     notice(f"starting from the weights of {checkpoint.path if checkpoint else source}")
     if changes:
         notice(f"those weights were trained with other settings than this run's: {' '.join(changes)}")
@@ -53,22 +62,19 @@ def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
 
 @contextlib.contextmanager
 def _source(config: Section) -> Iterator[Path]:
+    source = config["checkpoint"]["load_from"]
     try:
-        yield Path(config["checkpoint"]["load_from"]).expanduser()
+        yield hub.download(source, HUB_FILES) if source.startswith(hub.SCHEME) else Path(source).expanduser()
     except UserError as error:
         raise UserError(f"checkpoint.load_from: {error}") from error
 
 
-def _is_matching_hugging_face(source: Path, model: Section) -> bool:
-    """Whether it is a Hugging Face folder. One that holds another model is refused."""
-    if found := (source / "config.json").exists():
-        huggingface.require_same_model(huggingface.read_model(source / "config.json"), model, source)
-    return found
+def _is_hugging_face(source: Path) -> bool:
+    return (source / "config.json").exists()
 
 
 def _require_same_model(checkpoint: Checkpoint, model: Section) -> None:
-    saved = {key: value for key, value in checkpoint.metadata["model"].items() if key not in _FREE_TO_CHANGE}
-    huggingface.require_same_model(saved, model, checkpoint.path)
+    require_same_model(checkpoint.metadata["model"], model, checkpoint.path, free=_FREE_TO_CHANGE)
 
 
 def _load_checkpoint(trainer: Trainer, source: Path, notice: Callable[[str], None]) -> Checkpoint:
@@ -83,9 +89,10 @@ def _load_checkpoint(trainer: Trainer, source: Path, notice: Callable[[str], Non
 
 def _changed_settings(metadata: Section, config: Section) -> list[str]:
     """What the checkpoint's run had, where this one differs in a way that leaves the shapes alone."""
-    pairs = {f"model.{key}": (metadata["model"][key], config["model"][key]) for key in _FREE_TO_CHANGE}
-    pairs["data.tokenizer"] = (metadata["tokenizer"], config["data"]["tokenizer"])
-    return [f"{key}={then}" for key, (then, now) in pairs.items() if then != now]
+    changes = overrides_to_match(metadata["model"], config["model"], _FREE_TO_CHANGE)
+    if metadata["tokenizer"] != config["data"]["tokenizer"]:
+        changes.append(f"data.tokenizer={metadata['tokenizer']}")
+    return changes
 
 
 def _draw(name: str, shape: torch.Size, seed: int, std: float) -> Tensor:

@@ -38,6 +38,11 @@ class Checkpoint:
     def is_last(self) -> bool:
         return self.path.name.endswith(LAST)
 
+    @property
+    def context_length(self) -> int:
+        """The longest sequence that these weights take, which a run on shorter samples does not lower."""
+        return self.metadata.get("context_length", self.metadata["model"]["seq_length"])
+
     def superseded_by(self, rewinds: list[Rewind]) -> Rewind | None:
         return superseding(rewinds, self.metadata["attempt"], self.step) if self.metadata else None
 

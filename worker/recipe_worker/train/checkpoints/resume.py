@@ -48,6 +48,7 @@ def _load(job: Job, checkpoint: Checkpoint, trainer: Trainer) -> bool:
         try:
             storage.read_tensors(checkpoint, trainer.tensors())
             trainer.restore(trainer.ranks.on_first(lambda: storage.read_common(checkpoint.path)))
+            trainer.context_length = max(trainer.context_length, checkpoint.context_length)
             return True
         except UserError as error:
             checkpoint.problem = str(error)

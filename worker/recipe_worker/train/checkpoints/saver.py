@@ -63,6 +63,7 @@ class Saver:
             "data_fingerprint": trainer.data.fingerprint,
             "tokenizer": trainer.config["data"]["tokenizer"],
             "model": model_keys(trainer.config),
+            "context_length": trainer.context_length,
         }
         trainer.ranks.on_first(lambda: self._begin(path))
         tensors = trainer.tensors()

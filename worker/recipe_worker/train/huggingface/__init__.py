@@ -1,0 +1,1 @@
+"""Model folders of Transformers' Llama, Qwen2 and Qwen3."""
