@@ -4,7 +4,7 @@ import type { Impact } from "./plan.ts";
 /** What the keys that follow others read. It is spelt out because the sections' own types depend on it. */
 interface Leaders {
   model: { num_experts: number };
-  optim: { lr: number; scheduler: { max_steps: number } };
+  optim: { lr: number; scheduler: { max_steps: number; kind?: string } };
   trainer: { max_iter: number };
 }
 type Follows = string | ((config: Leaders) => number);
@@ -86,26 +86,47 @@ export const modelSchemaOf = (defaults: typeof smallLlamaShape) =>
       "Experts that each token goes to: 2 if unset, and 0 in a dense model.",
       ({ model }) => Math.min(2, model.num_experts),
     ),
+    moe_aux_loss_coeff: numerics(
+      z.number().nonnegative().optional(),
+      "The weight of the loss that spreads tokens evenly over the experts, such as 0.01. 0 if unset.",
+    ),
   });
 export const modelSchema = modelSchemaOf(smallLlamaShape);
 
-const dataPath = path
-  .refine((text) => !/\*|\/$/.test(text), { error: "list the files one by one: folders and patterns are not expanded" })
-  .refine((text) => !/^\d*\.\d+$/.test(text), {
-    error: "leave out Megatron's blend weights: each file is sampled in proportion to its size",
-  });
+const dataPath = path.refine((text) => !/^\d*\.\d+$/.test(text), {
+  error: "write the blend weights in data.weights, one for each path",
+});
 const splitAdvice = { error: "write two or three weights, such as [95,5]" };
 
 export const dataSchema = z.strictObject({
   paths: numerics(
     z.array(dataPath).min(1),
-    "Text files, JSON Lines files (`.jsonl`) and Megatron shards (the prefix of a `.bin` and an `.idx`).",
+    "Text, JSON and Parquet files, Megatron shards (the prefix of a `.bin` and an `.idx`), folders and `*` patterns.",
+  ),
+  weights: numerics(
+    z.array(z.number().positive()).optional(),
+    "Each path's share of the samples. If unset, the paths are sampled in proportion to their sizes.",
+  ),
+  validation_paths: numerics(
+    z.array(dataPath).min(1).optional(),
+    "The data to validate on. With it, all of `paths` is trained on, and `split` is not used.",
+  ),
+  format: numerics(
+    z.enum(["text", "chat"]).optional(),
+    "`chat` reads conversations, and trains on the assistant's turns only. `text` if unset.",
   ),
   tokenizer: numerics(
     path.default("bytes"),
     "`bytes`, a SentencePiece `.model`, or a Hugging Face `tokenizer.json`, its folder or its name on the Hub.",
   ),
-  json_key: numerics(z.string().default("text"), "The field that holds the text in JSON Lines files."),
+  add_bos: numerics(
+    z.boolean().optional(),
+    "Start each document with the BOS token, if the tokenizer would put one there. False if unset.",
+  ),
+  json_key: numerics(
+    z.string().default("text"),
+    "The field that holds the text in JSON and Parquet files. For chat, the default stands for `messages`.",
+  ),
   seq_length: numerics(count.default(2048), "Tokens in a sample."),
   micro_batch_size: resources(count.default(4), "Samples in one forward pass of one rank."),
   global_batch_size: numerics(count.default(32), "Samples in one optimizer step, over all ranks."),
@@ -158,9 +179,17 @@ const optimSchema = z.strictObject({
   prefetch_layers: resources(natural.default(1), "How many layers ahead `offload=per_layer` copies."),
   scheduler: z
     .strictObject({
+      kind: numerics(
+        z.enum(["cosine", "linear", "constant", "wsd"]).optional(),
+        "What follows the warm-up. `wsd` stays at the peak and then falls linearly. `cosine` if unset.",
+      ),
+      decay_steps: numerics(
+        count.optional(),
+        "Over how many last steps `wsd` falls: a fifth of those after the warm-up if unset.",
+      ),
       max_steps: numerics(
         count.optional(),
-        "The length of the cosine schedule. Follows `trainer.max_iter`.",
+        "The length of the schedule. Follows `trainer.max_iter`.",
         "${trainer.max_iter}",
       ),
       warmup_steps: numerics(
@@ -170,8 +199,8 @@ const optimSchema = z.strictObject({
       ),
       min_lr: numerics(
         z.number().nonnegative().optional(),
-        "Where the schedule ends: a tenth of `optim.lr` if unset.",
-        ({ optim }) => Number((optim.lr / 10).toPrecision(12)),
+        "Where the schedule ends: a tenth of `optim.lr` if unset, or all of it in a constant schedule.",
+        ({ optim }) => (optim.scheduler.kind === "constant" ? optim.lr : Number((optim.lr / 10).toPrecision(12))),
       ),
     })
     .prefault({}),
@@ -216,6 +245,10 @@ const trainerSchema = z.strictObject({
   ),
   limit_val_batches: cosmetic(natural.default(2), "Global batches in a validation, or 0 to save without validating."),
   stop_on_step: resources(count.nullable().default(null), "Save and stop after this step. The run can be resumed."),
+  skip_steps: numerics(
+    z.array(z.union([count, z.tuple([count, count])])).optional(),
+    "Steps whose batches are not trained on. An entry is one step, or the first and last of a range: `[7,[20,30]]`.",
+  ),
   seed: numerics(seed, "Decides the initial weights."),
   precision: numerics(z.enum(["auto", ...dtypes]).default("auto"), "`auto` is bf16 on CUDA, else fp32."),
   device: resources(
@@ -225,6 +258,10 @@ const trainerSchema = z.strictObject({
   collective_timeout: resources(
     z.number().positive().optional(),
     "How many seconds a rank waits for the others before it fails. PyTorch's own limits, 10 to 30 minutes, if unset.",
+  ),
+  activation_checkpointing: resources(
+    z.boolean().optional(),
+    "Keep only each block's input, and compute the block again in the backward pass. False if unset.",
   ),
   compile: resources(z.boolean().default(false), "Compile the model with `torch.compile`."),
   tensorboard: cosmetic(z.boolean().default(false), "Write TensorBoard logs to `tensorboard/` in the run folder."),
@@ -238,6 +275,11 @@ export const checkpointSchema = z.strictObject({
   save_last: resources(
     z.boolean().default(true),
     "Keep the newest state as `-last`. A stop by signal always saves it.",
+  ),
+  every_n_steps: resources(count.optional(), "Save `-last` every this many steps, and not at each validation."),
+  every_n_minutes: resources(
+    z.number().positive().optional(),
+    "Save `-last` once this many minutes have passed since the last save, and not at each validation.",
   ),
   filename: cosmetic(
     z
@@ -266,7 +308,12 @@ export const trainingSchema = z.strictObject({
 });
 
 /** The keys that came after the first release. A plan has them only if its recipe sets them. */
-type OptIn = "head_size" | "qk_norm" | "rope_scaling" | "add_bos";
+type OptIn =
+  | ("head_size" | "qk_norm" | "rope_scaling" | "moe_aux_loss_coeff")
+  | ("weights" | "validation_paths" | "format" | "add_bos")
+  | ("kind" | "decay_steps")
+  | ("skip_steps" | "collective_timeout" | "activation_checkpointing")
+  | ("every_n_steps" | "every_n_minutes");
 
 type Filled<T> = T extends readonly unknown[]
   ? T

@@ -7,6 +7,7 @@ import { packageDir } from "../../src/base/install-paths.ts";
 import { dependsOnUpstream } from "../../src/config/reference/upstream.ts";
 import { fillLate, secretsOf, variablesOf } from "../../src/plan/late-values.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
+import { folderInstead } from "../../src/training/requirements.ts";
 
 /** Set in a job and not on the login node, so their absence there means nothing. */
 const JOB_VARIABLES =
@@ -51,21 +52,22 @@ export function requiredFiles(
     if (/\$\{(run|now|secret|hydra):/.test(filled) || (text.startsWith("${package:") && existsSync(filled))) continue;
     const path = normalize(filled).replace(/(?<=.)\/$/, "");
     const linked = throughLinks(cluster, path);
+    const wanted = [path, ...launches.flatMap(({ plan }) => folderInstead(plan, path) ?? [])];
     if (isAbsolute(path) || path.startsWith("~/")) required.paths.push(path);
     else if (linked) required.paths.push(linked);
-    else if (
-      path !== "." &&
-      snapshot &&
-      !snapshot.some((file) => `${file}/`.startsWith(`${path}/`) || path.startsWith(`${file}/`))
-    ) {
-      const here = existsSync(join(launches[0]?.run.record.project ?? "", path));
+    else if (path !== "." && snapshot && !wanted.some((one) => throughLinks(cluster, one) || holds(snapshot, one))) {
+      const here = wanted.find((one) => existsSync(join(launches[0]?.run.record.project ?? "", one)));
       const problem = here
-        ? `${path} is not in the code snapshot, so the job would not find it. Add it to code.include in recipe.yaml, or copy it to the cluster and add it to the cluster's links.`
+        ? `${here} is not in the code snapshot, so the job would not find it. Add it to code.include in recipe.yaml, or copy it to the cluster and add it to the cluster's links.`
         : `${path} does not exist, neither in the project nor among the cluster's links.`;
       required.lacking.push({ path, problem });
     }
   }
   return required;
+}
+
+function holds(snapshot: readonly string[], path: string): boolean {
+  return snapshot.some((file) => `${file}/`.startsWith(`${path}/`) || path.startsWith(`${file}/`));
 }
 
 /** Where a path in the job's working folder really is, if it lies under one of the cluster's links. */

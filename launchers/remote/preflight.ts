@@ -5,7 +5,7 @@ import { EnvironmentError, messageOf, UsageError } from "../../src/base/errors.t
 import { checkLateValues, variablesOf } from "../../src/plan/late-values.ts";
 import type { Finding, Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { SKIP_ADVICE } from "../../src/runs/skip-preflight.ts";
-import { adviceOnMissing } from "../../src/training/requirements.ts";
+import { adviceOnMissing, folderInstead } from "../../src/training/requirements.ts";
 import type { LoginNode } from "./login-node.ts";
 import { expectedEnvironment, requiredFiles } from "./needs.ts";
 import type { NodeFacts } from "./node.ts";
@@ -132,10 +132,13 @@ async function fileProblems(
 ): Promise<Finding[]> {
   const asked = requiredFiles(launches, login.cluster, code?.files).paths;
   const { paths, lacking } = requiredFiles(launches, login.cluster, code?.files, found.variables);
-  // Paths that depend on the cluster's environment cost another command.
+  // Paths that depend on the cluster's environment cost another command, and so do folders in place of shards.
   const unasked = paths.filter((path) => !asked.includes(path));
+  const insteadOf = (path: string) => launches.map(({ plan }) => folderInstead(plan, path)).find(Boolean) ?? [];
+  unasked.push(...paths.filter((path) => unasked.includes(path) || found.missingPaths.has(path)).flatMap(insteadOf));
   const later = unasked.length > 0 ? await survey(login, { paths: unasked }) : undefined;
-  const absent = paths.filter((path) => found.missingPaths.has(path) || later?.missingPaths.has(path));
+  const isMissing = (path: string) => found.missingPaths.has(path) || later?.missingPaths.has(path);
+  const absent = paths.filter((path) => [path, insteadOf(path)].flat().every(isMissing));
   for (const path of isContained ? absent : []) {
     login.dialog.notice(`${path} does not exist on ${login.name}, unless the container has it.`);
   }

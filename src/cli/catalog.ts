@@ -24,6 +24,7 @@ export const catalog: Record<string, Record<string, { summary: string; example: 
   },
   Launch: {
     run: { summary: "compile, launch, follow and judge", example: "run small_llama trainer.max_iter=5" },
+    tokenize: { summary: "prepare the data, or show a step's samples", example: "tokenize tiny_llama --show 3" },
     rehearse: { summary: "find out whether a recipe survives preemption", example: "rehearse tiny_llama" },
     exec: { summary: "run a script as torchrun would", example: "exec --nproc-per-node=2 train.py" },
     resume: { summary: "continue a run from its newest checkpoint", example: "resume latest" },

@@ -5,7 +5,7 @@ import { estimateMemory } from "./memory.ts";
 import { degreesOf } from "./ranks.ts";
 import { divisorsOf } from "./rules/advice.ts";
 import { trainingRules } from "./rules/index.ts";
-import { legalLayouts } from "./suggest.ts";
+import { layoutsWithin } from "./suggest.ts";
 import { trainingOf } from "./training-plan.ts";
 
 /** The estimate is usually within a few percent, so a plan this far past the GPU cannot run. */
@@ -56,7 +56,7 @@ function layoutsThatFit(config: TrainingConfig, launcher: LauncherSettings, gib:
   for (const size of divisorsOf(config.data.micro_batch_size).reverse()) {
     const smaller = { ...config, data: { ...config.data, micro_batch_size: size } };
     const batch = size < config.data.micro_batch_size ? [`data.micro_batch_size=${size}`] : [];
-    const lines = legalLayouts({ config: smaller, launcher }, trainingRules)
+    const lines = layoutsWithin({ config: smaller, launcher }, trainingRules, gib)
       .filter(({ memory_gib_per_rank }) => memory_gib_per_rank <= gib)
       .sort((a, b) => a.overrides.length - b.overrides.length)
       .slice(0, MOST_SUGGESTIONS)

@@ -62,9 +62,10 @@ function activationBytes({ config, degrees: { tp, cp, pp, dp, expert_tp }, stage
   const { model, data, parallel, trainer } = config;
   const hidden = model.hidden_size;
   const norms = 2 * hidden + (2 * hidden) / (parallel.sequence_parallel ? tp : 1);
-  // Context parallelism gathers the whole sequence's keys and values, and repeats them for each query head.
   const [queries, keys] = [queryWidth(model), keyWidth(model)];
-  const attention = 2 * queries + 2 * (cp > 1 ? cp * queries : keys) + (model.qk_norm ? queries + keys : 0);
+  // Context parallelism gathers the whole sequence's keys and values. It and chat repeat them for each query head.
+  const attention =
+    2 * queries + 2 * (cp > 1 || data.format === "chat" ? cp * queries : keys) + (model.qk_norm ? queries + keys : 0);
   // Gate, up, their product and, unless the compiler recomputes it, the activated gate.
   const network = (trainer.compile && !model.num_experts ? 3 : 4) * model.ffn_hidden_size;
   const networks = model.num_experts ? model.moe_router_topk * (network + (expert_tp + 1) * hidden) : network;
@@ -73,7 +74,13 @@ function activationBytes({ config, degrees: { tp, cp, pp, dp, expert_tp }, stage
   const { vpp } = parallel;
   const warmUp = vpp > 1 ? (pp * vpp + pp - 1 - 2 * stage) / vpp : pp - stage;
   const inFlight = Math.min(warmUp, data.global_batch_size / (data.micro_batch_size * dp));
-  return width * perToken * tokensOf(config) * (model.num_layers / pp) * inFlight;
+  const blocks = (model.num_layers / pp) * inFlight;
+  // Packed conversations share one attention mask among the blocks.
+  const mask = data.format === "chat" ? data.seq_length : 0;
+  // With checkpointing each block keeps only its input, and one block at a time is computed again.
+  const input = hidden / (parallel.sequence_parallel ? tp : 1);
+  const kept = trainer.activation_checkpointing ? blocks * input + perToken : blocks * perToken;
+  return width * (kept + mask) * tokensOf(config);
 }
 
 /** The logits, their gradient unless it overwrites them, and the fp32 copies that the loss works on. */
@@ -89,7 +96,8 @@ function logitBytes(rank: Rank): number {
 function stacked(config: TrainingConfig): number {
   const { hidden_size: hidden, num_layers: layers } = config.model;
   const [queries, keys] = [queryWidth(config.model), keyWidth(config.model)];
-  return layers * (hidden * (queries + 2 * keys) + tokensOf(config) * (queries + keys));
+  const held = config.trainer.activation_checkpointing ? 1 : layers;
+  return held * (hidden * (queries + 2 * keys) + tokensOf(config) * (queries + keys));
 }
 
 function isSolo({ config, degrees: { dp, cp, tp, pp } }: Rank): boolean {

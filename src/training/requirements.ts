@@ -9,10 +9,13 @@ export const HUB_SCHEME = "hf://";
 /** The files that must exist before a launch, as far as their names tell. The worker checks the rest. */
 export function requiredFiles({ data, checkpoint }: TrainingConfig): string[] {
   return [
-    ...new Set(data.paths.flatMap(dataFiles)),
-    ...tokenizerFiles(data.tokenizer),
+    ...requiredData(data),
     ...(checkpoint.load_from === null || checkpoint.load_from.startsWith(HUB_SCHEME) ? [] : [checkpoint.load_from]),
   ];
+}
+
+export function requiredData(data: TrainingConfig["data"]): string[] {
+  return [...new Set(allPaths(data).flatMap(dataFiles)), ...tokenizerFiles(data.tokenizer)];
 }
 
 /** The tokenizer itself, if it is a path and not a name. */
@@ -25,11 +28,11 @@ export function adviceOnMissing(plan: Plan, path: string): string[] {
   const config = trainingOf(plan);
   if (!config) return [];
   const name = basename(path);
-  const prefix = config.data.paths.find((entry) => `${basename(entry)}.idx` === name);
+  const prefix = allPaths(config.data).find((entry) => `${basename(entry)}.idx` === name);
   if (prefix !== undefined) {
     return [
-      `data.paths has ${prefix}, which is taken for the prefix of a Megatron shard. ` +
-        "If it is a folder, list its files one by one. If it is a text file, give it an extension.",
+      `The data's path ${prefix} is no folder, so it is taken for the prefix of a Megatron shard. ` +
+        "If it is a text file, give it an extension.",
     ];
   }
   const source = config.checkpoint.load_from;
@@ -42,7 +45,28 @@ export function adviceOnMissing(plan: Plan, path: string): string[] {
   return [`${takesFolder} For a model on the Hugging Face Hub, write ${HUB_SCHEME}${source}, or use recipe bind --hf.`];
 }
 
+/** The folder that will do in place of this file. A data path with no extension may be a folder or a shard's prefix. */
+export function folderInstead(plan: Plan, path: string): string | undefined {
+  const [data, prefix] = [trainingOf(plan)?.data, path.replace(/\.(bin|idx)$/, "")];
+  return data && prefix !== path && allPaths(data).some((entry) => basename(entry) === basename(prefix))
+    ? prefix
+    : undefined;
+}
+
+/** A pattern needs the folder in which its search begins. */
+export function withoutPattern(path: string): string[] {
+  if (!path.includes("*")) return [path];
+  const folder = path.replace(/[^/]*[*?[].*/, "");
+  // A pattern inside a late value leaves nothing that can be checked.
+  return folder === "" || /\$\{[^}]*$/.test(folder) ? [] : [folder];
+}
+
+function allPaths({ paths, validation_paths = [] }: TrainingConfig["data"]): string[] {
+  return [...paths, ...validation_paths];
+}
+
 function dataFiles(path: string): string[] {
+  if (/\*|\/$/.test(path)) return withoutPattern(path);
   // What a late value at the end will turn out to be is not known.
   if (path.endsWith("}")) return [];
   const prefix = path.replace(/\.(bin|idx)$/, "");

@@ -14,17 +14,20 @@ export interface Suggestion {
   dp_shard: number;
   grad_accumulation: number;
   memory_gib_per_rank: number;
+  /** The same layout's memory with activation checkpointing. */
+  checkpointed_gib_per_rank: number;
   /** What selects this layout, when added to the same command line. */
   overrides: string[];
 }
 
-/** Every way of dividing the ranks that passes the rules, least memory first. The batch sizes stay as they are. */
-export function legalLayouts(
+/** Every way of dividing the ranks that passes the rules. The batch sizes stay as they are. */
+function legalLayouts(
   { config, launcher }: RuleInput<TrainingConfig>,
   rules: readonly Rule<TrainingConfig>[],
 ): Suggestion[] {
   const world = worldSize(launcher);
   const defaults = parallelSchema.parse({});
+  const recomputing = { ...config.trainer, activation_checkpointing: true };
   const found: Suggestion[] = [];
   for (const parallel of candidates(config, world)) {
     const candidate = { ...config, parallel };
@@ -38,10 +41,26 @@ export function legalLayouts(
       ...{ tp, cp, pp, ep, dp_replicate, dp_shard },
       grad_accumulation: config.data.global_batch_size / (config.data.micro_batch_size * degrees.dp),
       memory_gib_per_rank: estimateMemory(candidate, degrees),
+      checkpointed_gib_per_rank: estimateMemory({ ...candidate, trainer: recomputing }, degrees),
       overrides: shown.map((key) => `parallel.${key}=${parallel[key]}`),
     });
   }
-  return found.sort((a, b) => a.memory_gib_per_rank - b.memory_gib_per_rank);
+  return found;
+}
+
+/** The legal layouts, least memory first. One that fits in `gib` only with activation checkpointing is listed both ways. */
+export function layoutsWithin(
+  input: RuleInput<TrainingConfig>,
+  rules: readonly Rule<TrainingConfig>[],
+  gib = Number.POSITIVE_INFINITY,
+): Suggestion[] {
+  return legalLayouts(input, rules)
+    .flatMap((layout) => {
+      if (layout.memory_gib_per_rank <= gib || layout.checkpointed_gib_per_rank > gib) return layout;
+      const overrides = [...layout.overrides, "trainer.activation_checkpointing=true"];
+      return [layout, { ...layout, memory_gib_per_rank: layout.checkpointed_gib_per_rank, overrides }];
+    })
+    .sort((a, b) => a.memory_gib_per_rank - b.memory_gib_per_rank);
 }
 
 /** The config's own options stay wherever they have an effect. */

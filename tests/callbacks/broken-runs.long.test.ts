@@ -53,7 +53,7 @@ test.each([
   [
     "stepCounts",
     "a scheduler shorter than the run",
-    "trainer.CosineSchedule = lambda lr, **keys: optimizer.CosineSchedule(lr, **{**keys, 'max_steps': 4})",
+    "trainer.Schedule = lambda lr, **keys: optimizer.Schedule(lr, **{**keys, 'max_steps': 4})",
     "8 for the plan, 8 for the trainer, 4 for the scheduler",
   ],
   [
@@ -65,7 +65,7 @@ test.each([
   [
     "finiteLoss",
     "a learning rate that turns the weights to NaN",
-    `wrap(optimizer.CosineSchedule, "at", lambda real, self, step: float("nan") if step == 3 else real(self, step))`,
+    `wrap(optimizer.Schedule, "at", lambda real, self, step: float("nan") if step == 3 else real(self, step))`,
     "the loss is NaN at step 4",
   ],
   ["precision", "a trainer that takes bf16 for auto", `trainer.DTYPES["auto"] = torch.bfloat16`, "in bf16, not fp32"],

@@ -68,6 +68,7 @@ test("whatever divides the work lowers the memory estimate", () => {
     expect(gib(saving)).toBeLessThan(gib());
   }
   expect(gib("parallel.tp=2", "parallel.loss_parallel=true")).toBeLessThan(gib("parallel.tp=2"));
+  expect(gib("trainer.activation_checkpointing=true")).toBeLessThan(gib() * 0.6);
   expect(gib("trainer.precision=fp32")).toBeGreaterThan(gib());
 });
 
@@ -106,13 +107,17 @@ test("the launcher requires the data's files and the device's GPU, beside the re
     min_gpus: 0,
     files: ["x.txt", "own"],
   });
+  const patterns = [
+    "data.paths=[a/,b/c/p-*/*.gz,*.txt]",
+    "data.tokenizer=hf://a/b@c",
+    "checkpoint.load_from=hf://a/b@c",
+  ];
+  expect(compile(recipe, patterns).launcher.requires.files).toEqual(["a/", "b/c/", "own"]);
 });
 
 test.each([
-  [
-    "data.paths=[corpus]",
-    "data.paths has corpus, which is taken for the prefix of a Megatron shard. If it is a folder",
-  ],
+  ["data.paths=[corpse]", "corpse is no folder, so it is taken for the prefix of a Megatron shard."],
+  ["data.validation_paths=[corpse/*.txt]", "corpse does not exist"],
   ["checkpoint.load_from=latest", "takes a folder. `recipe status latest` shows that of the run."],
   ["checkpoint.load_from=20260102-0304", "`recipe status 20260102-0304`"],
   ["checkpoint.load_from=Qwen/Qwen2.5-7B", "write hf://Qwen/Qwen2.5-7B"],

@@ -20,6 +20,7 @@ function refusal(text) {
   return "accepted";
 }
 
+const chat = "data.format=chat data.paths=[chats/] data.tokenizer=hf://a/b";
 const moe = "model.num_experts=4";
 
 test.each([
@@ -66,8 +67,16 @@ test.each([
   ["trainer.limit_val_batches=0", "checkpoint.save_top_k", "no validation to rank"],
   ["data.split=[1,0]", "data.split", "nothing to validate on"],
   ["data.split='0,1,1'", "data.split", "nothing to train on"],
-  ["data.paths=[shards/*.bin]", "data.paths", "one by one"],
-  ["data.paths=[shards/]", "data.paths", "one by one"],
+  ["data.weights=[1,2]", "data.weights", "data.paths has 1 path"],
+  ["data.validation_paths=[v.txt] data.split=[9,1]", "data.split", "has no effect"],
+  ["data.validation_paths=[v.txt] trainer.limit_val_batches=0", "data.validation_paths", "never validates"],
+  ["data.format=chat data.paths=[a.json,b.txt]", "data.paths.1", "cannot hold conversations", "has no chat template"],
+  [`${chat} ranks=2 pp=2`, "parallel.pp", "cannot keep packed conversations apart"],
+  [`${chat} ranks=2 cp=2`, "parallel.cp", "cannot keep packed conversations apart"],
+  ["optim.scheduler.kind=constant optim.scheduler.min_lr=0", "optim.scheduler.min_lr", "has no effect"],
+  ["optim.scheduler.kind=wsd optim.scheduler.decay_steps=10", "optim.scheduler.decay_steps", "Use 9 or less"],
+  ["trainer.skip_steps=[[5,3],11]", "Use [3,5]", "the run ends before step 11"],
+  ["checkpoint.every_n_minutes=5 checkpoint.save_last=false", "checkpoint.every_n_minutes", "has no effect"],
   ["data.paths=[0.3,web,0.7,books]", "data.paths", "blend weights"],
   ["optim.groups=[{pattern:'*norm*',wd_mult:1}]", "optim.groups.0.wd_mult", "*norm* takes only norms and biases"],
   ["model.qkv_bias=true optim.groups=[{pattern:'*.weight'},{pattern:'*attn*',wd_mult:2}]", "optim.groups.1.wd_mult"],
@@ -90,6 +99,8 @@ test.each([
     "parallel.ep=2",
     "model.moe_router_topk=1",
     "optim.prefetch_layers=2",
+    "optim.scheduler.decay_steps=2",
+    "model.moe_aux_loss_coeff=0.01",
   ].map((override) => [`ranks=2 ${override}`, override.split("=")[0], "has no effect"]),
 ])("%s is refused, with the key and the way out", (overrides, ...parts) => {
   const message = refusal(overrides);
@@ -101,6 +112,10 @@ test.each([
   "ranks=8 tp=2 pp=2 cp=2 sequence_parallel=true loss_parallel=true",
   "ranks=8 tp=2 pp=2 order=tp-cp-ep-pp-dp",
   "ranks=4 dp_replicate=2 dp_shard=2",
+  `${chat} ranks=4 tp=2`,
+  "data.format=chat data.paths=[${cluster:data}/a] data.weights=[1] data.tokenizer=${cluster:data}/b",
+  "data.paths=[a/,b/*.gz] data.weights=[3,1] data.validation_paths=[v.txt] data.split=[1,0]",
+  "optim.scheduler.kind=constant trainer.skip_steps=[2,[4,10]] checkpoint.every_n_steps=3",
   "model.hidden_size=60 model.head_size=16 model.rope_scaling.factor=8",
   "ranks=2 pp=2 data.global_batch_size=6",
   "ranks=2 pp=2 vpp=2 pipeline_dtype=bf16",

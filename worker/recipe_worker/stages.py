@@ -1,4 +1,4 @@
-"""The tasks of `tokenizeRecipe` and `exportRecipe`. Each writes into its run's folder."""
+"""The tasks of `tokenizeRecipe` and `exportRecipe`, and that of `recipe tokenize --on`."""
 
 import shutil
 from pathlib import Path
@@ -9,17 +9,30 @@ from recipe_worker.job import Job, current_job
 
 
 def tokenize(config: dict[str, Any]) -> dict[str, int] | None:
+    from recipe_worker.data.encoding import encoded
+    from recipe_worker.data.files import SHARD, files_of
     from recipe_worker.data.megatron import write_shard
-    from recipe_worker.data.text import tokens_of
+    from recipe_worker.data.text import TextEncoder, warn_of_missing_bos
     from recipe_worker.data.tokenizer import load_tokenizer
 
     if not (job := _first_rank()):
         return None
-    tokenizer, paths = load_tokenizer(config["tokenizer"]), [Path(path).expanduser() for path in config["paths"]]
-    if missing := [str(path) for path in paths if not path.is_file()]:
+    paths = [path for entry in config["paths"] for path in files_of(entry, job.notice)]
+    if missing := [str(path) for path in paths if not path.is_file() or path.suffix in SHARD]:
         raise UserError(f"paths must name text files, and these are none: {', '.join(missing)}")
-    pieces = (piece for path in paths for piece in tokens_of(path, tokenizer, config["json_key"]))
+    tokenizer, add_bos = load_tokenizer(config["tokenizer"]), config.get("add_bos", False)
+    if not add_bos:
+        warn_of_missing_bos(tokenizer, "add_bos", job.notice)
+    encoder = TextEncoder(tokenizer, config["json_key"], add_bos)
+    pieces = encoded(piece for path in paths for piece in encoder.pieces(path))
     return {"tokens": write_shard(job.run_dir / "train", pieces, tokenizer.vocab_size)}
+
+
+def fill_cache(config: dict[str, Any]) -> None:
+    from recipe_worker.data.preview import prepared
+
+    if job := _first_rank():
+        prepared(config, job.notice)
 
 
 def export(config: dict[str, Any]) -> None:

@@ -25,6 +25,7 @@ const DEFAULT_FILE = "recipes/bindings.ts";
 interface Options {
   to?: string;
   hydra?: boolean;
+  hf?: string;
   check?: boolean;
   json?: boolean;
 }
@@ -33,13 +34,19 @@ export function define(command: Command): void {
   command
     .argument("[targets...]", "dotted names of Python classes or functions; with none, those bound before")
     .option("--hydra", "the targets are Hydra programs or modules: write what each registers in the ConfigStore")
+    .option("--hf <model>", "write a builder that fine-tunes this Hugging Face model: NAME, NAME@REVISION or a folder")
     .option("--to <file>", `the file of builders (default: ${DEFAULT_FILE})`)
     .option("--check", "write nothing, and exit 1 if the Python has changed")
     .option("--json", "print the builders and the changes as JSON")
     .action(bind);
 }
 
-async function bind(targets: string[], { to, hydra, check = false, json }: Options): Promise<void> {
+async function bind(targets: string[], { to, hydra, hf, check = false, json }: Options): Promise<void> {
+  if (to !== undefined && !to.endsWith(".ts") && !hydra) throw new UsageError(`--to takes a .ts file, not ${to}.`);
+  if (hf !== undefined) {
+    if (hydra || targets.length > 0) throw new UsageError("--hf takes one model, with no targets and no --hydra.");
+    return (await import("../args/bind-pretrained.ts")).bindPretrained(hf, { to, check, json });
+  }
   if (hydra && to !== undefined) throw new UsageError("--hydra writes its file beside the program, and takes no --to.");
   const workspace = await openWorkspace();
   const wantsAll = targets.length === 0 && to === undefined;
@@ -103,7 +110,6 @@ async function filesFor(targets: string[], to: string | undefined, workspace: Wo
     const advice = isProgramName(odd) ? ` For a Hydra program, write: recipe bind --hydra ${odd}` : "";
     throw new UsageError(`${odd} is not a dotted name, such as my_project.models.Net.${advice}`);
   }
-  if (to !== undefined && !to.endsWith(".ts")) throw new UsageError(`--to takes a .ts file, not ${to}.`);
   const named = to === undefined ? join(workspace.dir, DEFAULT_FILE) : resolve(to);
   if (targets.length > 0) return [named];
   const others = to === undefined ? (await projectFiles(workspace)).files.map((file) => join(workspace.dir, file)) : [];

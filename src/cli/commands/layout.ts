@@ -14,7 +14,7 @@ import type { Recipe } from "../../recipe/types.ts";
 import { tensorGroupWarning } from "../../training/derive.ts";
 import { degreesOf, rankGroups } from "../../training/ranks.ts";
 import { worldRules } from "../../training/rules/world.ts";
-import { legalLayouts } from "../../training/suggest.ts";
+import { layoutsWithin } from "../../training/suggest.ts";
 import { trainingOf } from "../../training/training-plan.ts";
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
 import { drawRanks, suggestionTable } from "../views/layout-view.ts";
@@ -73,7 +73,7 @@ function showSuggestions(recipe: Recipe, overrides: string[], flags: Flags): voi
   const { config, launcher } = compile(withoutRules(recipe), [...overrides, ...worldOverrides(flags)]);
   const rules = definitionOf(recipe).given.rules ?? [];
   const { gpuMemory } = flags;
-  const layouts = legalLayouts({ config: config as TrainingConfig, launcher }, rules).map((layout) => ({
+  const layouts = layoutsWithin({ config: config as TrainingConfig, launcher }, rules, gpuMemory).map((layout) => ({
     ...layout,
     fits: gpuMemory === undefined ? null : layout.memory_gib_per_rank <= gpuMemory,
   }));

@@ -41,9 +41,10 @@ export function suggestionTable(layouts: (Suggestion & { fits: boolean | null })
   const rows = layouts.map((layout) => [
     ...shown.map((column) => String(layout[column])),
     String(layout.memory_gib_per_rank),
+    String(layout.checkpointed_gib_per_rank),
     ...(marked ? [layout.fits ? style.green("yes") : style.red("no")] : []),
     layout.overrides.join(" "),
   ]);
-  const heading = [...shown, "GiB a rank", ...(marked ? ["fits"] : []), "overrides"];
+  const heading = [...shown, "GiB a rank", "checkpointed", ...(marked ? ["fits"] : []), "overrides"];
   return table([heading.map((cell) => style.bold(cell)), ...rows]);
 }

@@ -63,6 +63,7 @@ def main(config):
 
 /** A tiny Llama on the built-in trainer, which needs PyTorch. */
 export default base.with({
+  data: { add_bos: true },
   optim: { lr: 1e-3 },
   trainer: { max_iter: 20 },
 });

@@ -13,6 +13,7 @@ const dependents: [key: string, idle: unknown, leader: string, leaderIdle: unkno
   ["parallel.ep", 1, "model.num_experts", 0, "above 0"],
   ["parallel.etp", null, "model.num_experts", 0, "above 0"],
   ["model.moe_router_topk", 0, "model.num_experts", 0, "above 0"],
+  ["model.moe_aux_loss_coeff", 0, "model.num_experts", 0, "above 0"],
   ["optim.prefetch_layers", 1, "optim.offload", "none", "to per_layer"],
 ];
 
@@ -22,7 +23,7 @@ export const ignoredRules: Rule<TrainingConfig>[] = [...dependents.map(dependent
 function dependentRule([key, idle, leader, leaderIdle, wanted]: (typeof dependents)[number]): Rule<TrainingConfig> {
   const [path, leaderPath] = [splitPath(key), splitPath(leader)];
   return ({ config }) => {
-    if (valueAt(config, path) === idle || valueAt(config, leaderPath) !== leaderIdle) return;
+    if ((valueAt(config, path) ?? idle) === idle || valueAt(config, leaderPath) !== leaderIdle) return;
     const message = `this has no effect while ${leader} is ${leaderIdle}. Use ${idle}, or set ${leader} ${wanted}.`;
     return problem(key, message, leader);
   };

@@ -1,5 +1,6 @@
 import type { TrainingConfig } from "../../../schemas/training.ts";
 import type { Rule } from "../../recipe/types.ts";
+import { dataRules } from "./data.ts";
 import { ignoredRules } from "./ignored.ts";
 import { layoutRules } from "./layout.ts";
 import { modelRules } from "./model.ts";
@@ -13,6 +14,7 @@ export const trainingRules: Rule<TrainingConfig>[] = [
   ...worldRules,
   ...layoutRules,
   ...scheduleRules,
+  ...dataRules,
   ...ignoredRules,
   ...unsupportedRules,
 ];

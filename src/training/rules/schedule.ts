@@ -38,12 +38,32 @@ export const scheduleRules: Rule<TrainingConfig>[] = [
       "trainer.limit_val_batches",
     );
   },
-  ({ config: { data, trainer } }) => {
-    const [train, validation] = typeof data.split === "string" ? data.split.split(",").map(Number) : data.split;
-    if (train === 0) return problem("data.split", "this leaves nothing to train on. Use a split such as [95, 5].");
-    if (validation !== 0 || trainer.limit_val_batches === 0) return;
-    const message =
-      "this leaves nothing to validate on. Use a split such as [95, 5], or set trainer.limit_val_batches=0.";
-    return problem("data.split", message, "trainer.limit_val_batches");
+  ({ config: { optim } }) => {
+    if (optim.scheduler.kind !== "constant" || optim.scheduler.min_lr >= optim.lr) return;
+    const message = "this has no effect in a constant schedule, which stays at optim.lr. Leave it unset.";
+    return problem("optim.scheduler.min_lr", message, "optim.scheduler.kind");
   },
+  ({ config: { optim } }) => {
+    const { kind, decay_steps, warmup_steps, max_steps } = optim.scheduler;
+    if (decay_steps === undefined) return;
+    const key = "optim.scheduler.decay_steps";
+    if (kind !== "wsd") return problem(key, "this has no effect without optim.scheduler.kind=wsd. Set that too.");
+    if (warmup_steps + decay_steps <= max_steps) return;
+    const message = `the decay would begin during the warm-up. Use ${max_steps - warmup_steps} or less.`;
+    return problem(key, message, "optim.scheduler.warmup_steps", "optim.scheduler.max_steps");
+  },
+  ({ config: { trainer } }) =>
+    (trainer.skip_steps ?? []).flatMap((entry, index) => {
+      const [first, last] = typeof entry === "number" ? [entry, entry] : entry;
+      const key = `trainer.skip_steps.${index}`;
+      if (first > last) return problem(key, `a range starts with its first step. Use [${last},${first}].`);
+      if (last <= trainer.max_iter) return [];
+      return problem(key, `the run ends before step ${last}. Use ${trainer.max_iter} or less.`, "trainer.max_iter");
+    }),
+  ({ config: { checkpoint } }) =>
+    (["every_n_steps", "every_n_minutes"] as const).flatMap((key) => {
+      if (checkpoint[key] === undefined || checkpoint.save_last) return [];
+      const message = "this has no effect, since it saves the -last checkpoint. Set checkpoint.save_last=true.";
+      return problem(`checkpoint.${key}`, message, "checkpoint.save_last");
+    }),
 ];

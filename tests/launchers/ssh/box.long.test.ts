@@ -43,6 +43,19 @@ describe.concurrent("on a box", () => {
     for (const run of [holder, small, rude]) run.release();
   });
 
+  test("a folder of data is tokenized there, and a run is exported there", async () => {
+    const lab = box({}, { "corpus/a.txt": "The ferry leaves at six. ".repeat(99) });
+    const keys = ["data.paths=[corpus]", "trainer.max_iter=1"];
+    const tokenized = await succeeds(lab.cli(["tokenize", "tiny_llama", ...keys, "--on", "lab"]));
+    expect(tokenized.stdout + tokenized.stderr).toContain("Tokenizing corpus/a.txt");
+    const trained = await succeeds(lab.run("tiny_llama", keys));
+    expect(trained.stdout + trained.stderr).not.toContain("Tokenizing");
+    const run = lab.runs().at(-1);
+    await succeeds(lab.cli(["export", run.id, "--on", "lab", "--to", "tuned", "--dtype", "bf16"]));
+    await succeeds(lab.cli(["pull", run.id, "tuned"]));
+    expect(readJson(join(run.dir, "tuned/config.json")).torch_dtype).toBe("bfloat16");
+  });
+
   test("a sweep fills the GPUs that the cluster's env leaves, and other programs do not use", async () => {
     const { settings, computeOn } = withGpus(4);
     const lab = box({ ...settings, env: { CUDA_VISIBLE_DEVICES: "1,2,3" } });

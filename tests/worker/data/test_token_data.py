@@ -1,6 +1,5 @@
 import hashlib
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,40 +8,11 @@ import numpy as np
 import pytest
 
 from recipe_worker import UserError
-from recipe_worker.data import TokenData
 from recipe_worker.data.shuffle import shuffled
 
 ROOT = Path(__file__).parents[3]
 SAMPLE = ROOT / "data/sample.txt"
 SHARDS = ROOT / "tests/fixtures/megatron"
-
-
-@pytest.fixture
-def load(tmp_path):
-    def prepared(*paths, vocab_size=512, samples=8, validation_samples=0, **keys):
-        keys = {"seq_length": 8, "index_mapping_dir": str(tmp_path / "cache"), **keys}
-        data = TokenData(paths=[str(path) for path in paths], **keys)
-        data.said = []
-        data.prepare(vocab_size, samples, data.said.append, validation_samples)
-        return data
-
-    return prepared
-
-
-@pytest.fixture
-def write(tmp_path):
-    def written(name, content):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return written
-
-
-@pytest.fixture
-def shard(tmp_path):
-    for suffix in (".bin", ".idx"):
-        shutil.copy(SHARDS / f"narrow_text_document{suffix}", tmp_path / f"shard{suffix}")
-    return tmp_path / "shard"
 
 
 def stream(load, path, length, **keys):
@@ -150,6 +120,11 @@ def test_a_cache_file_whose_content_changed_or_that_has_no_checksum_is_not_used(
     assert set(load(text).samples("train", 0, 1)[0]) == {ord("y")}
 
 
+def test_text_keeps_the_fingerprint_that_released_checkpoints_hold(load, write):
+    data = load(write("a.txt", "x" * 99), write("a.jsonl", '{"text": "y"}\n'))
+    assert data.fingerprint == "909cc547aac5e320387de6df6251f042006d23f8b3664b0753cbcd800dda35c4"
+
+
 def test_one_changed_token_changes_a_shards_fingerprint(load, shard):
     before = load(shard).fingerprint
     tokens = np.fromfile(shard.with_suffix(".bin"), np.uint16)
@@ -255,7 +230,7 @@ def test_bad_text_is_named_and_leaves_nothing_in_the_cache(load, write, tmp_path
 def test_a_missing_file_tokenizer_or_cache_is_named(load, write, tmp_path):
     with pytest.raises(UserError, match=r"Cannot read .*absent\.txt"):
         load(tmp_path / "absent.txt")
-    with pytest.raises(UserError, match=r"is a folder\. List its files one by one"):
+    with pytest.raises(UserError, match="There are no data files at"):
         load(tmp_path)
     for name in ("absent.model", "absent.json"):
         with pytest.raises(UserError, match=f"Cannot load the tokenizer .*{name}"):

@@ -8,7 +8,7 @@ import torch
 from train_faults import overflow_in_step, share_one_gpu, trace_only
 from train_rig import Run, assert_same_training
 
-from recipe_worker.train.optimizer import CosineSchedule
+from recipe_worker.train.optimizer import Schedule
 from recipe_worker.train.streaming import layer_groups
 
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
@@ -54,7 +54,7 @@ def test_layer_groups_cover_each_element_once_and_none_outgrows_a_block():
 
 
 def test_the_schedule_rises_in_a_line_and_falls_in_a_cosine():
-    schedule = CosineSchedule(lr=1, min_lr=0.2, warmup_steps=2, max_steps=6)
+    schedule = Schedule(lr=1, min_lr=0.2, warmup_steps=2, max_steps=6)
     rates = [0.5, 1, 0.6 + 0.4 * math.sqrt(0.5), 0.6, 0.6 - 0.4 * math.sqrt(0.5), 0.2]
     assert [schedule.at(step) for step in range(1, 7)] == pytest.approx(rates)
 

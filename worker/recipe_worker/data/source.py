@@ -8,7 +8,7 @@ from recipe_worker import UserError
 
 @dataclass(frozen=True)
 class Source:
-    """The tokens of one entry of `data.paths`, or a part of them."""
+    """The tokens of one file, or a part of them."""
 
     path: Path
     tokens: np.ndarray

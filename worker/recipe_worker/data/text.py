@@ -1,142 +1,101 @@
-"""Text and JSON Lines, tokenized once into a cache that is keyed by content."""
+"""Documents as tokens, laid end to end."""
 
-import fcntl
-import hashlib
-import json
-import os
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
-from recipe_worker import UserError
-from recipe_worker.checksum import file_checksum
-
-from .source import Source
+from .documents import field_of, has_records, open_text, records_of
+from .encoding import PIECE_CHARACTERS, Piece, at_least_one, grouped, well_formed
 from .tokenizer import Tokenizer
 
-JSON_LINES = (".jsonl", ".ndjson", ".json")
-BATCH_CHARACTERS = 1 << 20
+Tokens = Sequence[int] | np.ndarray
+# A tokenizer needs about 120 bytes for each character that it is given, so a longer line is cut.
+LONG_LINE = 1 << 18
+_CONTEXT = 1024
+_CUTS_TRIED = 256
 
 
-def read_text(path: Path, tokenizer: Tokenizer, json_key: str, cache: Path, log: Callable[[str], object]) -> Source:
-    key = json_key if path.suffix.lower() in JSON_LINES else None
-    dtype = np.min_scalar_type(tokenizer.vocab_size - 1)
-    digest = hashlib.sha256(json.dumps([tokenizer.digest, tokenizer.end_of_document, key]).encode())
-    # The decoded text is hashed, so that a file saved again with a BOM or CRLF is still the same data.
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            while block := file.read(BATCH_CHARACTERS):
-                digest.update(block.encode())
-    except UnicodeDecodeError as error:
-        raise _not_text(path, error) from error
+class TextEncoder:
+    def __init__(self, tokenizer: Tokenizer, json_key: str, add_bos: bool) -> None:
+        self._tokenizer, self._key = tokenizer, json_key
+        self.dtype = np.min_scalar_type(tokenizer.vocab_size - 1)
+        start, end = tokenizer.start_of_document if add_bos else None, tokenizer.end_of_document
+        self._start, self._end = ([] if token is None else [token] for token in (start, end))
 
-    def tokenize() -> Iterator[np.ndarray]:
-        log(f"Tokenizing {path} with {tokenizer.name} into {cache}.")
-        for tokens in tokens_of(path, tokenizer, json_key):
-            yield np.asarray(tokens, dtype)
+    def settings(self, path: Path) -> list[object]:
+        # Checkpoints hold a digest of this list, so it stays as it is for the settings of earlier releases.
+        key = self._key if has_records(path) else None
+        return [self._tokenizer.digest, self._tokenizer.end_of_document, key, *self._start]
 
-    try:
-        cached = _write_once(cache, digest.hexdigest(), tokenize(), log)
-    except OSError as error:
-        raise UserError(
-            f"Cannot keep the tokens of {path} in {cache}: {error.strerror}. "
-            "Set data.index_mapping_dir to another folder."
-        ) from error
-    return Source(path, np.memmap(cached, dtype, mode="r"), digest.hexdigest())
+    def pieces(self, path: Path) -> Iterator[Piece]:
+        if has_records(path):
+            texts = (field_of(record, self._key, str, "text") for record in records_of(path, [self._key]))
+            return at_least_one(path, (partial(self._documents, group) for group in grouped(filter(None, texts), len)))
+        return chain(at_least_one(path, self._one_document(path)), [partial(self._joined, [self._end])])
 
+    def _one_document(self, path: Path) -> Iterator[Piece]:
+        with open_text(path) as file:
+            for index, (context, text) in enumerate(self._passages(file)):
+                yield partial(self._passage, context, text, [] if index else self._start)
 
-def tokens_of(path: Path, tokenizer: Tokenizer, json_key: str) -> Iterator[np.ndarray]:
-    """A file's tokens, in pieces."""
-    is_json = path.suffix.lower() in JSON_LINES
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield from _json_tokens(file, tokenizer, json_key) if is_json else _plain_tokens(file, tokenizer)
-    except UnicodeDecodeError as error:
-        raise _not_text(path, error) from error
+    def _documents(self, texts: list[str]) -> np.ndarray:
+        texts = [well_formed(text) for text in texts]
+        short = iter(self._tokenizer.encode([text for text in texts if len(text) <= LONG_LINE]))
+        documents = (next(short) if len(text) <= LONG_LINE else self._long_document(text) for text in texts)
+        return self._joined(part for tokens in documents for part in (self._start, tokens, self._end))
 
+    def _long_document(self, text: str) -> np.ndarray:
+        blocks = (text[start : start + LONG_LINE] for start in range(0, len(text), LONG_LINE))
+        return self._joined(self._passage(*passage, []) for passage in self._cut(next(blocks), blocks))
 
-def _not_text(path: Path, error: UnicodeDecodeError) -> UserError:
-    return UserError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8, uncompressed.")
+    def _passages(self, file: TextIO) -> Iterator[tuple[str, str]]:
+        """Pieces end where a line does. That can change the tokens there, so resumed runs rely on these very places."""
+        while text := file.read(PIECE_CHARACTERS):
+            yield from self._cut(text, _rest_of_line(file))
 
+    def _cut(self, text: str, blocks: Iterator[str]) -> Iterator[tuple[str, str]]:
+        """`text` and the blocks that go on from it, as passages that each come with the end of the one before."""
+        context = ""
+        for block in blocks:
+            if len(block) == LONG_LINE:
+                cut = self._boundary(block)
+                yield context, text + block[:cut]
+                context, text, block = block[:cut], "", block[cut:]
+            text += block
+        yield context, text
 
-def _plain_tokens(file: TextIO, tokenizer: Tokenizer) -> Iterator[np.ndarray]:
-    """A text file is one document."""
-    if not (lines := file.readlines(BATCH_CHARACTERS)):
-        raise UserError(f"{file.name} is empty.")
-    while lines:
-        yield np.asarray(tokenizer.encode(["".join(lines)])[0])
-        lines = file.readlines(BATCH_CHARACTERS)
-    yield _ending(tokenizer)
+    def _boundary(self, block: str) -> int:
+        """A place near the start at which the text that follows does not change the tokens that come before."""
+        (whole,) = self._tokenizer.encode([block[: 2 * _CONTEXT]])
+        for cut in range(_CONTEXT, _CONTEXT + _CUTS_TRIED):
+            (before,) = self._tokenizer.encode([block[:cut]])
+            if np.array_equal(before, whole[: len(before)]):
+                return cut
+        return _CONTEXT
 
+    def _passage(self, context: str, text: str, start: Tokens) -> np.ndarray:
+        """The context keeps a tokenizer from taking the passage for the start of a text. Its tokens are dropped."""
+        known, tokens = self._tokenizer.encode([context, context + text])
+        return self._joined([start, tokens[len(known) :]])
 
-def _json_tokens(file: TextIO, tokenizer: Tokenizer, key: str) -> Iterator[np.ndarray]:
-    ending, first_line, empty = _ending(tokenizer), 1, True
-    while lines := file.readlines(BATCH_CHARACTERS):
-        numbered = ((f"{file.name}:{number}", line) for number, line in enumerate(lines, first_line) if line.strip())
-        documents = [text for place, line in numbered if (text := _document(place, line, key))]
-        for tokens in tokenizer.encode(documents):
-            yield np.asarray(tokens)
-            yield ending
-        first_line += len(lines)
-        empty = empty and not documents
-    if empty:
-        raise UserError(f"{file.name} is empty.")
-
-
-def _ending(tokenizer: Tokenizer) -> np.ndarray:
-    return np.array([] if tokenizer.end_of_document is None else [tokenizer.end_of_document])
+    def _joined(self, parts: Iterable[Tokens]) -> np.ndarray:
+        return np.concatenate([np.asarray(part, self.dtype) for part in parts])
 
 
-def _document(place: str, line: str, key: str) -> str:
-    try:
-        record = json.loads(line)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{place} is not JSON ({error.msg}). Each line must be one whole object.") from error
-    text = record.get(key) if isinstance(record, dict) else None
-    if not isinstance(text, str):
-        fields = ", ".join(record) if isinstance(record, dict) and record else "none"
-        raise UserError(f'{place} has no text under "{key}". Set data.json_key to the right field; it has: {fields}.')
-    # JSON can spell half of a surrogate pair, which no tokenizer takes.
-    return text.encode(errors="replace").decode()
+def warn_of_missing_bos(tokenizer: Tokenizer, key: str, log: Callable[[str], object]) -> None:
+    if tokenizer.start_of_document is not None:
+        log(
+            f"The tokenizer starts each text with the BOS token {tokenizer.decode([tokenizer.start_of_document])}, "
+            f"and this run leaves it out. Set {key}=true to train on text as the model will later see it."
+        )
 
 
-def _write_once(cache: Path, digest: str, pieces: Iterator[np.ndarray], log: Callable[[str], object]) -> Path:
-    """The cache's file for this digest. Its name ends in its size and checksum, so that a damaged one is made again."""
-    damaged: set[tuple[Path, int]] = set()
-
-    def name_of(file: Path) -> str:
-        return f"{digest}-{file.stat().st_size}-{file_checksum(file)}.tokens"
-
-    def find() -> Path | None:
-        # Earlier versions wrote no checksum. Their files cannot be vouched for, and their runs may still read them.
-        for file in cache.glob(f"{digest}-*-*.tokens"):
-            # A rank that made it again meanwhile gave it the same name, but not the same inode.
-            if (identity := (file, file.stat().st_ino)) not in damaged and file.name == name_of(file):
-                return file
-            damaged.add(identity)
-        return None
-
-    if found := find():
-        return found
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / f"{digest}.lock").open("w") as lock:
-        # The lock only saves work. Where a file system has none, the rename keeps racing writers apart.
-        with suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        if found := find():
-            return found
-        for path, _ in damaged:
-            log(f"The cached tokens in {path} are damaged, so they are made again.")
-        partial = cache / f"{digest}.{uuid.uuid4().hex}.partial"
-        try:
-            with partial.open("wb") as file:
-                file.writelines(piece.tobytes() for piece in pieces)
-                file.flush()
-                os.fsync(file.fileno())
-            return partial.replace(cache / name_of(partial))
-        finally:
-            partial.unlink(missing_ok=True)
+def _rest_of_line(file: TextIO) -> Iterator[str]:
+    while block := file.readline(LONG_LINE):
+        yield block
+        if block.endswith("\n"):
+            return

@@ -12,7 +12,7 @@ DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """The keys of `model`, then those of `parallel`. Each module holds it, which is what `modelAttributes` reads."""
+    """The keys of `model`, of `parallel`, and one of `trainer`. Each module holds it, for `modelAttributes`."""
 
     num_layers: int
     hidden_size: int
@@ -31,6 +31,7 @@ class ModelConfig:
     head_size: int = 0
     qk_norm: bool = False
     rope_scaling: Section | None = None
+    moe_aux_loss_coeff: float = 0
 
     tp: int = 1
     pp: int = 1
@@ -45,6 +46,8 @@ class ModelConfig:
     pipeline_dtype: str | None = None
     offload_params: bool = False
     order: str = "tp-cp-ep-dp-pp"
+
+    activation_checkpointing: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "head_size", self.head_size or self.hidden_size // self.num_attention_heads)

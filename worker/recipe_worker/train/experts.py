@@ -7,6 +7,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from recipe_worker.train.balance import Balance
 from recipe_worker.train.config import ModelConfig
 from recipe_worker.train.layers import Linear
 from recipe_worker.train.shards import local
@@ -19,13 +20,16 @@ class MixtureOfExperts(nn.Module):
         self.router = Linear(config.hidden_size, config.num_experts)
         self.experts = Experts(config)
         self.group: dist.ProcessGroup | None = None
+        self.balance: Balance | None = None
 
     def forward(self, x: Tensor) -> Tensor:
         config, tokens = self.config, x.flatten(0, 1)
-        scores = F.linear(tokens, local(self.router.weight, partial_grad=True)).float()
-        scores, chosen = scores.topk(config.moe_router_topk)
+        all_scores = F.linear(tokens, local(self.router.weight, partial_grad=True)).float()
+        scores, chosen = all_scores.topk(config.moe_router_topk)
         # With one expert a token, normalising would make every weight 1, and the router could not learn.
         weights = scores.softmax(-1) if config.moe_router_topk > 1 else scores.sigmoid()
+        if self.balance and torch.is_grad_enabled():
+            weights = self.balance.attach(weights, *(part.unflatten(0, x.shape[:2]) for part in (all_scores, chosen)))
 
         # A slice of an expert's width is a small expert itself, and the slices' outputs add up. So a token goes to
         # `etp` slots for each choice. Slots are numbered by the rank that holds them: (ep, etp, expert on that rank).

@@ -1,9 +1,11 @@
 """A training attempt from start to end."""
 
+import time
+
 import torch
 
+from recipe_worker.data.preview import prepared
 from recipe_worker.errors import UserError
-from recipe_worker.instantiation import instantiate
 from recipe_worker.job import current_job
 from recipe_worker.reporter import Reporter
 from recipe_worker.train.checkpoints.resume import resume
@@ -23,10 +25,7 @@ def run_attempt(config: Section, reporter: Reporter) -> None:
     ranks = Ranks(config, derived["mesh"])
     if job.attempt == 0:
         ranks.on_first(lambda: check_first_weights(config))
-    data = instantiate(config["data"])
-    keys, batch = config["trainer"], config["data"]["global_batch_size"]
-    train_samples, validation_samples = keys["max_iter"] * batch, keys["limit_val_batches"] * batch
-    data.prepare(config["model"]["vocab_size"], train_samples, reporter.notice, validation_samples)
+    data = prepared(config, reporter.notice)
     try:
         trainer = Trainer(config, ranks, data)
         saver = Saver(job, trainer)
@@ -38,7 +37,8 @@ def run_attempt(config: Section, reporter: Reporter) -> None:
             _train(trainer, derived["save_schedule"], reporter, progress, saver)
     except torch.OutOfMemoryError as error:
         raise UserError(
-            f"rank {ranks.rank} ran out of GPU memory: lower data.micro_batch_size, set optim.offload=per_layer, "
+            f"rank {ranks.rank} ran out of GPU memory: lower data.micro_batch_size, set "
+            "trainer.activation_checkpointing=true or optim.offload=per_layer, "
             f"or find a layout that fits with `recipe layout --suggest`. PyTorch says: {error}"
         ) from error
     planned = "finished" if trainer.step >= trainer.max_steps else "stop_on_step"
@@ -48,24 +48,43 @@ def run_attempt(config: Section, reporter: Reporter) -> None:
 
 def _train(trainer: Trainer, schedule: Section, reporter: Reporter, progress: Progress, saver: Saver) -> None:
     batches, keys = trainer.config["trainer"]["limit_val_batches"], trainer.config["checkpoint"]
-    ending = trainer.step >= schedule["last_step"] or reporter.should_stop()
+    has_interval = bool(keys.get("every_n_steps") or keys.get("every_n_minutes"))
+    ending, saved_at = trainer.step >= schedule["last_step"] or reporter.should_stop(), time.monotonic()
     while not ending:
-        progress.step(trainer.train_step())
+        if _is_skipped(trainer.step + 1, trainer.config["trainer"].get("skip_steps", [])):
+            trainer.advance()
+            progress.skipped_step()
+        else:
+            progress.step(trainer.train_step())
         saver.raise_failure()
         ending = trainer.step >= schedule["last_step"] or reporter.should_stop()
-        due = trainer.step % schedule["every"] == 0
-        if not (due or ending):
+        validates = trainer.step % schedule["every"] == 0
+        saves = ending or (_interval_is_over(trainer, saved_at) if has_interval else validates)
+        if not (validates or saves):
             continue
         with progress.paused():
-            if due and batches:
+            if validates and batches:
                 trainer.val_loss = trainer.validate(batches)
                 progress.validation(trainer.val_loss)
-            ranked = due and keys["save_top_k"] != 0
+            ranked = validates and keys["save_top_k"] != 0
             # A run that is cut short must be resumable, whatever `save_last` says.
             last = keys["save_last"] or (ending and trainer.step < trainer.max_steps)
-            if ranked or last:
+            if ranked or (saves and last):
                 saver.save(_loss_for_name(trainer, batches), ranked, last, progress.diverged)
+                saved_at = time.monotonic()
     saver.wait()
+
+
+def _is_skipped(step: int, skipped: list[int | list[int]]) -> bool:
+    return any(entry[0] <= step <= entry[1] if isinstance(entry, list) else entry == step for entry in skipped)
+
+
+def _interval_is_over(trainer: Trainer, saved_at: float) -> bool:
+    steps, minutes = (trainer.config["checkpoint"].get(key) for key in ("every_n_steps", "every_n_minutes"))
+    if steps and trainer.step % steps == 0:
+        return True
+    # The ranks' clocks differ, and all must save at the same step.
+    return bool(minutes) and trainer.ranks.on_first(lambda: time.monotonic() - saved_at >= 60 * minutes)
 
 
 def _loss_for_name(trainer: Trainer, batches: int) -> float:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+# A target that adds nothing to the loss. It still counts in the mean, which the trainer corrects for the whole batch.
+IGNORED = -100
 _CHUNK_ELEMENTS = 2**25
 
 
@@ -13,7 +15,7 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     """The mean over tokens, computed in fp32, with no fp32 copy of all the logits."""
     logits, targets = logits.flatten(0, -2), targets.flatten()
     if torch.compiler.is_compiling():  # The compiler fuses the cast away by itself.
-        return F.cross_entropy(logits.float(), targets)
+        return F.cross_entropy(logits.float(), targets, reduction="sum") / len(targets)
     return _ChunkedCrossEntropy.apply(logits, targets)
 
 
@@ -24,8 +26,9 @@ def cross_entropy_and_grad(logits: Tensor, targets: Tensor, weight: Tensor) -> t
         return _mean_loss(rows, targets), _gradient(rows, targets, weight, out=rows).view_as(logits)
     wanted = torch.arange(rows.shape[1], device=rows.device) == targets[:, None]
     log_p = rows.float().log_softmax(-1)
-    grad = (log_p.exp() - wanted.float()) * (weight / len(rows))
-    return -log_p.gather(1, targets[:, None]).mean(), grad.to(rows.dtype).view_as(logits)
+    counts = targets[:, None] != IGNORED
+    grad = (log_p.exp() - wanted.float()) * (counts * weight / len(rows))
+    return -(log_p.gather(1, targets[:, None] * counts) * counts).mean(), grad.to(rows.dtype).view_as(logits)
 
 
 class _ChunkedCrossEntropy(torch.autograd.Function):
@@ -48,8 +51,9 @@ def _mean_loss(logits: Tensor, targets: Tensor) -> Tensor:
 def _gradient(logits: Tensor, targets: Tensor, weight: Tensor, out: Tensor) -> Tensor:
     for rows, wanted, result in in_chunks(logits, targets[:, None], out):
         errors = rows.softmax(-1, dtype=torch.float32)
-        errors.scatter_(1, wanted, errors.gather(1, wanted) - 1)
-        torch.mul(errors, weight / len(targets), out=result)
+        counts = wanted != IGNORED
+        errors.scatter_(1, wanted * counts, errors.gather(1, wanted * counts) - 1)
+        torch.mul(errors, counts * weight / len(targets), out=result)
     return out
 
 

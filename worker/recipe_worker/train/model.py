@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from recipe_worker.train.config import DTYPES, ModelConfig, Section
 from recipe_worker.train.experts import MixtureOfExperts
@@ -47,12 +48,16 @@ class Decoder(nn.Module):
         angles = torch.outer(positions.float(), frequencies)[:, None]
         self.rotation: Rotation = (angles.cos(), angles.sin())
 
-    def forward(self, x: Tensor) -> Tensor:
-        """From tokens to logits, or for a stage, from and to the activations that its neighbours exchange."""
+    def forward(self, x: Tensor, documents: Tensor | None = None) -> Tensor:
+        """From tokens to logits, or for a stage, from and to the activations that its neighbours exchange.
+
+        With `documents`, a token attends only to those that have the same number there.
+        """
         if self.is_first:
             x = self.embed_tokens(x)
+        mask = None if documents is None else _document_mask(documents, x.dtype)
         for block in self.layers.values():
-            x = block(x, self.rotation)
+            x = block(x, self.rotation, mask)
         if self.is_last:
             return project(self.norm(x), self.embed_tokens if self.config.tie_embeddings else self.lm_head)[0]
         return x.to(DTYPES[self.config.pipeline_dtype]) if self.config.pipeline_dtype else x
@@ -67,9 +72,14 @@ class Block(nn.Module):
         self.post_attention_layernorm = RMSNorm(config)
         self.mlp = MixtureOfExperts(config) if config.num_experts else FeedForward(config)
 
-    def forward(self, x: Tensor, rotation: Rotation) -> Tensor:
+    def forward(self, x: Tensor, rotation: Rotation, mask: Tensor | None) -> Tensor:
+        if self.config.activation_checkpointing and torch.is_grad_enabled():
+            return checkpoint(self._sublayers, x, rotation, mask, use_reentrant=False, preserve_rng_state=False)
+        return self._sublayers(x, rotation, mask)
+
+    def _sublayers(self, x: Tensor, rotation: Rotation, mask: Tensor | None) -> Tensor:
         x = x.to(self.input_layernorm.weight.dtype)  # The stage before may have sent it as another type.
-        x = x + self.self_attn(self.input_layernorm(x), rotation)
+        x = x + self.self_attn(self.input_layernorm(x), rotation, mask)
         return x + self.mlp(self.post_attention_layernorm(x))
 
 
@@ -85,15 +95,15 @@ class Attention(nn.Module):
         self.o_proj = Linear(query_width, width)
         if config.qk_norm:
             self.q_norm, self.k_norm = RMSNorm(config, per_head=True), RMSNorm(config, per_head=True)
-        self.attend: Callable[[Tensor, Tensor, Tensor], Tensor] = causal_attention
+        self.attend: Callable[..., Tensor] = causal_attention
 
-    def forward(self, x: Tensor, rotation: Rotation) -> Tensor:
+    def forward(self, x: Tensor, rotation: Rotation, mask: Tensor | None) -> Tensor:
         projected = project(x, self.q_proj, self.k_proj, self.v_proj)
         q, k, v = (heads.unflatten(-1, (-1, self.config.head_size)) for heads in projected)
         if self.config.qk_norm:
             q, k = self.q_norm(q), self.k_norm(k)
         q, k = _rotate(q, rotation), _rotate(k, rotation)
-        mixed = self.attend(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2))
+        mixed = self.attend(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), mask)
         return project(mixed.transpose(1, 2).flatten(2), self.o_proj)[0]
 
 
@@ -110,15 +120,21 @@ class FeedForward(nn.Module):
         return project(F.silu(gate) * up, self.down_proj)[0]
 
 
-def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    if q.is_cuda and (q.dtype == torch.float32 or not on_recent_gpu(q)):
+def causal_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+    if q.is_cuda and (mask is not None or q.dtype == torch.float32 or not on_recent_gpu(q)):
         # No fused kernel takes grouped heads here, and the fallback would hold every attention weight.
         k, v = one_per_query_head(k, q), one_per_query_head(v, q)
-    return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=k.shape != q.shape)
+    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None, enable_gqa=k.shape != q.shape)
 
 
 def one_per_query_head(groups: Tensor, q: Tensor) -> Tensor:
     return groups.repeat_interleave(q.shape[1] // groups.shape[1], dim=1)
+
+
+def _document_mask(documents: Tensor, dtype: torch.dtype) -> Tensor:
+    """It is added to the scores. From a mask of booleans, every block would make and keep such a tensor of its own."""
+    visible = (documents[:, :, None] == documents[:, None, :]).tril()[:, None]
+    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -math.inf)
 
 
 def _slowed(frequencies: Tensor, scaling: Section) -> Tensor:

@@ -98,20 +98,28 @@ class AdamW:
 
 
 @dataclass(frozen=True)
-class CosineSchedule:
+class Schedule:
     """A function of the step alone, so that it has no state to save."""
 
     lr: float
     min_lr: float
     warmup_steps: int
     max_steps: int
+    kind: str = "cosine"
+    decay_steps: int | None = None
 
     def at(self, step: int) -> float:
         """The learning rate of a step, counting from 1."""
         if step <= self.warmup_steps:
             return self.lr * step / self.warmup_steps
-        progress = min(1, (step - self.warmup_steps) / (self.max_steps - self.warmup_steps))
-        return self.min_lr + (self.lr - self.min_lr) * (1 + math.cos(math.pi * progress)) / 2
+        length = self.max_steps - self.warmup_steps
+        if self.kind == "wsd":
+            length = self.decay_steps or math.ceil(length / 5)
+        progress = min(1, max(0, step - (self.max_steps - length)) / length)
+        if self.kind == "cosine":
+            return self.min_lr + (self.lr - self.min_lr) * (1 + math.cos(math.pi * progress)) / 2
+        # In a constant schedule, the plan makes `min_lr` equal to `lr`.
+        return self.lr - (self.lr - self.min_lr) * progress
 
 
 def _groups(parameters: dict[str, Tensor], config: Section) -> list[Group]:

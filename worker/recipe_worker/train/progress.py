@@ -37,12 +37,16 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
         self.diverged = False
 
     def step(self, result: StepResult) -> None:
-        values = torch.stack(result).to("cpu", non_blocking=True)
+        values = torch.stack([value for value in result if value is not None]).to("cpu", non_blocking=True)
         pending = _Pending(self._trainer.step, values, self._began, self._now())
         self._flush()
         self._pending, self._began = pending, pending.ended
         if not self._on_gpu:
             self._flush()
+
+    def skipped_step(self) -> None:
+        with self.paused():
+            self._reporter.step(self._trainer.step, lr=self._trainer.schedule.at(self._trainer.step), skipped=True)
 
     def validation(self, loss: float) -> None:
         self.diverged |= not math.isfinite(loss)
@@ -76,13 +80,15 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
         if self._on_gpu:
             ended.synchronize()
         speed = self._derived["tokens_per_step"] / (began.elapsed_time(ended) / 1000 if self._on_gpu else ended - began)
-        loss, grad_norm, skipped, loss_scale = values.tolist()
+        loss, grad_norm, skipped, loss_scale, *imbalance = values.tolist()
         self.diverged |= not math.isfinite(loss)
         fields = {"loss": loss, "lr": self._trainer.schedule.at(step), "tokens_per_s": speed}
         if not skipped:
             fields["grad_norm"] = grad_norm
         if self._trainer.gradients.scaled:
             fields |= {"loss_scale": loss_scale, "skipped": bool(skipped)}
+        if imbalance:
+            fields["expert_imbalance"] = imbalance[0]
         if self._peak:
             fields["mfu"] = speed * self._derived["flops_per_token"] / (self._peak * self._trainer.ranks.world_size)
         if self._on_gpu:

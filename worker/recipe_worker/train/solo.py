@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from recipe_worker.train.batch import Batch
 from recipe_worker.train.layers import Linear
 from recipe_worker.train.loss import cross_entropy, cross_entropy_and_grad
 from recipe_worker.train.model import Decoder
@@ -19,7 +20,7 @@ warnings.filterwarnings("ignore", "Attempting to run cuBLAS, but there was no cu
 class SoloPasses:
     """In half precision, the passes run on a copy of the model, cast once a step. Gradients add up in fp32."""
 
-    def __init__(self, model: Decoder, dtype: torch.dtype, compiled: bool, loss_scale: Tensor) -> None:
+    def __init__(self, model: Decoder, dtype: torch.dtype, compiled: bool, device: torch.device) -> None:
         self._working = model if dtype == torch.float32 else copy.deepcopy(model).to(dtype)
         self._masters: list[Tensor] = list(model.parameters())
         self._copies: list[Tensor] = [] if self._working is model else list(self._working.parameters())
@@ -28,30 +29,32 @@ class SoloPasses:
         if self._copies:
             _accumulate_in_products(model, self._working)
         self._grads: list[Any] = [master.grad for master in self._masters]
-        self._loss_scale, self._weight = loss_scale, torch.empty_like(loss_scale)
+        self._weight = torch.empty((), device=device)
         self._forward, self._loss_and_grad = self._working.forward, cross_entropy_and_grad
         if compiled:
             self._forward, self._loss_and_grad = _compiled(self._forward), _compiled(self._loss_and_grad)
         # Routing reads token counts back from the device, which a graph cannot do.
-        self._wants_graph = compiled and loss_scale.is_cuda and not model.config.num_experts
-        self._pass: Callable[[Tensor, Tensor], Tensor] | None = None
+        self._wants_graph = compiled and device.type == "cuda" and not model.config.num_experts
+        self._pass: Callable[..., Tensor] | None = None
 
-    def train(self, inputs: Tensor, targets: Tensor) -> Tensor:
+    def train(self, batch: Batch, weight: Tensor) -> Tensor:
         self._cast()
-        torch.div(self._loss_scale, len(inputs), out=self._weight)
+        torch.div(weight, len(batch.inputs), out=self._weight)
         if self._pass is None:
-            self._pass = _graphed(self._both_ways, inputs[0], targets[0]) if self._wants_graph else self._both_ways
+            example = next(batch.micro_batches())
+            self._pass = _graphed(self._both_ways, *example) if self._wants_graph else self._both_ways
         torch._foreach_zero_(self._grads)
-        return torch.stack([self._pass(*micro) for micro in zip(inputs, targets, strict=True)]).mean()
+        return torch.stack([self._pass(*micro) for micro in batch.micro_batches()]).mean()
 
     @torch.no_grad()
-    def evaluate(self, inputs: Tensor, targets: Tensor) -> Tensor:
+    def evaluate(self, batch: Batch) -> Tensor:
         self._cast()
-        batches = zip(inputs, targets, strict=True)
-        return torch.stack([cross_entropy(self._working(tokens), following) for tokens, following in batches]).mean()
+        micros = batch.micro_batches()
+        losses = [cross_entropy(self._working(inputs, *documents), targets) for inputs, targets, *documents in micros]
+        return torch.stack(losses).mean()
 
-    def _both_ways(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        logits = self._forward(inputs)
+    def _both_ways(self, inputs: Tensor, targets: Tensor, documents: Tensor | None = None) -> Tensor:
+        logits = self._forward(inputs, documents)
         loss, grad = self._loss_and_grad(logits.detach(), targets, self._weight)
         logits.backward(grad)
         for total, part in zip(self._grads, self._copies, strict=False):

@@ -7,10 +7,14 @@ import torch
 from torch import Tensor
 
 from recipe_worker.data import TokenData
+from recipe_worker.train.balance import Balance
+from recipe_worker.train.batch import Batch, batch_of
 from recipe_worker.train.config import DTYPE_NAMES, DTYPES, Section, model_keys
+from recipe_worker.train.experts import MixtureOfExperts
 from recipe_worker.train.gradients import GradientControl
+from recipe_worker.train.loss import IGNORED
 from recipe_worker.train.model import Decoder
-from recipe_worker.train.optimizer import AdamW, CosineSchedule
+from recipe_worker.train.optimizer import AdamW, Schedule
 from recipe_worker.train.parallel.context import positions_of
 from recipe_worker.train.parallel.layout import Layout
 from recipe_worker.train.parallel.passes import PipelinePasses, ShardedPasses
@@ -20,12 +24,12 @@ from recipe_worker.train.streaming import StreamedAdamW
 
 
 class Passes(Protocol):
-    """Both take this rank's tokens as (micro batch, sample, position), and give their mean loss."""
+    """Both give the mean loss over this rank's positions."""
 
-    def train(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        """Leaves in `.grad` the gradient of the global batch's loss, times the loss scale."""
+    def train(self, batch: Batch, weight: Tensor) -> Tensor:
+        """Leaves in `.grad` the gradient of the mean over all ranks, times `weight`."""
 
-    def evaluate(self, inputs: Tensor, targets: Tensor) -> Tensor: ...
+    def evaluate(self, batch: Batch) -> Tensor: ...
 
 
 class StepResult(NamedTuple):
@@ -35,6 +39,7 @@ class StepResult(NamedTuple):
     grad_norm: Tensor
     skipped: Tensor
     loss_scale: Tensor
+    expert_imbalance: Tensor | None
 
 
 class Trainer:
@@ -65,29 +70,43 @@ class Trainer:
         self.optimizer = (StreamedAdamW if streamed else AdamW)(
             self.parameters, optim, ranks.device if streamed else home
         )
-        self.schedule = CosineSchedule(optim["lr"], **optim["scheduler"])
+        self.schedule = Schedule(optim["lr"], **optim["scheduler"])
         scaled = self.dtype == torch.float16
         self.gradients = GradientControl(self.parameters.values(), ranks, optim["clip_grad"], scaled)
+        self._balance = None
+        if model.moe_aux_loss_coeff:
+            self._balance = Balance(model, config["data"], ranks, self.gradients.loss_scale)
+            for block in (block for stage in self.stages for block in stage.blocks):
+                assert isinstance(block.mlp, MixtureOfExperts)
+                block.mlp.balance = self._balance
         self.passes: Passes
         if layout:
             kind = PipelinePasses if model.pp > 1 else ShardedPasses
-            self.passes = kind(self.stages, layout, compiled, self.gradients.loss_scale)
+            self.passes = kind(self.stages, layout, compiled, ranks.device)
         else:
-            self.passes = SoloPasses(self.stages[0], self.dtype, compiled, self.gradients.loss_scale)
+            self.passes = SoloPasses(self.stages[0], self.dtype, compiled, ranks.device)
 
     def train_step(self) -> StepResult:
-        loss = self._mean(self.passes.train(*self._batch("train", self.consumed_samples)))
-        loss_scale = self.gradients.loss_scale.clone()
+        batch, loss_scale = self._batch("train", self.consumed_samples), self.gradients.loss_scale.clone()
+        share = self._target_share([batch])
+        loss = self._mean(self.passes.train(batch, loss_scale / share)) / share
         norm, correction = self.gradients.judge()
+        self.advance()
+        self.optimizer.step(self.schedule.at(self.step) / self.schedule.lr, correction)
+        imbalance = self._balance.latest() if self._balance else None
+        return StepResult(loss, norm, correction.found_inf, loss_scale, imbalance)
+
+    def advance(self) -> None:
+        """Counts a step and its samples as done."""
         self.step += 1
         self.consumed_samples += self.config["data"]["global_batch_size"]
-        self.optimizer.step(self.schedule.at(self.step) / self.schedule.lr, correction)
-        return StepResult(loss, norm, correction.found_inf, loss_scale)
 
-    def validate(self, batches: int) -> float:
-        size = self.config["data"]["global_batch_size"]
-        losses = [self.passes.evaluate(*self._batch("validation", index * size)) for index in range(batches)]
-        return float(self._mean(torch.stack(losses).mean()))
+    def validate(self, count: int) -> float:
+        batches = [
+            self._batch("validation", index * self.config["data"]["global_batch_size"]) for index in range(count)
+        ]
+        losses = torch.stack([self.passes.evaluate(batch) for batch in batches])
+        return float(self._mean(losses.mean()) / self._target_share(batches))
 
     def weights(self) -> dict[str, Tensor]:
         return {f"model.{name}": parameter.detach() for name, parameter in self.parameters.items()}
@@ -140,17 +159,19 @@ class Trainer:
             "device": self.ranks.device.type,
         }
 
-    def _batch(self, split: Any, first: int) -> tuple[Tensor, Tensor]:
+    def _batch(self, split: Any, first: int) -> Batch:
         """This rank's share of the global batch that starts at sample `first`."""
-        data, device = self.config["data"], self.ranks.device
+        data = self.config["data"]
         count = data["global_batch_size"] // self.ranks.dp
-        tokens = torch.from_numpy(self.data.samples(split, first + self.ranks.dp_rank * count, count))
-        tokens = tokens.view(-1, data["micro_batch_size"], data["seq_length"] + 1)
-        pair = torch.stack([tokens[..., :-1], tokens[..., 1:]])
-        if self.ranks.sizes["cp"] > 1:
-            pair = pair[..., self._positions]
-        pair = pair.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else pair
-        return pair[0], pair[1]
+        samples = self.data.samples(split, first + self.ranks.dp_rank * count, count)
+        samples = samples.reshape(-1, data["micro_batch_size"], data["seq_length"] + 1)
+        return batch_of(samples, data.get("format") == "chat", self._positions, self.ranks.device)
+
+    def _target_share(self, batches: list[Batch]) -> Tensor | int:
+        """The share of all ranks' positions that have a target. It makes a mean over positions one over targets."""
+        if batches[0].documents is None:
+            return 1
+        return self._mean(torch.stack([(batch.targets != IGNORED).float().mean() for batch in batches]).mean())
 
     def _mean(self, loss: Tensor) -> Tensor:
         return self.ranks.total(loss) / self.ranks.stage_size
@@ -161,5 +182,7 @@ def _meta_stages(config: Section, ranks: Ranks) -> list[Decoder]:
     parallel = {**config["parallel"], **ranks.sizes}
     parallel["etp"] = parallel["etp"] or parallel["tp"]
     numbers = range(ranks.place["pp"], parallel["pp"] * parallel["vpp"], parallel["pp"])
+    recomputes = config["trainer"].get("activation_checkpointing", False)
     with torch.device("meta"):
-        return [Decoder(number, **model_keys(config), **parallel) for number in numbers]
+        keys = {**model_keys(config), **parallel, "activation_checkpointing": recomputes}
+        return [Decoder(number, **keys) for number in numbers]

@@ -25,7 +25,7 @@ def split_context(model: Decoder, mesh: DeviceMesh, length: int) -> None:
     ends = [int(chunk[-1]) + 1 for chunk in positions[mesh.get_local_rank()].chunk(2)]
 
     @torch.compiler.disable  # The compiler cannot trace the mask.
-    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    def attend(q: Tensor, k: Tensor, v: Tensor, mask: None) -> Tensor:
         k, v = gather(torch.stack([k, v]), mesh, Shard(3))[:, :, :, in_order]
         k, v = one_per_query_head(k, q), one_per_query_head(v, q)
         outputs = [

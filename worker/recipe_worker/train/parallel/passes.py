@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
 
+from recipe_worker.train.batch import Batch
 from recipe_worker.train.experts import Experts
 from recipe_worker.train.loss import cross_entropy
 from recipe_worker.train.model import Decoder
@@ -15,16 +16,17 @@ from recipe_worker.train.shards import local
 
 
 class ShardedPasses:
-    def __init__(self, stages: list[Decoder], layout: Layout, compiled: bool, loss_scale: Tensor) -> None:
-        self._stages, self._layout, self._loss_scale = stages, layout, loss_scale
+    def __init__(self, stages: list[Decoder], layout: Layout, compiled: bool, device: torch.device) -> None:
+        self._stages, self._layout, self._weight = stages, layout, torch.ones((), device=device)
         self._config = stages[0].config
         self._modules = [module for stage in stages for module in stage.modules()]
         self._cross_entropy = torch.compile(cross_entropy) if compiled else cross_entropy
 
-    def train(self, inputs: Tensor, targets: Tensor) -> Tensor:
+    def train(self, batch: Batch, weight: Tensor) -> Tensor:
+        self._weight.copy_(weight)
         for stage in self._stages:
             stage.zero_grad()
-        loss = self._run(inputs, targets, backward=True)
+        loss = self._run(batch, backward=True)
         for module in self._modules:
             if isinstance(module, Experts):
                 grads = [local(weight.grad) for weight in module.parameters() if weight.grad is not None]
@@ -32,22 +34,22 @@ class ShardedPasses:
         return loss
 
     @torch.no_grad()
-    def evaluate(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        loss = self._run(inputs, targets, backward=False)
+    def evaluate(self, batch: Batch) -> Tensor:
+        loss = self._run(batch, backward=False)
         # Only a backward pass would let go of the gathered weights, which the next optimizer step makes stale.
         for module in self._modules:
             if isinstance(module, FSDPModule):
                 module.reshard()
         return loss
 
-    def _run(self, inputs: Tensor, targets: Tensor, backward: bool) -> Tensor:
+    def _run(self, batch: Batch, backward: bool) -> Tensor:
         model: Any = self._stages[0]
-        losses = []
-        for index, (tokens, following) in enumerate(zip(inputs, targets, strict=True)):
-            model.set_requires_all_reduce(index == len(inputs) - 1)
-            loss = self._loss(model(tokens), following)
+        losses, count = [], len(batch.inputs)
+        for index, (inputs, targets, *documents) in enumerate(batch.micro_batches()):
+            model.set_requires_all_reduce(index == count - 1)
+            loss = self._loss(model(inputs, *documents), targets)
             if backward:
-                loss.backward(self._loss_scale / len(inputs))
+                loss.backward(self._weight / count)
             losses.append(loss.detach())
         return torch.stack(losses).mean()
 
@@ -62,25 +64,24 @@ class PipelinePasses(ShardedPasses):
 
     _schedule: Any = None
 
-    def _run(self, inputs: Tensor, targets: Tensor, backward: bool) -> Tensor:
-        count = len(inputs)
-        self._schedule = self._schedule or self._make_schedule(count)
+    def _run(self, batch: Batch, backward: bool) -> Tensor:
+        self._schedule = self._schedule or self._make_schedule(len(batch.inputs))
         losses: list[Tensor] = []
-        arguments = [inputs.flatten(0, 1)] if self._stages[0].is_first else []
-        options = {"target": targets.flatten(0, 1), "losses": losses} if self._stages[-1].is_last else {}
+        arguments = [batch.inputs.flatten(0, 1)] if self._stages[0].is_first else []
+        options = {"target": batch.targets.flatten(0, 1), "losses": losses} if self._stages[-1].is_last else {}
         (self._schedule.step if backward else self._schedule.eval)(*arguments, **options, return_outputs=False)
-        return torch.stack(losses).detach().sum() / self._loss_scale if losses else torch.zeros(())
+        return torch.stack(losses).detach().sum() / self._weight if losses else torch.zeros(())
 
     def _make_schedule(self, count: int) -> Any:
         from torch.distributed.pipelining import PipelineStage, Schedule1F1B, ScheduleInterleaved1F1B
 
         total, group = self._config.pp * self._config.vpp, self._layout.mesh.get_group("pp")
         stages: Any = [
-            PipelineStage(part, part.stage, total, self._loss_scale.device, group=group) for part in self._stages
+            PipelineStage(part, part.stage, total, self._weight.device, group=group) for part in self._stages
         ]
 
         def scaled_loss(logits: Tensor, targets: Tensor) -> Tensor:
-            return self._loss(logits, targets) * (self._loss_scale / count)
+            return self._loss(logits, targets) * (self._weight / count)
 
         if len(stages) > 1:
             return ScheduleInterleaved1F1B(stages, count, loss_fn=scaled_loss, scale_grads=False)

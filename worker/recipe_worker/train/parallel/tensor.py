@@ -10,7 +10,7 @@ from torch.distributed.tensor import Partial, Placement, Replicate, Shard, distr
 
 from recipe_worker.train.config import ModelConfig
 from recipe_worker.train.experts import Experts, MixtureOfExperts
-from recipe_worker.train.loss import cross_entropy, in_chunks
+from recipe_worker.train.loss import IGNORED, cross_entropy, in_chunks
 from recipe_worker.train.model import Decoder
 from recipe_worker.train.shards import gather, joined, move
 
@@ -57,7 +57,7 @@ def vocabulary_loss(logits: Tensor, targets: Tensor, mesh: DeviceMesh, config: M
     """The mean loss, from each rank's columns of the logits."""
     logits, targets = logits.flatten(0, 1), targets.flatten()
     if config.loss_parallel:
-        return _ParallelCrossEntropy.apply(logits, targets - _first_token(config, mesh), mesh)
+        return _ParallelCrossEntropy.apply(logits, targets - _first_token(config, mesh), targets != IGNORED, mesh)
     return cross_entropy(joined(logits, mesh, 1, config.vocab_size).full_tensor(), targets)
 
 
@@ -65,23 +65,23 @@ class _ParallelCrossEntropy(torch.autograd.Function):
     """The ranks exchange two numbers a token. PyTorch's `loss_parallel` would hold three fp32 copies of the logits."""
 
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, columns: Tensor, mesh: DeviceMesh) -> Tensor:
+    def forward(ctx: Any, logits: Tensor, columns: Tensor, counts: Tensor, mesh: DeviceMesh) -> Tensor:
         held = ((columns >= 0) & (columns < logits.shape[1]))[:, None]
         columns = columns[:, None] * held
         own_sums = torch.cat([rows.float().logsumexp(1, keepdim=True) for (rows,) in in_chunks(logits)])
         own = torch.stack([own_sums, logits.gather(1, columns).float() * held])
         sums, wanted = move(own, mesh, Shard(2), Replicate())
         log_total = sums.logsumexp(1, keepdim=True)
-        ctx.save_for_backward(logits, columns, held, log_total)
-        return (log_total - wanted.sum(1, keepdim=True)).mean()
+        ctx.save_for_backward(logits, columns, held, log_total, counts[:, None])
+        return ((log_total - wanted.sum(1, keepdim=True)) * counts[:, None]).mean()
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
         grad = torch.empty_like(ctx.saved_tensors[0])
-        for result, rows, columns, held, log_total in in_chunks(grad, *ctx.saved_tensors):
+        for result, rows, columns, held, log_total, counts in in_chunks(grad, *ctx.saved_tensors):
             errors = (rows - log_total).exp_().scatter_add_(1, columns, -held.float())
-            torch.mul(errors, grads[0] / len(grad), out=result)
-        return grad, None, None
+            torch.mul(errors, counts * grads[0] / len(grad), out=result)
+        return grad, None, None, None
 
 
 def _first_token(config: ModelConfig, mesh: DeviceMesh) -> int:

@@ -1,0 +1,54 @@
+import type { Command } from "commander";
+import type { TrainingConfig } from "../../../schemas/training.ts";
+import { UsageError } from "../../base/errors.ts";
+import { packageDir } from "../../base/install-paths.ts";
+import { mapLeaves } from "../../config/values.ts";
+import { fillLate } from "../../plan/late-values.ts";
+import { askWorker } from "../../python/worker-script.ts";
+import { pythonNeeds } from "../../runs/python-needs.ts";
+import { cacheRecipe } from "../../training/stages.ts";
+import { trainingOf } from "../../training/training-plan.ts";
+import { compileArguments, withRecipeArguments } from "../args/recipe-arguments.ts";
+import { openSession, wholeNumber } from "../args/run-arguments.ts";
+import { launchBeside } from "../args/side-job.ts";
+import { type Sample, samplesView } from "../views/samples-view.ts";
+import { dialog, print } from "../views/terminal.ts";
+
+export function define(command: Command): void {
+  withRecipeArguments(command)
+    .option("--show <step>", "print the samples of this step as text, with the masked parts marked", wholeNumber(1))
+    .option("--on <cluster>", "fill the cache of a cluster of recipe.yaml, in a job with no GPU")
+    .option("--json", "print the result as JSON")
+    .action(async (name: string) => {
+      const { show, on, json } = command.opts<{ show?: number; on?: string; json?: boolean }>();
+      const { plans, pipeline } = await compileArguments(command);
+      const [plan] = plans;
+      const config = plan && !pipeline && trainingOf(plan);
+      if (!config) throw new UsageError(`${name} is not made by trainingRecipe, so its data is not known.`);
+      const session = await openSession();
+      if (on !== undefined) {
+        if (show !== undefined) throw new UsageError("--show reads the data on this machine, so it takes no --on.");
+        return launchBeside(session, plan, (launcher) => cacheRecipe(config, launcher), { on, name: "tokenize", json });
+      }
+      if (show !== undefined && show > config.trainer.max_iter) {
+        throw new UsageError(`${name} has no step ${show}: trainer.max_iter is ${config.trainer.max_iter}.`);
+      }
+      const cwd = session.workspace.dir;
+      const result = await askWorker<{ samples?: Sample[] }>(
+        "data/preview.py",
+        { config: { ...config, data: filledHere(config.data, cwd) }, step: show ?? null },
+        { cwd, needs: pythonNeeds(plan, cwd), dialog },
+      );
+      if (json) return print(JSON.stringify(result, null, 2));
+      print(result.samples ? samplesView(result.samples) : `The data of ${name} is ready.`);
+    });
+}
+
+function filledHere(data: TrainingConfig["data"], projectDir: string): unknown {
+  return mapLeaves(data, (leaf, keys) => {
+    if (typeof leaf !== "string") return leaf;
+    const filled = fillLate(leaf, { env: process.env, projectDir, packageDir: packageDir() });
+    if (!/\$\{[\w.]+:/.test(filled)) return filled;
+    throw new UsageError(`data.${keys.join(".")} is ${leaf}, which only a job can fill. Override it, or add --on.`);
+  });
+}

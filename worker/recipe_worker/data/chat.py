@@ -1,0 +1,100 @@
+"""Conversations as tokens, packed into whole samples. Each token's two highest bits say what it is."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recipe_worker import UserError
+
+from .chat_template import ChatTemplate, Message
+from .documents import Record, field_of, has_records, records_of
+from .encoding import Piece, grouped, well_formed
+from .tokenizer import Tokenizer
+
+_TARGET, _FIRST = 1 << 31, 1 << 30
+# Each token that fills up a sample is a conversation of its own, with nothing to learn.
+PADDING = _FIRST
+# A conversation goes into the first of this many latest samples that has room for it.
+_OPEN_SAMPLES = 16
+
+
+def unpack(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The tokens, whether each one is trained on, and the number of its conversation within its sample."""
+    return samples & (_FIRST - 1), samples >= _TARGET, ((samples & _FIRST) > 0).cumsum(-1)
+
+
+class ChatEncoder:
+    dtype = np.dtype(np.uint32)
+
+    def __init__(self, tokenizer: Tokenizer, json_key: str, length: int, log: Callable[[str], object]) -> None:
+        self._tokenizer, self._template, self._length, self._log = tokenizer, ChatTemplate(tokenizer), length, log
+        self._key = "messages" if json_key == "text" else json_key
+        self._told: set[str] = set()
+
+    def require_records(self, files: Iterable[Path]) -> None:
+        for file in files:
+            if not has_records(file):
+                raise UserError(f"data.format=chat reads JSON and Parquet files, and {file} is neither.")
+
+    def settings(self, path: Path) -> list[object]:
+        return ["chat", self._tokenizer.digest, self._template.source, self._template.tokens, self._key, self._length]
+
+    def pieces(self, path: Path) -> Iterator[Piece]:
+        rendered = (self._render(record) for record in records_of(path, [self._key, "tools"]))
+        return (partial(self._pack, group) for group in grouped(rendered, lambda chat: len(chat[1])))
+
+    def _render(self, record: Record) -> tuple[str, str, list[tuple[int, int]]]:
+        place, fields = record
+        messages = [_message(place, message) for message in field_of(record, self._key, list, "list of messages")]
+        try:
+            text, turns = self._template.render(messages, fields.get("tools"))
+        except Exception as error:  # A template is a program, and can fail in any way.
+            raise UserError(f"{place} does not suit the chat template: {error}.") from error
+        return place, well_formed(text), turns
+
+    def _pack(self, chats: list[tuple[str, str, list[tuple[int, int]]]]) -> np.ndarray:
+        encodings = self._tokenizer.backend.encode_batch([text for _, text, _ in chats], add_special_tokens=False)
+        samples: list[list[int]] = []
+        for (place, _, turns), encoding in zip(chats, encodings, strict=True):
+            tokens = _marked(encoding, turns)
+            if len(tokens) > self._length:
+                tokens = tokens[: self._length]
+                self._tell_once(place, "is longer than data.seq_length, so it and others like it are cut short")
+            if max(tokens, default=0) < _TARGET:
+                self._tell_once(
+                    place, "has no assistant's turn within data.seq_length, so it and others like it are left out"
+                )
+                continue
+            roomy = (sample for sample in samples[-_OPEN_SAMPLES:] if len(sample) + len(tokens) <= self._length)
+            if sample := next(roomy, None):
+                sample += tokens
+            else:
+                samples.append(tokens)
+        return np.array([sample + [PADDING] * (self._length - len(sample)) for sample in samples], self.dtype)
+
+    def _tell_once(self, place: str, remark: str) -> None:
+        if remark not in self._told:
+            self._told.add(remark)
+            self._log(f"{place} {remark}.")
+
+
+def _message(place: str, message: Any) -> Message:
+    if not isinstance(message, dict) or not isinstance(message.get("role"), str):
+        raise UserError(f'{place} has a message with no role. Write each as {{"role": "user", "content": "..."}}.')
+    # Parquet gives every message the fields that any of them has, and templates ask which fields there are.
+    given = {key: value for key, value in message.items() if value is not None}
+    if not isinstance(given.get("content", "" if "tool_calls" in given else None), str):
+        raise UserError(f'{place} has a message with no text under "content".')
+    return {"content": "", **given}
+
+
+def _marked(encoding: Any, turns: list[tuple[int, int]]) -> list[int]:
+    tokens, spans = np.array(encoding.ids, np.uint32), np.array(encoding.offsets).reshape(-1, 2)
+    for start, end in turns:
+        tokens[(spans[:, 1] > start) & (spans[:, 0] < end)] |= _TARGET
+    # Nothing of its own conversation comes before the first token, so it cannot be predicted.
+    tokens[:1] = tokens[:1] & (_FIRST - 1) | _FIRST
+    return tokens.tolist()
