@@ -1,8 +1,9 @@
-"""Speed and memory on one GPU, each beside its baselines: `python bench/gpu.py [throughput] [optimizer] [memory]`.
+"""Speed and memory on one GPU, beside baselines: `python bench/gpu.py [throughput] [start] [optimizer] [memory]`.
 
-Needs `npm run build`, and a Python with PyTorch and Transformers.
+Needs `npm run build`, and a Python with PyTorch and Transformers. Liger and torchtitan are timed if they are there.
 """
 
+import gc
 import json
 import os
 import subprocess
@@ -11,7 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
+import peers
 import torch
 
 ROOT = Path(__file__).parent.parent
@@ -19,12 +22,18 @@ sys.path.insert(0, str(ROOT / "worker"))
 
 FULL = ["small_llama", "experiment=full"]
 NO_CHECKPOINTS = ["checkpoint.save_top_k=0", "checkpoint.save_last=false"]
-WARM_UP, TIMED = 10, 50
+BILLION = "model.hidden_size=2048 model.ffn_hidden_size=8192 model.num_layers=16 model.num_attention_heads=32"
+BILLION += " data.micro_batch_size=8"
+# Each shape's overrides, and how many steps warm it up and are timed. The peers take fewer.
+SHAPES = {"145M": ("", 10, 50), "1.1B": (BILLION, 5, 20)}
 WIDE = "model.hidden_size=2048 model.ffn_hidden_size=5632 model.num_layers=20 data.seq_length=4096"
 MEMORY_SHAPES = [
     "small_llama experiment=full",
     "small_llama experiment=full trainer.compile=false",
     "small_llama experiment=full trainer.compile=false trainer.precision=fp32 data.global_batch_size=4",
+    f"small_llama experiment=full {BILLION}",
+    f"small_llama experiment=full {BILLION} trainer.activation_checkpointing=true",
+    f"small_llama {WIDE} trainer.activation_checkpointing=true",
     "llama3_ci",
     f"small_llama {WIDE}",
     f"small_llama {WIDE} optim.offload=per_layer",
@@ -35,19 +44,29 @@ MEMORY_SHAPES = [
 
 
 def throughput():
-    """Tokens a second of `small_llama experiment=full`, by the clock on the wall between step events."""
-    plan, steps = train(*FULL, f"trainer.max_iter={WARM_UP + TIMED}")
-    tokens = plan["derived"]["tokens_per_step"]
-    seconds = (steps[-2]["time"] - steps[WARM_UP - 2]["time"]) / TIMED  # The last event is not a step late.
-    speeds = {
-        "recipe run": tokens / seconds,
-        "the same trainer with no events or callbacks": tokens / bare_step_seconds(plan),
-        "Transformers, plain loop": tokens / transformers_step_seconds(plan["config"], compiled=False),
-        "Transformers, torch.compile": tokens / transformers_step_seconds(plan["config"], compiled=True),
-    }
-    for name, speed in speeds.items():
-        print(f"{name:46} {speed:9,.0f} tokens/s {speed / speeds['Transformers, plain loop']:5.2f}x")
-    print(f"median MFU in the step events: {median(step['metrics'].get('mfu', 0) for step in steps[WARM_UP:]):.1%}")
+    """Tokens a second of `small_llama experiment=full` in two sizes, by the clock on the wall between step events."""
+    for size, (overrides, warm_up, timed) in SHAPES.items():
+        plan, steps = train(*FULL, *overrides.split(), f"trainer.max_iter={warm_up + timed}")
+        ours = (steps[-2]["time"] - steps[warm_up - 2]["time"]) / timed  # The last event is not a step late.
+        show_speed(f"{size}, recipe run", ours, ours, plan["derived"])
+        if not overrides:
+            show_speed(
+                f"{size}, with no events or callbacks", bare_step_seconds(plan, warm_up, timed), ours, plan["derived"]
+            )
+        for name, step in peers.steps(plan["config"]):
+            show_speed(f"{size}, {name}", mean_seconds(step, 3, timed // 4), ours, plan["derived"])
+            del step
+            gc.collect()
+            torch.cuda.empty_cache()
+
+
+def start():
+    """Seconds from the launch of `small_llama experiment=full` to the event of its first step."""
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, RECIPE_CACHE=cache):
+        for name in ("an empty cache", "the cache of the run before"):
+            launched = time.time()
+            _, steps = train(*FULL, "trainer.max_iter=1")
+            print(f"{name:46} {steps[0]['time'] - launched:5.1f} s")
 
 
 def optimizer():
@@ -113,7 +132,7 @@ def train(*arguments):
         return json.loads(Path(folder, "run/plan.json").read_text()), steps
 
 
-def bare_step_seconds(plan):
+def bare_step_seconds(plan, warm_up, timed):
     from recipe_worker import instantiate
     from recipe_worker.train.parallel.ranks import Ranks
     from recipe_worker.train.trainer import Trainer
@@ -124,37 +143,15 @@ def bare_step_seconds(plan):
     data.prepare(config["model"]["vocab_size"], 1, print)
     trainer = Trainer(config, Ranks(config, plan["derived"]["mesh"]), data)
     set_first_weights(trainer, print)
-    return mean_seconds(trainer.train_step, WARM_UP, TIMED)
+    return mean_seconds(trainer.train_step, warm_up, timed)
 
 
-def transformers_step_seconds(config, compiled):
-    """fp32 weights under bf16 autocast, SDPA, clipping and fused AdamW."""
-    from transformers import LlamaConfig, LlamaForCausalLM
+def show_speed(name, seconds, ours, derived):
+    from recipe_worker.train.progress import peak_flops
 
-    model, data = config["model"], config["data"]
-    shape = LlamaConfig(
-        num_hidden_layers=model["num_layers"],
-        intermediate_size=model["ffn_hidden_size"],
-        num_key_value_heads=model["num_query_groups"],
-        use_cache=False,
-        **{key: model[key] for key in ("hidden_size", "num_attention_heads", "vocab_size")},
-    )
-    with torch.device("cuda"):
-        llama = LlamaForCausalLM(shape)
-        tokens = torch.randint(model["vocab_size"], (data["global_batch_size"], data["seq_length"]))
-    forward, batches = torch.compile(llama) if compiled else llama, tokens.split(data["micro_batch_size"])
-    adamw = torch.optim.AdamW(llama.parameters(), lr=3e-4, fused=True)
-
-    def step():
-        for batch in batches:
-            with torch.autocast("cuda", torch.bfloat16):
-                loss = forward(batch, labels=batch).loss
-            (loss / len(batches)).backward()
-        torch.nn.utils.clip_grad_norm_(llama.parameters(), 1.0)
-        adamw.step()
-        adamw.zero_grad()
-
-    return mean_seconds(step, 4, 15)
+    speed, peak = derived["tokens_per_step"] / seconds, peak_flops(torch.cuda.get_device_name())
+    mfu = f"{speed * derived['flops_per_token'] / peak:.1%} MFU" if peak else ""
+    print(f"{name:46} {speed:9,.0f} tokens/s {mfu}, recipe is {seconds / ours:.2f} times as fast")
 
 
 def copy_floor_seconds(size):
@@ -189,7 +186,7 @@ def median_seconds(action, times):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (throughput, optimizer, memory)}
+    parts = {part.__name__: part for part in (throughput, start, optimizer, memory)}
     if not torch.cuda.is_available() or not set(sys.argv[1:]) <= parts.keys():
         sys.exit(f"{__doc__}It needs a CUDA GPU too.")
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")

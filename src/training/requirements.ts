@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type { Plan } from "../../schemas/plan.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
-import { trainingOf } from "./training-plan.ts";
+import { dataOf, trainingOf } from "./training-plan.ts";
 
 /** What the address of a model on the Hugging Face Hub starts with. */
 export const HUB_SCHEME = "hf://";
@@ -47,7 +47,7 @@ export function adviceOnMissing(plan: Plan, path: string): string[] {
 
 /** The folder that will do in place of this file. A data path with no extension may be a folder or a shard's prefix. */
 export function folderInstead(plan: Plan, path: string): string | undefined {
-  const [data, prefix] = [trainingOf(plan)?.data, path.replace(/\.(bin|idx)$/, "")];
+  const [data, prefix] = [dataOf(plan), path.replace(/\.(bin|idx)$/, "")];
   return data && prefix !== path && allPaths(data).some((entry) => basename(entry) === basename(prefix))
     ? prefix
     : undefined;

@@ -16,6 +16,11 @@ export function isBuiltIn(plan: Plan): boolean {
   return trainingOf(plan) !== undefined || (task?.kind === "python_function" && task.target.startsWith(READY_STAGES));
 }
 
+/** The data's keys, in a plan that trains on it or fills its cache. */
+export function dataOf(plan: Plan): TrainingConfig["data"] | undefined {
+  return isBuiltIn(plan) ? (plan.config as Partial<TrainingConfig>).data : undefined;
+}
+
 /** Whether only our own code runs, which reads no file that the config does not name. */
 export function namesAllItReads(plan: Plan): boolean {
   let hasForeignTarget = false;

@@ -1,8 +1,9 @@
-"""Activation checkpointing, skipped batches, saving apart from validation, and the experts' balance."""
+"""Activation checkpointing, skipped batches, saving apart from validation, the compile cache, and balance."""
 
 import json
 import os
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from recipe_worker.train import Decoder
 from recipe_worker.train.balance import Balance
 from recipe_worker.train.config import model_keys
 from recipe_worker.train.optimizer import Schedule
+from recipe_worker.user_cache import keep_compiled_code
 
 BALANCED = "trainer.max_iter=2 optim.eps=0.001 optim.lr=0.01 model.moe_aux_loss_coeff=0.5"
 RECOMPUTING = "trainer.activation_checkpointing=true"
@@ -81,6 +83,17 @@ def test_saving_has_an_interval_of_its_own(run, keys, ranks, saved):
     assert {event["step"] for event in done.events("checkpoint")} == saved
     assert [event["step"] for event in done.events("validation")] == [3, 6]
     assert "step=6" in done.checkpoint().name
+
+
+def test_compiled_code_goes_to_the_users_cache_unless_that_cannot_be_written_or_another_is_named(tmp_path):
+    def folders(cache, **named):
+        with mock.patch.dict(os.environ, {"RECIPE_CACHE": str(cache), **named}, clear=True):
+            keep_compiled_code()
+            return [os.environ.get(name) for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")]
+
+    assert folders(tmp_path, TRITON_CACHE_DIR="own") == [f"{tmp_path}/compiled/inductor", "own"]
+    (tmp_path / "file").touch()
+    assert folders(tmp_path / "file") == [None, None]
 
 
 @pytest.fixture(scope="module")

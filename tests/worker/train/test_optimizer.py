@@ -82,7 +82,9 @@ def test_an_overflow_on_one_rank_skips_the_step_on_all_and_the_scale_is_saved(ru
 
 
 @pytest.mark.parametrize("device", [GPU])
-@pytest.mark.parametrize("keys", ["trainer.precision=fp16", "trainer.precision=bf16 parallel.offload_params=true"])
+@pytest.mark.parametrize(
+    "keys", ["trainer.precision=fp16", "trainer.precision=fp32", "trainer.precision=bf16 parallel.offload_params=true"]
+)
 def test_compiled_training_stays_close_to_fp32(run, plain, device, keys):
     compiled = run(THREE_CLIPPED_STEPS, keys, "trainer.compile=true", device=device).attempt()
     assert compiled.history() == {key: pytest.approx(row, rel=0.01) for key, row in plain(device).history().items()}
@@ -96,3 +98,11 @@ def test_the_compiled_half_precision_pass_gives_each_parameter_its_gradient(run)
     for key, moment in half.tensors().items():
         if key.startswith("optimizer.exp_avg."):
             assert (moment - exact[key]).norm() < 0.01 * exact[key].norm(), key
+
+
+@pytest.mark.parametrize("device", [GPU])
+def test_a_model_that_has_no_fused_kernels_is_compiled_with_activation_checkpointing(run, device):
+    keys = f"{THREE_CLIPPED_STEPS} model.qk_norm=true"
+    exact = run(keys).attempt().history()
+    compiled = run(keys, "trainer.compile=true trainer.activation_checkpointing=true", device=device).attempt()
+    assert compiled.history() == {key: pytest.approx(row, rel=0.02) for key, row in exact.items()}

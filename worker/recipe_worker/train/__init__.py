@@ -6,10 +6,13 @@ Importing PyTorch takes seconds, in which a stop signal would kill the process. 
 from typing import Any
 
 from recipe_worker.reporter import Reporter
+from recipe_worker.user_cache import keep_compiled_code
 
 
 def main(config: dict[str, Any]) -> None:
     reporter = Reporter()
+    if config["trainer"]["compile"]:
+        keep_compiled_code()
     from recipe_worker.train.loop import run_attempt
 
     run_attempt(config, reporter)

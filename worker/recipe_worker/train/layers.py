@@ -79,14 +79,17 @@ class _Accumulating(torch.autograd.Function):
         return grads[0] @ weight, None, None
 
 
-@torch.library.custom_op("recipe::add_product", mutates_args=["total"])
-def _add_product(total: Tensor, grad: Tensor, x: Tensor) -> None:
-    if on_recent_gpu(total):
+def add_product(total: Tensor, grad: Tensor, x: Tensor) -> None:
+    if on_recent_gpu(total.device) and x.dtype != torch.float32:
         torch.addmm(total, grad.T, x, out_dtype=torch.float32, out=total)
     else:
         total += grad.T @ x
 
 
-def on_recent_gpu(x: Tensor) -> bool:
+# The compiler cannot trace a write to a tensor that is no input of the backward pass, unless an operator hides it.
+_add_product = torch.library.custom_op("recipe::add_product", add_product, mutates_args=["total"])
+
+
+def on_recent_gpu(device: torch.device) -> bool:
     """Ampere or later, which has kernels for bf16 and for grouped attention heads."""
-    return x.is_cuda and torch.cuda.get_device_capability(x.device) >= (8, 0)
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)

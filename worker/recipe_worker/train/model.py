@@ -55,7 +55,7 @@ class Decoder(nn.Module):
         """
         if self.is_first:
             x = self.embed_tokens(x)
-        mask = None if documents is None else _document_mask(documents, x.dtype)
+        mask = None if documents is None else document_mask(documents, x.dtype)
         for block in self.layers.values():
             x = block(x, self.rotation, mask)
         if self.is_last:
@@ -121,7 +121,7 @@ class FeedForward(nn.Module):
 
 
 def causal_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
-    if q.is_cuda and (mask is not None or q.dtype == torch.float32 or not on_recent_gpu(q)):
+    if q.is_cuda and (mask is not None or q.dtype == torch.float32 or not on_recent_gpu(q.device)):
         # No fused kernel takes grouped heads here, and the fallback would hold every attention weight.
         k, v = one_per_query_head(k, q), one_per_query_head(v, q)
     return F.scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None, enable_gqa=k.shape != q.shape)
@@ -131,7 +131,7 @@ def one_per_query_head(groups: Tensor, q: Tensor) -> Tensor:
     return groups.repeat_interleave(q.shape[1] // groups.shape[1], dim=1)
 
 
-def _document_mask(documents: Tensor, dtype: torch.dtype) -> Tensor:
+def document_mask(documents: Tensor, dtype: torch.dtype) -> Tensor:
     """It is added to the scores. From a mask of booleans, every block would make and keep such a tensor of its own."""
     visible = (documents[:, :, None] == documents[:, None, :]).tril()[:, None]
     return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -math.inf)

@@ -1,4 +1,4 @@
-"""Forward and backward passes in one process, where nothing is divided and a CUDA graph can hold a micro batch."""
+"""Autograd's passes in one process, where nothing is divided and a CUDA graph can hold a micro batch."""
 
 import copy
 import warnings
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from recipe_worker.train.batch import Batch
+from recipe_worker.train.graphs import graphed
 from recipe_worker.train.layers import Linear
 from recipe_worker.train.loss import cross_entropy, cross_entropy_and_grad
 from recipe_worker.train.model import Decoder
@@ -42,7 +43,7 @@ class SoloPasses:
         torch.div(weight, len(batch.inputs), out=self._weight)
         if self._pass is None:
             example = next(batch.micro_batches())
-            self._pass = _graphed(self._both_ways, *example) if self._wants_graph else self._both_ways
+            self._pass = graphed(self._both_ways, *example) if self._wants_graph else self._both_ways
         torch._foreach_zero_(self._grads)
         return torch.stack([self._pass(*micro) for micro in batch.micro_batches()]).mean()
 
@@ -90,21 +91,3 @@ def _compiled(function: Callable[..., Any]) -> Any:
     # On an H100, these two defaults slow the loss and the norms' backward pass. Later versions may drop the names.
     slower = {"online_softmax", "triton.mix_order_reduction"} & set(list_options())
     return torch.compile(function, options=dict.fromkeys(slower, False))
-
-
-def _graphed(function: Callable[..., Tensor], *examples: Tensor) -> Callable[..., Tensor]:
-    """Records the function's kernels, to launch them all at once from then on. It runs once beforehand, to compile."""
-    held = [example.clone() for example in examples]
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        function(*held)
-    with torch.cuda.graph(graph, stream=stream):
-        result = function(*held)
-
-    def replay(*arguments: Tensor) -> Tensor:
-        torch._foreach_copy_(held, list(arguments))
-        graph.replay()
-        return result.clone()
-
-    return replay

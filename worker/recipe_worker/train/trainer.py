@@ -9,9 +9,10 @@ from torch import Tensor
 from recipe_worker.data import TokenData
 from recipe_worker.train.balance import Balance
 from recipe_worker.train.batch import Batch, batch_of
-from recipe_worker.train.config import DTYPE_NAMES, DTYPES, Section, model_keys
+from recipe_worker.train.config import DTYPE_NAMES, DTYPES, ModelConfig, Section, model_keys
 from recipe_worker.train.experts import MixtureOfExperts
 from recipe_worker.train.gradients import GradientControl
+from recipe_worker.train.layers import on_recent_gpu
 from recipe_worker.train.loss import IGNORED
 from recipe_worker.train.model import Decoder
 from recipe_worker.train.optimizer import AdamW, Schedule
@@ -83,6 +84,10 @@ class Trainer:
         if layout:
             kind = PipelinePasses if model.pp > 1 else ShardedPasses
             self.passes = kind(self.stages, layout, compiled, ranks.device)
+        elif compiled and _has_fused_kernels(model, self.dtype, ranks.device):
+            from recipe_worker.train.fused.passes import FusedPasses
+
+            self.passes = FusedPasses(self.stages[0], self.dtype, ranks.device)
         else:
             self.passes = SoloPasses(self.stages[0], self.dtype, compiled, ranks.device)
 
@@ -175,6 +180,10 @@ class Trainer:
 
     def _mean(self, loss: Tensor) -> Tensor:
         return self.ranks.total(loss) / self.ranks.stage_size
+
+
+def _has_fused_kernels(model: ModelConfig, dtype: torch.dtype, device: torch.device) -> bool:
+    return on_recent_gpu(device) and dtype != torch.float32 and not (model.num_experts or model.qk_norm)
 
 
 def _meta_stages(config: Section, ranks: Ranks) -> list[Decoder]:
