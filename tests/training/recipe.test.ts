@@ -152,3 +152,12 @@ test("a recipe's callbacks, rules and derived values are added to the defaults",
 test("a misspelt section is refused with the nearest one", () => {
   expect(() => trainingRecipe({ ...plain, traner: {} })).toThrow("Did you mean trainer?");
 });
+
+test("a layout that fits only with activation checkpointing is suggested with it", async () => {
+  const asked = ["layout", "llama3_8b", "--suggest", "--world-size", "8", "--gpu-memory", "30", "--json"];
+  const { layouts } = JSON.parse((await cli(folder(), asked)).stdout);
+  const rescued = layouts.find(({ overrides }) => overrides.includes("trainer.activation_checkpointing=true"));
+  expect(rescued.fits).toBe(true);
+  const { derived } = compile(shipped.llama3_8b, ["launcher.nodes=1", ...rescued.overrides]);
+  expect(derived.memory_gib_per_rank).toBe(rescued.memory_gib_per_rank);
+});

@@ -4,6 +4,7 @@ import gzip
 import json
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow
@@ -11,7 +12,7 @@ import pyarrow.parquet
 import pytest
 import tokenizers
 
-from recipe_worker import UserError
+from recipe_worker import UserError, stages
 from recipe_worker.data import cache, text
 from recipe_worker.data.tokenizer import load_tokenizer
 
@@ -174,3 +175,11 @@ def test_a_later_start_reads_neither_the_text_nor_all_its_tokens(load, monkeypat
     monkeypatch.delattr(cache, "content_of")
     monkeypatch.delattr(cache, "file_checksum")
     assert load(SAMPLE).fingerprint == first.fingerprint
+
+
+def test_the_tokenizing_stage_reads_the_same_formats(load, write, tmp_path, monkeypatch):
+    monkeypatch.setattr(stages, "_first_rank", lambda: SimpleNamespace(run_dir=tmp_path, notice=print))
+    files = [write("a.json.gz", gzip.compress(ARRAY)), write("a.txt", "a" * 99)]
+    stages.tokenize({"paths": [f"{tmp_path}/a.*"], "tokenizer": "bytes", "json_key": "text"})
+    shard, direct = (load(*paths, split=[1, 0]).samples("train", 0, 99) for paths in ([tmp_path / "train"], files))
+    assert np.array_equal(shard, direct)
