@@ -8,7 +8,7 @@ import torch
 from train_faults import overflow_in_step, share_one_gpu, trace_only
 from train_rig import Run, assert_same_training
 
-from recipe_worker.train.optimizer import CosineSchedule
+from recipe_worker.train.optimizer import Schedule
 from recipe_worker.train.streaming import layer_groups
 
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
@@ -54,7 +54,7 @@ def test_layer_groups_cover_each_element_once_and_none_outgrows_a_block():
 
 
 def test_the_schedule_rises_in_a_line_and_falls_in_a_cosine():
-    schedule = CosineSchedule(lr=1, min_lr=0.2, warmup_steps=2, max_steps=6)
+    schedule = Schedule(lr=1, min_lr=0.2, warmup_steps=2, max_steps=6)
     rates = [0.5, 1, 0.6 + 0.4 * math.sqrt(0.5), 0.6, 0.6 - 0.4 * math.sqrt(0.5), 0.2]
     assert [schedule.at(step) for step in range(1, 7)] == pytest.approx(rates)
 
@@ -82,7 +82,9 @@ def test_an_overflow_on_one_rank_skips_the_step_on_all_and_the_scale_is_saved(ru
 
 
 @pytest.mark.parametrize("device", [GPU])
-@pytest.mark.parametrize("keys", ["trainer.precision=fp16", "trainer.precision=bf16 parallel.offload_params=true"])
+@pytest.mark.parametrize(
+    "keys", ["trainer.precision=fp16", "trainer.precision=fp32", "trainer.precision=bf16 parallel.offload_params=true"]
+)
 def test_compiled_training_stays_close_to_fp32(run, plain, device, keys):
     compiled = run(THREE_CLIPPED_STEPS, keys, "trainer.compile=true", device=device).attempt()
     assert compiled.history() == {key: pytest.approx(row, rel=0.01) for key, row in plain(device).history().items()}
@@ -96,3 +98,11 @@ def test_the_compiled_half_precision_pass_gives_each_parameter_its_gradient(run)
     for key, moment in half.tensors().items():
         if key.startswith("optimizer.exp_avg."):
             assert (moment - exact[key]).norm() < 0.01 * exact[key].norm(), key
+
+
+@pytest.mark.parametrize("device", [GPU])
+def test_a_model_that_has_no_fused_kernels_is_compiled_with_activation_checkpointing(run, device):
+    keys = f"{THREE_CLIPPED_STEPS} model.qk_norm=true"
+    exact = run(keys).attempt().history()
+    compiled = run(keys, "trainer.compile=true trainer.activation_checkpointing=true", device=device).attempt()
+    assert compiled.history() == {key: pytest.approx(row, rel=0.02) for key, row in exact.items()}

@@ -12,7 +12,7 @@ DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """The keys of `model`, then those of `parallel`. Each module holds it, which is what `modelAttributes` reads."""
+    """The keys of `model`, of `parallel`, and one of `trainer`. Each module holds it, for `modelAttributes`."""
 
     num_layers: int
     hidden_size: int
@@ -28,6 +28,10 @@ class ModelConfig:
     tie_embeddings: bool
     num_experts: int
     moe_router_topk: int
+    head_size: int = 0
+    qk_norm: bool = False
+    rope_scaling: Section | None = None
+    moe_aux_loss_coeff: float = 0
 
     tp: int = 1
     pp: int = 1
@@ -43,9 +47,10 @@ class ModelConfig:
     offload_params: bool = False
     order: str = "tp-cp-ep-dp-pp"
 
-    @property
-    def head_size(self) -> int:
-        return self.hidden_size // self.num_attention_heads
+    activation_checkpointing: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "head_size", self.head_size or self.hidden_size // self.num_attention_heads)
 
 
 def model_keys(config: Section) -> Section:
