@@ -2,10 +2,13 @@ import type { Command } from "commander";
 import type { TrainingConfig } from "../../../schemas/training.ts";
 import { UsageError } from "../../base/errors.ts";
 import { packageDir } from "../../base/install-paths.ts";
+import { localHost } from "../../base/local-host.ts";
 import { mapLeaves } from "../../config/values.ts";
 import { fillLate } from "../../plan/late-values.ts";
 import { askWorker } from "../../python/worker-script.ts";
 import { pythonNeeds } from "../../runs/python-needs.ts";
+import { RunFolder } from "../../runs/store/folder.ts";
+import { listCheckpoints } from "../../training/checkpoints.ts";
 import { cacheRecipe } from "../../training/stages.ts";
 import { trainingOf } from "../../training/training-plan.ts";
 import { compileArguments, withRecipeArguments } from "../args/recipe-arguments.ts";
@@ -34,14 +37,23 @@ export function define(command: Command): void {
         throw new UsageError(`${name} has no step ${show}: trainer.max_iter is ${config.trainer.max_iter}.`);
       }
       const cwd = session.workspace.dir;
-      const result = await askWorker<{ samples?: Sample[] }>(
+      const result = await askWorker<{ fingerprint: string; samples?: Sample[] }>(
         "data/preview.py",
         { config: { ...config, data: filledHere(config.data, cwd) }, step: show ?? null },
         { cwd, needs: pythonNeeds(plan, cwd), dialog },
       );
+      if (show !== undefined && RunFolder.isAt(name)) await warnOfOtherData(name, show, result.fingerprint);
       if (json) return print(JSON.stringify(result, null, 2));
       print(result.samples ? samplesView(result.samples) : `The data of ${name} is ready.`);
     });
+}
+
+/** The checkpoint that first covers the step says which data the run had then. */
+async function warnOfOtherData(runDir: string, step: number, fingerprint: string): Promise<void> {
+  const checkpoints = await listCheckpoints(localHost, runDir);
+  const had = (checkpoints.find((each) => each.step >= step) ?? checkpoints.at(-1))?.metadata?.data_fingerprint;
+  if (had === undefined || had === fingerprint) return;
+  dialog.notice("warning: the data or the tokenizer has changed since this run, so it did not see these samples.");
 }
 
 function filledHere(data: TrainingConfig["data"], projectDir: string): unknown {

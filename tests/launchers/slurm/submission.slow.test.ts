@@ -281,8 +281,8 @@ describe("the pre-flight", () => {
     );
   });
 
-  test.concurrent("gives the way out for a folder in data.paths", async () => {
-    expect(await refusal({}, "tiny_llama", ["data.paths=[/usr/share]"])).toMatch(/^3 [\s\S]*If it is a folder/);
+  test.concurrent("says why a path in data.paths that is no folder is taken for a shard", async () => {
+    expect(await refusal({}, "tiny_llama", ["data.paths=[/no/corpus]"])).toMatch(/^3 [\s\S]*is no folder/);
   });
 
   test.concurrent("runs alone as recipe doctor, after the setup lines", async () => {

@@ -69,6 +69,9 @@ def test_every_format_gives_the_samples_of_plain_json_lines(load, write, tmp_pat
         ("a.jsonl.zst", zstd(LINES)[:-30], r"Cannot read .*a\.jsonl\.zst: Truncated"),
         ("a.json", b'[{"text": "a"}, {"te', r"a\.json is not JSON after item 1"),
         ("a.json", b'[{"text": "a"}, {"body": "b"}]', r'Item 2 of .*a\.json has no text under "text"'),
+        ("a.jsonl", b'{"messages": []}', "If that is a conversation, set data.format=chat"),
+        ("a.jsonl", b'{"text": null}', 'under "text", which holds None'),
+        ("a.tar.gz", gzip.compress(b"a"), "is an archive"),
         ("a.parquet", parquet(RECORDS)[:-9], r"a\.parquet cannot be read as Parquet"),
         ("a.parquet", parquet([{"body": "a"}]), r"Row 1 of .*a\.parquet has no text.*it has: body"),
     ],
@@ -107,6 +110,13 @@ def test_validation_files_leave_all_of_the_paths_to_training(load, write):
     data = load(write("a.txt", "a" * 99), validation_paths=[str(write("b.txt", "b" * 99))])
     assert "has 100 training tokens" in data.said[-1]
     assert [set(data.samples(split, 0, 12).flat) for split in ("train", "validation")] == [{ord("a")}, {ord("b")}]
+
+
+def test_a_file_that_a_pattern_takes_in_twice_or_from_the_validation_is_named(load, write, tmp_path):
+    files = [write(name, letter * 99) for name, letter in (("a.txt", "a"), ("b.txt", "a"), ("v.txt", "v"))]
+    said = load(f"{tmp_path}/*.txt", validation_paths=[str(files[2])]).said
+    assert f"The validation file {files[2]} is trained on too, as {files[2]}." in said
+    assert f"{files[1]} holds the same data as {files[0]}, and both are trained on." in said
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.txt"])

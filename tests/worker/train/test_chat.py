@@ -133,11 +133,35 @@ def test_a_template_file_wins_and_may_write_the_last_turn_differently(folder, tm
     assert "]b<end>[\n<start>user\nc<end>\n<start>assistant\n]Hm. d<end>[" in text
 
 
-def test_conversations_that_are_cut_or_left_out_are_named(folder, tmp_path):
-    said = []
-    (text,) = shown(folder, tmp_path, [conversation("a"), conversation("b", "c" * 99)], 24, said)
-    assert text.endswith("ccc")
-    assert "Row 1 of" in said[1] and "left out" in said[1] and "Row 2 of" in said[2] and "cut short" in said[2]
+def test_conversations_that_are_cut_or_left_out_are_counted_at_every_start(folder, tmp_path):
+    for _ in range(2):
+        said = []
+        (text,) = shown(folder, tmp_path, [conversation("a")] * 2 + [conversation("b", "c" * 99)], 24, said)
+        assert text.endswith("ccc")
+        assert re.search(r"left out.*: 2, such as Row 1 of .*\n.*cut short.*: 1, such as Row 3 of", "\n".join(said))
+
+
+def test_parquet_adds_no_nulls_to_a_tool_call(folder, tmp_path):
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        (tmp_path / name).write_bytes((folder / name).read_bytes())
+    (tmp_path / "chat_template.jinja").write_text(TEMPLATE.replace("{{ m.content }}", "{{ m.tool_calls | tojson }}", 1))
+    chats = [[*conversation("a"), {"role": "assistant", "tool_calls": [{key: "b"}]}] for key in "xy"]
+    assert [text.split("]", 1)[1] for text in shown(tmp_path, tmp_path, chats, 99)] == [
+        f'[{{"{key}": "b"}}]<end>[\n]' for key in "xy"
+    ]
+
+
+def test_an_export_stops_at_the_end_of_a_turn_and_refuses_a_changed_tokenizer(run, folder, keys, tmp_path):
+    own = tmp_path / "tokenizer"
+    own.mkdir()
+    (own / "tokenizer.json").write_bytes((folder / "tokenizer.json").read_bytes())
+    (own / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<s>", "chat_template": TEMPLATE}))
+    trained = run(keys, f"data.tokenizer={own} trainer.max_iter=1").attempt()
+    export(trained.dir, tmp_path / "model")
+    assert transformers.GenerationConfig.from_pretrained(tmp_path / "model").eos_token_id == [0, 2]
+    (own / "tokenizer.json").write_text((own / "tokenizer.json").read_text().replace("<start>", "<begin>"))
+    with pytest.raises(UserError, match="has changed since this run was trained"):
+        export(trained.dir, tmp_path / "other")
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,11 @@ class TokenCache:
                 f"Cannot keep the tokens of {path} in {self._folder}: {error.strerror}. "
                 "Set data.index_mapping_dir to another folder."
             ) from error
-        return Source(path, np.memmap(cached, self._encoder.dtype, mode="r"), cached.name.partition("-")[0])
+        digest = cached.name.partition("-")[0]
+        with contextlib.suppress(OSError, ValueError):
+            for remark in json.loads((self._folder / f"{digest}.remarks").read_bytes()):
+                self._log(remark)
+        return Source(path, np.memmap(cached, self._encoder.dtype, mode="r"), digest)
 
     def _noted(self, note: Path, path: Path) -> Path | None:
         """The cached tokens, if neither they nor the file have been touched since they were last read."""
@@ -80,11 +84,16 @@ class TokenCache:
         folder = self._folder / f"{digest}.parts"
         folder.mkdir(parents=True, exist_ok=True)
         try:
+            is_continued = any(folder.glob("*.tokens"))
             parts = self._write_parts(path, folder)
             if _version(path) != version:
                 raise UserError(f"{path} changed while it was being tokenized. Start again once it is complete.")
             if not any(part.stat().st_size for part in parts):
                 raise UserError(f"{path} holds nothing to train on.")
+            # They are kept, since every run on these tokens must hear them.
+            caveat = " Those before tokenizing was interrupted are not counted." if is_continued else ""
+            if remarks := [remark + caveat for remark in self._encoder.take_remarks()]:
+                (self._folder / f"{digest}.remarks").write_text(json.dumps(remarks))
             whole = _store(folder, digest, chain.from_iterable(map(_blocks, parts)))
             cached = whole.replace(self._folder / whole.name)
         except FileNotFoundError:

@@ -1,6 +1,8 @@
 """Conversations as tokens, packed into whole samples. Each token's two highest bits say what it is."""
 
-from collections.abc import Callable, Iterable, Iterator
+import json
+import threading
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,10 +31,12 @@ def unpack(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 class ChatEncoder:
     dtype = np.dtype(np.uint32)
 
-    def __init__(self, tokenizer: Tokenizer, json_key: str, length: int, log: Callable[[str], object]) -> None:
-        self._tokenizer, self._template, self._length, self._log = tokenizer, ChatTemplate(tokenizer), length, log
+    def __init__(self, tokenizer: Tokenizer, json_key: str, length: int) -> None:
+        self._tokenizer, self._template, self._length = tokenizer, ChatTemplate(tokenizer), length
         self._key = "messages" if json_key == "text" else json_key
-        self._told: set[str] = set()
+        # For each remark, how many conversations it holds for, and the place of one.
+        self._remarks: dict[str, tuple[int, str]] = {}
+        self._lock = threading.Lock()
 
     def require_records(self, files: Iterable[Path]) -> None:
         for file in files:
@@ -42,6 +46,12 @@ class ChatEncoder:
     def settings(self, path: Path) -> list[object]:
         return ["chat", self._tokenizer.digest, self._template.source, self._template.tokens, self._key, self._length]
 
+    def take_remarks(self) -> list[str]:
+        taken, self._remarks = self._remarks, {}
+        return [
+            f"Conversations that are {remark}: {count:,}, such as {place}." for remark, (count, place) in taken.items()
+        ]
+
     def pieces(self, path: Path) -> Iterator[Piece]:
         rendered = (self._render(record) for record in records_of(path, [self._key, "tools"]))
         return (partial(self._pack, group) for group in grouped(rendered, lambda chat: len(chat[1])))
@@ -50,7 +60,10 @@ class ChatEncoder:
         place, fields = record
         messages = [_message(place, message) for message in field_of(record, self._key, list, "list of messages")]
         try:
-            text, turns = self._template.render(messages, fields.get("tools"))
+            tools = fields.get("tools")
+            text, turns = self._template.render(
+                messages, json.loads(tools or "null") if isinstance(tools, str) else tools
+            )
         except Exception as error:  # A template is a program, and can fail in any way.
             raise UserError(f"{place} does not suit the chat template: {error}.") from error
         return place, well_formed(text), turns
@@ -62,11 +75,9 @@ class ChatEncoder:
             tokens = _marked(encoding, turns)
             if len(tokens) > self._length:
                 tokens = tokens[: self._length]
-                self._tell_once(place, "is longer than data.seq_length, so it and others like it are cut short")
+                self._note(place, "cut short, since they are longer than data.seq_length")
             if max(tokens, default=0) < _TARGET:
-                self._tell_once(
-                    place, "has no assistant's turn within data.seq_length, so it and others like it are left out"
-                )
+                self._note(place, "left out, since they have no assistant's turn within data.seq_length")
                 continue
             roomy = (sample for sample in samples[-_OPEN_SAMPLES:] if len(sample) + len(tokens) <= self._length)
             if sample := next(roomy, None):
@@ -75,16 +86,15 @@ class ChatEncoder:
                 samples.append(tokens)
         return np.array([sample + [PADDING] * (self._length - len(sample)) for sample in samples], self.dtype)
 
-    def _tell_once(self, place: str, remark: str) -> None:
-        if remark not in self._told:
-            self._told.add(remark)
-            self._log(f"{place} {remark}.")
+    def _note(self, place: str, remark: str) -> None:
+        with self._lock:
+            count, example = self._remarks.get(remark, (0, place))
+            self._remarks[remark] = count + 1, example
 
 
 def _message(place: str, message: Any) -> Message:
     if not isinstance(message, dict) or not isinstance(message.get("role"), str):
         raise UserError(f'{place} has a message with no role. Write each as {{"role": "user", "content": "..."}}.')
-    # Parquet gives every message the fields that any of them has, and templates ask which fields there are.
     given = {key: value for key, value in message.items() if value is not None}
     if not isinstance(given.get("content", "" if "tool_calls" in given else None), str):
         raise UserError(f'{place} has a message with no text under "content".')

@@ -60,6 +60,17 @@ class ChatTemplate:
         return text, turns
 
 
+def end_of_turn(tokenizer: Tokenizer) -> int | None:
+    """The special token that closes an assistant's turn, if the tokenizer has a chat template with one."""
+    try:
+        chat = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+        text, [(_, end)] = ChatTemplate(tokenizer).render(chat, None)
+    except Exception:  # There is no template, or one that this small conversation does not suit.
+        return None
+    last = int(tokenizer.encode([text[:end]])[0][-1])
+    return last if last in tokenizer.backend.get_added_tokens_decoder() else None
+
+
 def _source_of(tokenizer: Tokenizer) -> str:
     if tokenizer.file and (file := tokenizer.file.with_name("chat_template.jinja")).is_file():
         source = file.read_text(encoding="utf-8-sig")

@@ -61,7 +61,13 @@ def field_of(record: Record, key: str, kind: type, what: str) -> Any:
     place, fields = record
     if isinstance(fields, dict) and isinstance(value := fields.get(key), kind):
         return value
-    names = ", ".join(fields) if isinstance(fields, dict) and fields else "none"
+    if not isinstance(fields, dict):
+        raise UserError(f'{place} has no {what}, since it is no object. Write each record as {{"{key}": ...}}.')
+    if kind is str and isinstance(fields.get(key, fields.get("messages")), list):
+        raise UserError(f"{place} has no {what}, but a list. If that is a conversation, set data.format=chat.")
+    if key in fields:
+        raise UserError(f'{place} has no {what} under "{key}", which holds {fields[key]!r:.40}. Mend or remove it.')
+    names = ", ".join(fields) or "none"
     raise UserError(f'{place} has no {what} under "{key}". Set data.json_key to the right field; it has: {names}.')
 
 
@@ -97,9 +103,20 @@ def _parquet_rows(path: Path, fields: Sequence[str]) -> Iterator[Record]:
             columns = [name for name in fields if name in names] if fields[0] in names else None
             batches = table.iter_batches(_PARQUET_ROWS, columns=columns)
             for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-                yield f"Row {number} of {path}", row
+                yield f"Row {number} of {path}", _without_nulls(row)
         except pyarrow.ArrowInvalid as error:
             raise UserError(f"{path} cannot be read as Parquet: {error}") from error
+
+
+def _without_nulls(row: dict[str, Any]) -> dict[str, Any]:
+    """Parquet gives each nested object the fields that any other has, and a chat template would write them out."""
+
+    def inner(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: inner(item) for key, item in value.items() if item is not None}
+        return [inner(item) for item in value] if isinstance(value, list) else value
+
+    return {key: inner(value) for key, value in row.items()}
 
 
 @contextlib.contextmanager

@@ -28,6 +28,9 @@ class Encoder(Protocol):
     def pieces(self, path: Path) -> Iterator[Piece]:
         """The same file is always cut into the same pieces."""
 
+    def take_remarks(self) -> list[str]:
+        """What the user should know of the pieces that were tokenized since the last call."""
+
 
 def encoded(pieces: Iterable[Piece]) -> Iterator[np.ndarray]:
     """Each piece's tokens, in order. Tokenizers let go of Python's lock, so the file is read meanwhile."""

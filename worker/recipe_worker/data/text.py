@@ -37,6 +37,9 @@ class TextEncoder:
             return at_least_one(path, (partial(self._documents, group) for group in grouped(filter(None, texts), len)))
         return chain(at_least_one(path, self._one_document(path)), [partial(self._joined, [self._end])])
 
+    def take_remarks(self) -> list[str]:
+        return []
+
     def _one_document(self, path: Path) -> Iterator[Piece]:
         with open_text(path) as file:
             for index, (context, text) in enumerate(self._passages(file)):

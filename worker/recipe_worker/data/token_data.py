@@ -52,6 +52,7 @@ class TokenData:
         training, held_out = entries[: len(self.paths)], entries[len(self.paths) :]
         digests = (source.digest for entry in training for source in entry)
         self.fingerprint = hashlib.sha256(" ".join(digests).encode()).hexdigest()
+        _warn_of_copies(training, held_out, log)
 
         if held_out:
             self._blends = {
@@ -129,6 +130,7 @@ class TokenData:
         files = [files_of(entry, log) for entry in entries]
         has_text = any(file.suffix != ".bin" for entry in files for file in entry)
         tokenizer = load_tokenizer(self.tokenizer)
+        self.tokenizer_digest = tokenizer.digest
         if tokenizer.vocab_size > self._vocab_size and (self.tokenizer != "bytes" or has_text):
             raise UserError(
                 f"The tokenizer {self.tokenizer} has {tokenizer.vocab_size} tokens, and model.vocab_size is "
@@ -136,7 +138,7 @@ class TokenData:
             )
         encoder: Encoder
         if self.format == "chat":
-            encoder = ChatEncoder(tokenizer, self.json_key, self.seq_length + 1, log)
+            encoder = ChatEncoder(tokenizer, self.json_key, self.seq_length + 1)
             encoder.require_records([file for entry in files for file in entry])
         else:
             encoder = TextEncoder(tokenizer, self.json_key, self.add_bos)
@@ -152,6 +154,17 @@ class TokenData:
             return [[read(file) for file in entry] for entry in files]
         except OSError as error:
             raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
+def _warn_of_copies(training: list[list[Source]], held_out: list[list[Source]], log: Log) -> None:
+    """A folder or a pattern may take in more than was meant. A path that is listed twice was meant."""
+    trained = {source.digest: source for entry in training for source in entry}
+    for source in (source for entry in held_out for source in entry if source.digest in trained):
+        log(f"The validation file {source.path} is trained on too, as {trained[source.digest].path}.")
+    for entry in training:
+        firsts = {source.digest: source for source in reversed(entry)}
+        if copy := next((source for source in entry if firsts[source.digest] is not source), None):
+            log(f"{copy.path} holds the same data as {firsts[copy.digest].path}, and both are trained on.")
 
 
 def _part(source: Source, start: Fraction | int, end: Fraction | int, unit: int) -> Source:

@@ -80,6 +80,11 @@ def _sentencepiece(name: str, file: Path) -> Tokenizer:
     return Tokenizer(name, digest, model.vocab_size(), end, model.encode, decode, file, start)
 
 
+def digest_of(file: Path) -> str:
+    """Of a tokenizer.json, however it was saved."""
+    return hashlib.sha256(file.read_text(encoding="utf-8-sig").encode()).hexdigest()
+
+
 def _hugging_face(name: str, file: Path) -> Tokenizer:
     import tokenizers
 
@@ -96,7 +101,7 @@ def _hugging_face(name: str, file: Path) -> Tokenizer:
     probe = model.encode(model.decode([max(vocabulary.values())], skip_special_tokens=False))
     return Tokenizer(
         name,
-        hashlib.sha256(definition.encode()).hexdigest(),
+        digest_of(file),
         max(vocabulary.values()) + 1,
         next((vocabulary[token] for token in candidates if token in vocabulary), None),
         lambda texts: [encoding.ids for encoding in model.encode_batch_fast(texts, add_special_tokens=False)],

@@ -22,6 +22,12 @@ def export(source: Path | str, target: Path | str, dtype: str = "fp32") -> Secti
     checkpoint, weights = load_first(candidates_at(Path(source)), _read_weights, notices.append)
     model = checkpoint.metadata["model"] | {"seq_length": checkpoint.context_length}
     tokenizer = _tokenizer(checkpoint.metadata["tokenizer"], notices.append)
+    # Checkpoints of the first release do not say which content their tokenizer had.
+    if tokenizer and checkpoint.metadata.get("tokenizer_digest", tokenizer.digest) != tokenizer.digest:
+        raise UserError(
+            f"the tokenizer {tokenizer.name} has changed since this run was trained, so its token ids may not be "
+            "the model's. Put the one that the run had back there"
+        )
     for name, weight in weights.items():
         weights[name] = weight.to(DTYPES[dtype])
         if dtype == "fp16" and (weights[name].isinf() & weight.isfinite()).any():

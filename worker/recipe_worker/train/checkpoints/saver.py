@@ -62,6 +62,7 @@ class Saver:
             "cpu_threads": torch.get_num_threads(),
             "data_fingerprint": trainer.data.fingerprint,
             "tokenizer": trainer.config["data"]["tokenizer"],
+            "tokenizer_digest": trainer.data.tokenizer_digest,
             "model": model_keys(trainer.config),
             "context_length": trainer.context_length,
         }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from recipe_worker.data.chat_template import end_of_turn
 from recipe_worker.data.tokenizer import COMPANIONS, Tokenizer
 from recipe_worker.train.huggingface.config import Keys, config_of
 
@@ -35,6 +36,10 @@ def save(folder: Path, weights: dict[str, Tensor], model: Keys, tokenizer: Token
     shutil.copymode(folder / "config.json", folder / "model.safetensors")
     if tokenizer:
         _copy_tokenizer(tokenizer, folder, model["seq_length"])
+        if (closer := end_of_turn(tokenizer)) not in (None, tokenizer.end_of_document):
+            stops = [token for token in (tokenizer.end_of_document, closer) if token is not None]
+            generation = {"bos_token_id": tokenizer.start_of_document, "eos_token_id": stops}
+            _write_json(folder / "generation_config.json", generation)
 
 
 def _family(model: Keys, tokenizer: Tokenizer | None) -> str:
