@@ -65,7 +65,7 @@ export default hf_base({ paths: ["data"], format: "chat", global_batch_size: 4, 
 test("the samples of a run come with a warning once its data has changed", async () => {
   const dir = folder({ "recipe.yaml": "", "a.txt": "salt ".repeat(2000) });
   await recipe(dir, ["run", "tiny_llama", "data.paths=[a.txt]", "trainer.max_iter=1", "--run-dir", "out"]);
-  const show = () => recipe(dir, ["tokenize", "out", "--show", "1"]);
+  const show = () => recipe(dir, ["tokenize", "./out", "--show", "1"]);
   expect(await show()).toMatchObject({ exitCode: 0, stderr: expect.not.stringContaining("warning") });
   writeFileSync(join(dir, "a.txt"), "pepper ".repeat(2000));
   expect((await show()).stderr).toContain("so it did not see these samples");

@@ -43,8 +43,11 @@ describe.concurrent("on a box", () => {
     for (const run of [holder, small, rude]) run.release();
   });
 
-  test("a folder of data is tokenized there, and a run is exported there", async () => {
-    const lab = box({}, { "corpus/a.txt": "The ferry leaves at six. ".repeat(99) });
+  test.each(["ssh", "slurm"])("a folder of data is tokenized there, and a run is exported there: %s", async (kind) => {
+    const lab = box(
+      { kind, env: { RECIPE_CACHE: `${clusterHome}/cache-${kind}` } },
+      { "corpus/a.txt": "The ferry leaves at six. ".repeat(99) },
+    );
     const keys = ["data.paths=[corpus]", "trainer.max_iter=1"];
     const tokenized = await succeeds(lab.cli(["tokenize", "tiny_llama", ...keys, "--on", "lab"]));
     expect(tokenized.stdout + tokenized.stderr).toContain("Tokenizing corpus/a.txt");
