@@ -22,7 +22,16 @@ const installs = () => (existsSync(home("installs")) ? readFileSync(home("instal
 
 beforeAll(async () => {
   if (!cluster.dir) return;
-  const ours = ["torch-2.11.0", "numpy-2.0", "safetensors-1", "sentencepiece-1", "tensorboard-1", "tokenizers-1"];
+  const ours = [
+    "torch-2.11.0",
+    "ijson-1",
+    "numpy-2.0",
+    "pyarrow-1",
+    "safetensors-1",
+    "sentencepiece-1",
+    "tensorboard-1",
+    "tokenizers-1",
+  ];
   await addWheels("alpha-1.0:beta", "alpha-2.0:beta", "beta-1.0", "gamma-1.0", "uv-1.0", ...ours);
   writeFiles(home("tools"), { uv });
   await cluster.asRoot(`chmod +x ${clusterHome}/tools/uv`);
