@@ -26,9 +26,15 @@ export function forPipeline(
   { id, recipe, stages }: PipelineRecord,
   own: ReadonlyMap<string, RunFolder>,
 ): Audience | undefined {
-  const folders = [...own].map(([name, run]) => [name, `${basename(dirname(homeOf(run)))}/${basename(homeOf(run))}`]);
-  const pipeline = { id, recipe, stages: Object.fromEntries(folders), reused: stages.length - own.size };
-  return audience && { ...audience, pipeline };
+  if (!audience) return undefined;
+  const folders = [...own].map(([name, run]) => {
+    const home = homeOf(run);
+    return [name, `${basename(dirname(home))}/${basename(home)}`];
+  });
+  return {
+    ...audience,
+    pipeline: { id, recipe, stages: Object.fromEntries(folders), reused: stages.length - own.size },
+  };
 }
 
 export function audienceOf({ record }: RunFolder): Audience | undefined {

@@ -51,7 +51,12 @@ export class Herald {
     const secrets = [...secretsOf(plan), ...audienceSecrets(audience)];
     const undelivered = run.path(UNDELIVERED_FILE);
     this.#mask = (text) => masked(text, secrets, surroundings.site().env);
-    this.#outbox = new Outbox(audience.notify, { ...surroundings, secrets, undelivered, signal: this.#giveUp.signal });
+    this.#outbox = new Outbox(audience.notify, {
+      ...surroundings,
+      mask: this.#mask,
+      undelivered,
+      signal: this.#giveUp.signal,
+    });
     this.#notifier = new Notifier(run, audience, this.#outbox);
   }
 

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { type NotifyRule, undeliveredSchema } from "../../../schemas/audience.ts";
 import { unlessDiskFails } from "../../base/disk-failure.ts";
 import { readRecord, writeRecord } from "../../runs/store/records.ts";
-import { masked, type Site } from "../site.ts";
+import type { Site } from "../site.ts";
 import { deliver, targetOf } from "./deliver.ts";
 import { type Notification, payloadOf } from "./payload.ts";
 
@@ -17,7 +17,7 @@ export class Outbox {
     private readonly options: {
       /** The file for that account. */
       undelivered: string;
-      secrets: readonly string[];
+      mask(text: string): string;
       site(): Pick<Site, "dir" | "env">;
       warn(message: string): void;
       signal?: AbortSignal;
@@ -30,9 +30,9 @@ export class Outbox {
 
   /** `key` tells the notification from all others of its run. */
   send(key: string, notification: Notification): void {
-    const { secrets, warn, signal } = this.options;
+    const { mask, warn, signal } = this.options;
     const site = this.options.site();
-    const payload = payloadOf(notification, (text) => masked(text, secrets, site.env));
+    const payload = payloadOf(notification, mask);
     for (const rule of this.#rulesFor(notification.event)) {
       const name = `${key} ${this.rules.indexOf(rule)}`;
       const subject = `the notification "${notification.event}" to ${targetOf(rule)}`;

@@ -1,6 +1,5 @@
 // The life of the process that drives a search.
 import { existsSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { StopRequest } from "../../../schemas/run.ts";
 import { type SearchEnd, siteSchema } from "../../../schemas/search.ts";
@@ -26,12 +25,9 @@ export async function drive(turn: Turn, session: Omit<Session, "workspace">): Pr
     if (!isRecipeError(error)) session.dialog.notice(String(error?.stack));
     return { state: "failed", message: messageOf(error), exit_code: isRecipeError(error) ? error.exitCode : 3 };
   });
-  const { search } = turn;
-  const { audience, runs_dir } = turn.request();
   // A driver that never began has told the command that started it, and one that gave way has not ended the search.
-  if (audience && existsSync(turn.path("ready")) && !turn.isSuperseded()) {
-    const dir = runs_dir ? search.record.template.project : join(search.dir, "project");
-    end.warnings = await sumUp(search, audience, end, dir).catch((error) => [messageOf(error)]);
+  if (existsSync(turn.path("ready")) && !turn.isSuperseded()) {
+    end.warnings = await sumUp(turn, end).catch((error) => [messageOf(error)]);
   }
   writeRecord(turn.path("end.json"), end, { durable: true });
   heartbeat.stop();

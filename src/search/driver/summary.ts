@@ -1,22 +1,28 @@
 import { join } from "node:path";
-import { type Audience, UNDELIVERED_FILE } from "../../../schemas/audience.ts";
+import { UNDELIVERED_FILE } from "../../../schemas/audience.ts";
 import type { SearchEnd } from "../../../schemas/search.ts";
 import { Outbox } from "../../audience/notify/outbox.ts";
 import { adviceOnLaunch } from "../../audience/notify/wording.ts";
+import { masked } from "../../audience/site.ts";
 import { counted } from "../../base/wording.ts";
 import { secretsOf } from "../../plan/late-values.ts";
 import { audienceSecrets } from "../../runs/audience.ts";
 import { bestFirst } from "../../runs/monitored.ts";
 import { countStates } from "../../runs/status-wording.ts";
-import type { SearchFolder } from "../folder.ts";
+import type { Turn } from "./turns.ts";
 
 /** Notifies the audience of a search's end, and gives the warnings for what has not arrived. */
-export async function sumUp(search: SearchFolder, audience: Audience, end: SearchEnd, dir: string): Promise<string[]> {
+export async function sumUp(turn: Turn, end: SearchEnd): Promise<string[] | undefined> {
+  const { audience, runs_dir } = turn.request();
+  if (!audience) return undefined;
+  const { search } = turn;
   const { id, record } = search;
+  const dir = runs_dir ? record.template.project : join(search.dir, "project");
+  const secrets = [...secretsOf(search.samplePlan()), ...audienceSecrets(audience)];
   const warnings: string[] = [];
   const outbox = new Outbox(audience.notify, {
     undelivered: join(search.dir, UNDELIVERED_FILE),
-    secrets: [...secretsOf(search.samplePlan()), ...audienceSecrets(audience)],
+    mask: (text) => masked(text, secrets, process.env),
     site: () => ({ dir, env: process.env }),
     warn: (message) => warnings.push(message),
   });

@@ -80,15 +80,16 @@ def _sentencepiece(name: str, file: Path) -> Tokenizer:
     return Tokenizer(name, digest, model.vocab_size(), end, model.encode, decode, file, start)
 
 
-def digest_of(file: Path) -> str:
-    """Of a tokenizer.json, however it was saved."""
-    return hashlib.sha256(file.read_text(encoding="utf-8-sig").encode()).hexdigest()
+def read_definition(file: Path) -> tuple[str, str]:
+    """The text of a tokenizer.json, however it was saved, and its digest."""
+    definition = file.read_text(encoding="utf-8-sig")
+    return definition, hashlib.sha256(definition.encode()).hexdigest()
 
 
 def _hugging_face(name: str, file: Path) -> Tokenizer:
     import tokenizers
 
-    definition = file.read_text(encoding="utf-8-sig")
+    definition, digest = read_definition(file)
     model = tokenizers.Tokenizer.from_str(definition)
     # A tokenizer saved for inference remembers these, and would cut or pad the documents.
     model.no_truncation()
@@ -101,7 +102,7 @@ def _hugging_face(name: str, file: Path) -> Tokenizer:
     probe = model.encode(model.decode([max(vocabulary.values())], skip_special_tokens=False))
     return Tokenizer(
         name,
-        digest_of(file),
+        digest,
         max(vocabulary.values()) + 1,
         next((vocabulary[token] for token in candidates if token in vocabulary), None),
         lambda texts: [encoding.ids for encoding in model.encode_batch_fast(texts, add_special_tokens=False)],

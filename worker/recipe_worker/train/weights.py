@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from recipe_worker import hub
-from recipe_worker.data.tokenizer import digest_of
+from recipe_worker.data.tokenizer import read_definition
 from recipe_worker.errors import UserError
 from recipe_worker.train.checkpoints.folder import Checkpoint, candidates_at, load_first
 from recipe_worker.train.checkpoints.storage import read_tensors
@@ -53,7 +53,7 @@ def set_first_weights(trainer: Trainer, notice: Callable[[str], None]) -> None:
             folder.load_into(trainer.parameters)
             context_length = folder.model["seq_length"]
             own = source / "tokenizer.json"
-            differs = own.exists() and digest_of(own) != trainer.data.tokenizer_digest
+            differs = own.exists() and read_definition(own)[1] != trainer.data.tokenizer_digest
             changes = [f"data.tokenizer={source}"] if differs else []
     trainer.context_length = max(trainer.context_length, context_length)
     notice(f"starting from the weights of {checkpoint.path if checkpoint else source}")
