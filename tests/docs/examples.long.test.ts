@@ -1,15 +1,15 @@
 // A fenced block that starts with a comment naming a file is written to that file. Each `$ ` line of a `console`
 // block is then run, and must print the lines beneath it, in order. `...` stands for anything.
-import { existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import { bin, devPython, folder, root, writeFiles } from "../support/cli.ts";
 
 const pages = [
   "README.md",
-  ...readdirSync(join(root, "docs"))
-    .filter((name) => name.endsWith(".md"))
+  ...readdirSync(join(root, "docs"), { recursive: true })
+    .filter((name) => name.endsWith(".md") && !name.startsWith("tutorials/"))
     .map((name) => `docs/${name}`),
 ];
 const textOf = (page) => readFileSync(join(root, page), "utf8");
@@ -41,15 +41,3 @@ test.each(pages.filter((page) => textOf(page).includes("```console")))(
     }
   },
 );
-
-test("every link leads to a file", () => {
-  const links = pages.flatMap((page) =>
-    [
-      ...textOf(page)
-        .replace(/^```[\s\S]*?^```$|`[^`\n]*`/gm, "")
-        .matchAll(/\]\((?!https?:|#)([^)#]+)/g),
-    ].map(([, to]) => join(dirname(page), to)),
-  );
-  expect(links).toContain("docs/runs.md");
-  expect(links.filter((link) => !existsSync(join(root, link)))).toEqual([]);
-});

@@ -1,4 +1,4 @@
-// Generates docs/keys.md and docs/schemas/ from the zod schemas. After changing one: npx vitest run tests/docs -u
+// Generates docs/reference/keys.md and docs/schemas/ from the zod schemas. After changing one: npx vitest run tests/docs -u
 import { expect, test } from "vitest";
 import * as z from "zod";
 import { clusterKinds } from "../../schemas/cluster.ts";
@@ -61,14 +61,14 @@ test("the key reference is what the schemas say", async () => {
   const page = [
     "# Keys",
     "Generated from `schemas/`. `launcher` belongs to every recipe, and the other sections to `trainingRecipe`. " +
-      "The defaults are those of `smallLlama()` and `trainData()`. [diff.md](diff.md) explains the impact classes.",
+      "The defaults are those of `smallLlama()` and `trainData()`. [diff.md](../guides/diff.md) explains the impact classes.",
     ...sections.flatMap(([name, keys]) => [`## ${name}`, tableOf(keys)]),
     "## recipe.yaml",
-    "`~/.config/recipe/recipe.yaml` is merged over the project's. Editors can use [its JSON Schema](schemas/settings.json).",
+    "`~/.config/recipe/recipe.yaml` is merged over the project's. Editors can use [its JSON Schema](../schemas/settings.json).",
     tableOf(settings, false),
     ...kinds,
   ];
-  await expect(`${page.join("\n\n")}\n`).toMatchFileSnapshot("../../docs/keys.md");
+  await expect(`${page.join("\n\n")}\n`).toMatchFileSnapshot("../../docs/reference/keys.md");
 });
 
 test.each([
