@@ -115,7 +115,8 @@ describe.concurrent("a submission to Kubernetes", () => {
     const elsewhere = "contexts: [{name: elsewhere, context: {cluster: test, user: user, namespace: default}}, ";
     const config = readFileSync(kubeconfig, "utf8").replace("contexts: [", elsewhere);
     writeFileSync(kubeconfig, config.replace("current-context: test", "current-context: elsewhere"));
-    expect(await run.status()).toMatchObject({ state: "running" });
+    // Kubernetes may report a pod as running some time after its program has started.
+    await expect.poll(() => run.status(), { interval: 1000 }).toMatchObject({ state: "running" });
     await succeeds(lab.cli(["cancel", run.id]));
     await succeeds(lab.cli(["resume", run.id]));
   });

@@ -4,7 +4,7 @@ import { execa } from "execa";
 import { beforeAll, describe, expect, test } from "vitest";
 import { devPython, folder, root } from "../../support/cli.ts";
 import { useCluster, withNode } from "../../support/cluster.ts";
-import { project, slowly, succeeds } from "./project.ts";
+import { project, slowly, standIns, succeeds } from "./project.ts";
 
 const FIRST_RELEASE = "5d89ad5";
 const cluster = useCluster();
@@ -26,7 +26,9 @@ describe.skipIf(!hasHistory).concurrent("a job that the first release started, a
   }
 
   test("is followed through its requeue, and a new job can wait for it", async () => {
-    const { lab, run } = await submit({ setup: [withNode] }, ["--on", "lab", "hold_at=1"]);
+    // A requeue sends TERM to scontrol too, and the first release's script gives up if that kills it.
+    const setup = [withNode, ...standIns({ scontrol: `trap '' TERM; exec /usr/bin/scontrol "$@"` })];
+    const { lab, run } = await submit({ setup }, ["--on", "lab", "hold_at=1"]);
     await run.reached("attempts/0/holding-0");
     expect(await run.status()).toMatchObject({ state: "running", step: 1 });
     const child = await lab.submit("shell", ["--after", run.id]);
