@@ -3,24 +3,14 @@
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { devEnvironment } from "../scripts/dev-python.mjs";
-import { root } from "../scripts/shell.mjs";
 import { bin, execute, median, report, scratch } from "./measure.mjs";
+import { startSlurm } from "./test-cluster.mjs";
 
-if (process.platform !== "linux" || process.getuid() !== 0) {
-  console.log("Skipped: the test cluster needs root on Linux.");
-  process.exit(0);
-}
-
-const testCluster = join(root, "tests/support/test-cluster");
-let dir;
-// Registered first, so that the cluster stops before its folder is removed.
-process.on("exit", () => execute(testCluster, ["down", dir]));
-dir = scratch();
-execute(testCluster, ["up", dir], { env: { SHARE: `python=${devEnvironment}` } });
+const { ssh, exec } = startSlurm({ python: devEnvironment });
 
 // The jobs are held, since a thousand trainings would take the cores that are being measured.
 const lab = {
-  ssh: { host: "cluster", config: join(dir, "ssh_config") },
+  ssh,
   dir: "~/recipe",
   python: "/run/opt/python/bin/python",
   sbatch: { hold: true },
@@ -47,7 +37,7 @@ for (let round = 0; round <= ROUNDS; round++) {
     const start = performance.now();
     execute(process.execPath, [program, ...args], { cwd, env });
     if (round > 0) seconds.push((performance.now() - start) / 1000);
-    execute(testCluster, ["exec", dir, "scancel", "--user=tester"]);
+    exec("scancel", "--user=tester");
   }
 }
 

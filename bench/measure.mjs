@@ -1,8 +1,9 @@
 // Timing for the benchmarks. Contenders take turns, so that a busy machine slows them all alike.
 import { spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { devEnvironment, devPython } from "../scripts/dev-python.mjs";
 import { root } from "../scripts/shell.mjs";
 
 export const bin = join(root, "dist/recipe.cjs");
@@ -31,7 +32,18 @@ export function execute(program, args, options = {}) {
   const env = { ...process.env, NODE_EXTRA_CA_CERTS: undefined, ...options.env };
   const result = spawnSync(program, args, { encoding: "utf8", maxBuffer: 2 ** 30, ...options, env });
   if (result.status === 0) return result.stdout;
-  throw new Error(`${[program, ...args].join(" ")} failed: ${result.error ?? result.stderr}`);
+  throw new Error(`${[program, ...args].join(" ")} failed: ${result.error ?? (result.stderr || result.stdout)}`);
+}
+
+/** A Python environment with only these packages, so that a peer neither slows nor breaks another. It is kept for the next run. */
+export function peerEnvironment(...requirements) {
+  const environment = join(dirname(devEnvironment), requirements.join("+"));
+  const finished = join(environment, "installed");
+  if (existsSync(finished)) return environment;
+  execute(devPython, ["-m", "venv", environment]);
+  execute(join(environment, "bin/pip"), ["install", "--quiet", ...requirements]);
+  writeFileSync(finished, "");
+  return environment;
 }
 
 // Each scratch folder adds an exit listener.

@@ -1,19 +1,12 @@
 // A pipeline of 100 stages in which nothing has changed, beside Snakemake and DVC on the same graph.
-import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { devEnvironment, devPython } from "../scripts/dev-python.mjs";
-import { bin, execute, interleave, report, scratch } from "./measure.mjs";
+import { join } from "node:path";
+import { devPython } from "../scripts/dev-python.mjs";
+import { bin, execute, interleave, peerEnvironment, report, scratch } from "./measure.mjs";
 
-/** Gives the peer's program, from an environment of its own. */
-function install(name, version) {
-  const environment = join(dirname(devEnvironment), `${name}==${version}`);
-  const program = join(environment, "bin", name);
-  if (existsSync(program)) return program;
-  execute(devPython, ["-m", "venv", environment]);
-  execute(join(environment, "bin/pip"), ["install", "--quiet", `${name}==${version}`]);
-  return program;
-}
-const programs = { snakemake: install("snakemake", "9.27.1"), dvc: install("dvc", "3.67.1") };
+const programs = {
+  snakemake: join(peerEnvironment("snakemake==9.27.1"), "bin/snakemake"),
+  dvc: join(peerEnvironment("dvc==3.67.1"), "bin/dvc"),
+};
 
 // Ten rows of ten. Each stage has a setting and an input of its own, and reads two stages of the row before.
 const stages = Array.from({ length: 100 }, (_, index) => ({

@@ -6,27 +6,16 @@ import { appendFileSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { devEnvironment } from "../scripts/dev-python.mjs";
-import { root } from "../scripts/shell.mjs";
 import { bin, execute, median, report, scratch } from "./measure.mjs";
+import { startSlurm } from "./test-cluster.mjs";
 
-if (process.platform !== "linux" || process.getuid() !== 0) {
-  console.log("Skipped: the test cluster needs root on Linux.");
-  process.exit(0);
-}
 const options = { megabytes: { type: "string", default: "1000" }, rounds: { type: "string", default: "3" } };
 const { values } = parseArgs({ options });
 const [megabytes, rounds] = [Number(values.megabytes), Number(values.rounds)];
 assert(megabytes >= 1 && rounds >= 1, "--megabytes and --rounds take a number, 1 or more");
 
-const testCluster = join(root, "tests/support/test-cluster");
-let dir;
-// Registered first, so that the cluster stops before its folder is removed.
-process.on("exit", () => execute(testCluster, ["down", dir]));
-dir = scratch();
-execute(testCluster, ["up", dir], { env: { SHARE: `python=${devEnvironment}` } });
-
-const config = join(dir, "ssh_config");
-const lab = { ssh: { host: "cluster", config }, dir: "~/recipe", python: "/run/opt/python/bin/python", node: false };
+const { dir, ssh } = startSlurm({ python: devEnvironment });
+const lab = { ssh, dir: "~/recipe", python: "/run/opt/python/bin/python", node: false };
 const cwd = scratch({
   "recipe.yaml": JSON.stringify({ clusters: { lab } }),
   "recipes/idle.ts": `import { command, defineRecipe } from "recipe-run";
@@ -51,7 +40,7 @@ function secondsToCopy(program, args) {
 
 const [ours, theirs, peaks] = [[], [], []];
 for (let round = 0; round < rounds; round++) {
-  theirs.push(secondsToCopy("scp", ["-q", "-F", config, `cluster:${remote}`, copy]));
+  theirs.push(secondsToCopy("scp", ["-q", "-F", ssh.config, `cluster:${remote}`, copy]));
   ours.push(secondsToCopy(process.execPath, ["--require", "./peak.cjs", bin, "pull", id, "large"]));
   peaks.push(Number(readFileSync(join(cwd, "peak"), "utf8")) / 1024);
 }

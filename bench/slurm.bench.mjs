@@ -3,32 +3,21 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { devEnvironment } from "../scripts/dev-python.mjs";
-import { root } from "../scripts/shell.mjs";
 import { bin, execute, median, report, scratch } from "./measure.mjs";
+import { startSlurm } from "./test-cluster.mjs";
 
-if (process.platform !== "linux" || process.getuid() !== 0) {
-  console.log("Skipped: the test cluster needs root on Linux.");
-  process.exit(0);
-}
-
-const testCluster = join(root, "tests/support/test-cluster");
-let dir;
-// Registered first, so that the cluster stops before its folder is removed.
-process.on("exit", () => execute(testCluster, ["down", dir]));
-dir = scratch();
-execute(testCluster, ["up", dir], { env: { SHARE: `python=${devEnvironment}` } });
+const { dir, ssh, exec: slurm } = startSlurm({ python: devEnvironment });
 writeFileSync(join(dir, "sshd.d/log.conf"), "LogLevel VERBOSE\n");
 
 // The jobs are held, since a thousand trainings would take the cores that are being measured.
 const lab = {
-  ssh: { host: "cluster", config: join(dir, "ssh_config") },
+  ssh,
   dir: "~/recipe",
   python: "/run/opt/python/bin/python",
   sbatch: { hold: true },
 };
 const cwd = scratch({ "recipe.yaml": JSON.stringify({ clusters: { lab } }) });
 const sessions = () => readFileSync(join(dir, "log/sshd.log"), "utf8").split("Starting session").length;
-const slurm = (...words) => execute(testCluster, ["exec", dir, ...words]);
 const jobQueries = () => Number(/REQUEST_JOB_INFO_SINGLE.*?count:(\d+)/.exec(slurm("sdiag"))?.[1] ?? 0);
 
 function measure(...args) {

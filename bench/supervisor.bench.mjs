@@ -1,8 +1,7 @@
 // What the supervisor costs while a job trains at ten steps a second, on this machine and inside a Slurm job.
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { root } from "../scripts/shell.mjs";
 import { bin, execute, report, scratch } from "./measure.mjs";
+import { startSlurm } from "./test-cluster.mjs";
 
 const WARM_UP_SECONDS = 15;
 const SECONDS = 45;
@@ -58,13 +57,7 @@ await measure("this machine", {
   findSupervisor: (id, cwd) => JSON.parse(shell(`cat ${cwd}/runs/loop/${id}/attempts/0/owner.json`)).pid,
 });
 
-const testCluster = join(root, "tests/support/test-cluster");
-let dir;
-// Registered first, so that the cluster stops before its folder is removed.
-process.on("exit", () => execute(testCluster, ["down", dir]));
-dir = scratch();
-execute(testCluster, ["up", dir]);
-const lab = { ssh: { host: "cluster", config: join(dir, "ssh_config") }, dir: "~/recipe", python: "python3" };
+const lab = { ssh: startSlurm().ssh, dir: "~/recipe", python: "python3" };
 await measure("Slurm", {
   settings: { clusters: { lab } },
   flags: ["--on", "lab"],
