@@ -4,7 +4,7 @@ import { dirAssignment, exportedEnv, setupLines } from "../remote/login-node.ts"
 import { jobProgram } from "../remote/node.ts";
 import { plainName } from "../remote/paths.ts";
 import { setupIfNodeNeedsIt } from "../remote/setup-lines.ts";
-import { packagePath } from "../remote/upload.ts";
+import { packagePath } from "../remote/stored.ts";
 import { REPLACE } from "./pod/settings.ts";
 
 function beginning(cluster: KubernetesCluster, log: string): string[] {

@@ -20,8 +20,8 @@ import {
   type SubmittedSettings,
   submittedSettings,
 } from "../remote/settings.ts";
+import { codePath } from "../remote/stored.ts";
 import { codeHashOf } from "../remote/submit.ts";
-import { codePath } from "../remote/upload.ts";
 import type { DrivenRun, DriverSettings } from "./driver/driver.ts";
 import { driverJob, type JobManifest, runJob, sharedName } from "./manifests.ts";
 import type { PodSettings } from "./pod/settings.ts";

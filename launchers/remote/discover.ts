@@ -23,7 +23,7 @@ import { type JobReader, makeHandle } from "./handle.ts";
 import type { LoginNode } from "./login-node.ts";
 import { inCluster, runPath } from "./paths.ts";
 import { listRemote, type RemoteFile, staysInside } from "./remote-files.ts";
-import { codePath } from "./upload.ts";
+import { codePath } from "./stored.ts";
 
 const ID = /^\d{8}-\d{6}-[0-9a-f]+(-\d+)?$/;
 const SUBMITTED = /^(runs\/\w[\w.-]*\/([^/]+))\/attempts\/(\d{1,6})\/submission (.*)$/;

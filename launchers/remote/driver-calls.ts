@@ -7,15 +7,17 @@ import type { DriverCall, Launch } from "../../src/runs/launcher.ts";
 import { FOLLOWING_PATIENCE_SECONDS } from "./launcher.ts";
 import { exportedEnv, type LoginNode } from "./login-node.ts";
 import { requireNode } from "./node.ts";
+import { packFiles } from "./pack.ts";
 import { plainName } from "./paths.ts";
 import { RemoteProgram } from "./program.ts";
 import { withKeptPython } from "./python/environments.ts";
 import { asPrivateAsRuns } from "./run-files.ts";
 import { pythonOn, submittedSettings } from "./settings.ts";
 import { quietly } from "./setup-lines.ts";
+import { codePath } from "./stored.ts";
 import { exportedSecrets } from "./submit.ts";
 import { survey } from "./survey.ts";
-import { codePath, packFiles, receive, uploadCode } from "./upload.ts";
+import { receive, uploadCode } from "./upload.ts";
 
 export function driverCaller(login: LoginNode): (call: DriverCall) => Promise<string> {
   const program = new RemoteProgram(login, ["search.mjs"]);

@@ -32,16 +32,27 @@ const TRY_NODE = `try_node() {
     [[ $answer =~ ^v([0-9]+) ]] && ((BASH_REMATCH[1] >= 20)) && send_text node "$answer"
 }`;
 
+/** Hashing Node takes longer than all the rest of a submission, so it is done once a day, and whenever the file has changed. */
+const IS_INTACT = `is_intact() {
+  local note=\${1%/*}/.checked-\${1##*/} now checked
+  printf -v now '%(%F)T %s' -1 "$(stat -Lc '%s %i %z' "$1")"
+  { read -r checked <"$note"; } 2>/dev/null
+  [[ $checked != "$now" ]] || return 0
+  [[ $(sha256sum <"$1") == "\${1##*/} "* ]] || return
+  { echo "$now" >"$note"; } 2>/dev/null || true
+}`;
+
 /** Lines of bash that look for a Node: the cluster's setting, then PATH, then one that was sent and is still intact. */
 export function nodeQuestions({ node }: Cluster): string[] {
   if (node === false) return [];
   if (node !== undefined) return [TRY_NODE, `try_node ${shellPath(node)}`];
   return [
     TRY_NODE,
+    IS_INTACT,
     `send_text platform "$(uname -sm)"`,
     `try_node node || for file in "$recipe_dir"/node/*; do`,
     `  [[ $file != *.unusable ]] || { send_text unusable "$(basename "$file" .unusable)"; continue; }`,
-    `  [[ -f $file && $(sha256sum <"$file") == "\${file##*/} "* ]] && try_node "$file" && break`,
+    `  [[ -f $file ]] && is_intact "$file" && try_node "$file" && break`,
     "done",
   ];
 }

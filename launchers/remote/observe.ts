@@ -21,7 +21,7 @@ export async function observe(
     return there === undefined ? [] : [{ path, there }];
   });
   const lines = own.map(({ there }, index) => `send_text "stamp ${index}" "$(stamp ${shellPath(there)})"`);
-  const found = await survey(login, { variables, lines: [STAMP, ...lines] });
+  const found = await survey(login, { variables, scripts: [[STAMP, ...lines]] });
   if (found.setupFailure) throw new EnvironmentError(`A setup line of ${login.name} failed: ${found.setupFailure}`);
   const stamps = found.parts.filter(({ label }) => label[0] === "stamp");
   const { dir, env, links, container, image, claim } = cluster as Record<string, unknown>;

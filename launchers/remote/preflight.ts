@@ -12,6 +12,7 @@ import type { NodeFacts } from "./node.ts";
 import type { PythonCheck } from "./python/check.ts";
 import { checkForLaunches, checkForProject } from "./python/uses.ts";
 import { settingWarnings } from "./settings.ts";
+import { newCodeQuestions, rememberStored } from "./stored.ts";
 import { type Answers, type Questions, survey } from "./survey.ts";
 
 /** What one kind of cluster adds. */
@@ -54,9 +55,18 @@ export async function checkLaunches<Found extends Answers>(
   const { cluster } = login;
   const plans = launches.map(({ plan }) => plan);
   const { paths } = requiredFiles(launches, cluster, options.code?.files);
-  const questions = { paths, variables: variablesOf(plans), ignoresSetupFailure: options.skipPreflight };
+  // Looking for the code now saves the submission a remote command.
+  const { code } = options;
+  const scriptsWithoutEnv = code?.files && code.archive ? [newCodeQuestions(code.hash, code.archive)] : [];
+  const questions = {
+    paths,
+    scriptsWithoutEnv,
+    variables: variablesOf(plans),
+    ignoresSetupFailure: options.skipPreflight,
+  };
   const checked = await check(login, checkForLaunches(login, launches, options), own, questions);
   const { found, findings } = checked;
+  rememberStored(login, found.parts);
   // Secrets and the cluster's vars come from this machine, so this check cannot be wrong, and is never skipped.
   const checkOwnLateValues = (plan: Plan): void =>
     checkLateValues(plan, { env: expectedEnvironment(plan, found.variables, true), clusterVars: cluster.vars });
@@ -99,7 +109,7 @@ async function check<Found extends Answers>(
   const { name, cluster } = login;
   const folders = [...new Set([...Object.values(cluster.links), ...(own.folders ?? [])])];
   const paths = [...new Set([...(questions.paths ?? []), ...folders])];
-  const found = await own.ask({ ...questions, paths, lines: pythonCheck.lines });
+  const found = await own.ask({ ...questions, paths, scripts: [pythonCheck.lines] });
   const python = pythonCheck.read(found.parts);
   for (const notice of python.notices) login.dialog.notice(notice);
   if (found.setupFailure) {

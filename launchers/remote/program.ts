@@ -3,8 +3,9 @@ import { exportedEnv, type LoginNode } from "./login-node.ts";
 import { jobProgram, requireNode } from "./node.ts";
 import { setupIfNodeNeedsIt } from "./setup-lines.ts";
 import type { Part } from "./ssh/parts.ts";
+import { packagePath } from "./stored.ts";
 import { answerTo, survey } from "./survey.ts";
-import { packagePath, uploadCode } from "./upload.ts";
+import { uploadCode } from "./upload.ts";
 
 export interface ProgramCall {
   /** Completes "could not ...". */

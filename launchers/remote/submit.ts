@@ -5,11 +5,12 @@ import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import type { RunFolder } from "../../src/runs/store/folder.ts";
 import { type BaseJob, recordJobs } from "./handle.ts";
 import type { LoginNode } from "./login-node.ts";
+import { packFiles } from "./pack.ts";
 import { runPath } from "./paths.ts";
 import { asPrivateAsRuns, runFiles } from "./run-files.ts";
 import type { Part } from "./ssh/parts.ts";
 import { LinkError } from "./ssh/transport.ts";
-import { packFiles, uploadCode } from "./upload.ts";
+import { uploadCode } from "./upload.ts";
 
 export interface Delivery {
   /** Its folder in the cluster's `jobs/`. */

@@ -4,11 +4,13 @@ import { checkedSetupLines, exportedEnv, type LoginNode } from "./login-node.ts"
 import { type NodeFacts, nodeQuestions, readNodeFacts } from "./node.ts";
 import type { Part } from "./ssh/parts.ts";
 
+export type Script = readonly string[];
+
 export interface Questions {
-  /** Further lines of bash, whose answers are among `parts`. */
-  lines?: readonly string[];
+  /** Further scripts, each given as its lines of bash. They run at the same time, and their answers are among `parts`. */
+  scripts?: readonly Script[];
   /** The same, but they do not see the cluster's `env`. */
-  linesWithoutEnv?: readonly string[];
+  scriptsWithoutEnv?: readonly Script[];
   paths?: readonly string[];
   /** Names of environment variables. */
   variables?: readonly string[];
@@ -42,8 +44,16 @@ const CHECK_DIR = `check_dir() {
 /** Asks everything in one remote command. */
 export async function survey(
   login: LoginNode,
-  { lines = [], linesWithoutEnv = [], paths = [], variables = [], ignoresSetupFailure }: Questions,
+  { scripts = [], scriptsWithoutEnv = [], paths = [], variables = [], ignoresSetupFailure }: Questions,
 ): Promise<Answers> {
+  const own = [
+    CHECK_DIR,
+    "send_result dir check_dir",
+    ...nodeQuestions(login.cluster),
+    ...paths.map((path, index) => `[[ -e ${shellPath(path)} ]] || send_text "missing ${index}" ''`),
+    ...variables.map((name) => `[[ ! \${${name}+set} ]] || send_text "variable ${name}" "$${name}"`),
+  ];
+  const withEnv = [own, ...scripts].map((lines) => [...exportedEnv(login.cluster), ...lines]);
   const parts = await login.ask(
     "run the pre-flight",
     [
@@ -51,14 +61,7 @@ export async function survey(
       `recipe_failed() { send_text setup "$1"$'\\n'"$(tail -n 5 "$recipe_log")" >&8; rm "$recipe_log"; exit 0; }`,
       ...checkedSetupLines(login.cluster, ignoresSetupFailure ? ":" : "recipe_failed"),
       `set +eu; exec >&8; rm "$recipe_log"; cd`,
-      ...linesWithoutEnv,
-      ...exportedEnv(login.cluster),
-      CHECK_DIR,
-      "send_result dir check_dir",
-      ...nodeQuestions(login.cluster),
-      ...lines,
-      ...paths.map((path, index) => `[[ -e ${shellPath(path)} ]] || send_text "missing ${index}" ''`),
-      ...variables.map((name) => `[[ ! \${${name}+set} ]] || send_text "variable ${name}" "$${name}"`),
+      ...sideBySide([...scriptsWithoutEnv, ...withEnv]),
       "exec >/dev/null", // A setup line may have left an exit trap.
     ],
     { runsSetup: true },
@@ -74,6 +77,14 @@ export async function survey(
     missingPaths: new Set(all("missing").map(({ label }) => paths[Number(label[1])] as string)),
     variables: Object.fromEntries(all("variable").map(({ label, data }) => [label[1], `${data}`])),
   };
+}
+
+/** Lines of bash that start these scripts together, and print their outputs in order. */
+function sideBySide(scripts: readonly Script[]): string[] {
+  return [
+    ...scripts.map((lines, index) => `recipe_script_${index}() { :\n${lines.join("\n")}\n}`),
+    `command cat ${scripts.map((_, index) => `<(recipe_script_${index})`).join(" ")}`,
+  ];
 }
 
 /** What each `send_result` with this label has sent. */

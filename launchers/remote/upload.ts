@@ -2,43 +2,21 @@ import { createReadStream, statSync } from "node:fs";
 import { Readable } from "node:stream";
 import { createGzip } from "node:zlib";
 import type { FileEntry } from "../../src/base/host.ts";
-import { shellQuote } from "../../src/base/shell.ts";
 import { formatBytes } from "../../src/base/units.ts";
 import { counted } from "../../src/base/wording.ts";
 import { archiveMode, checkArchive } from "../../src/runs/code/archive.ts";
-import { CHECKSUMS_FILE } from "../../src/runs/code/package-check.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
 import { BACKUP_FILE } from "../../src/runs/store/record-names.ts";
 import type { LoginNode } from "./login-node.ts";
 import { packFiles } from "./pack.ts";
 import { packageFiles } from "./package.ts";
-import { inCluster, plainName, runPath } from "./paths.ts";
+import { inCluster, runPath } from "./paths.ts";
 import { mirroredRecords, packRecord } from "./run-files.ts";
-
-export { packFiles };
-
-export const codePath = (hash: string): string => `code/${plainName(hash)}.tar`;
-export const packagePath = (): string => `package/${packageFiles().name}`;
-
-/** Each function reports a path in the cluster's `dir` that has to be sent, as `missing` or `damaged`. */
-const CHECKS = `
-check_exists() { [[ -e $recipe_dir/$1 ]] || { send_text "$1" missing; return 1; }; }
-has_hash() { [[ $(sha256sum <"$recipe_dir/$1") == "$2"* ]]; }
-check_code() {
-  check_exists "$1" || return 0
-  has_hash "$1" "$2" || { send_text "$1" damaged; return; }
-  touch -c "$recipe_dir/$1"
-  [[ ! $3 ]] || chmod "$3" "$recipe_dir/$1"
-}
-check_package() {
-  check_exists "$1" || return 0
-  has_hash "$1/${CHECKSUMS_FILE}" "\${1##*/}" && (cd "$recipe_dir/$1" && sha256sum --check --status ${CHECKSUMS_FILE}) ||
-    send_text "$1" damaged
-}`;
+import { codePath, packagePath, storedStates, withoutReaders } from "./stored.ts";
 
 /**
  * Sends the snapshots (files by hash) and the package, unless the cluster has them intact. Runs among `launches` that
- * are being resumed also get back the events that the cluster has lost. If nothing is lacking, this is one command.
+ * are being resumed also get back the events that the cluster has lost.
  */
 export async function uploadCode(
   login: LoginNode,
@@ -48,16 +26,12 @@ export async function uploadCode(
   const records = launches.flatMap((launch) =>
     mirroredRecords(launch).map((path) => ({ run: launch.run, path, remote: `${runPath(launch.run.record)}/${path}` })),
   );
-  const restriction = (file: string): string =>
-    withoutReaders(statSync(file, { throwIfNoEntry: false })?.mode ?? 0o444);
-  const found = await login.ask("look for the code", [
-    CHECKS,
-    `check_package ${packagePath()}`,
-    ...[...snapshots].map(([hash, file]) => `check_code ${codePath(hash)} ${shellQuote(hash)} ${restriction(file)}`),
-    ...records.map(({ remote }) => `check_exists ${remote}`),
-    "true",
-  ]);
-  const lacking = new Map(found.map(({ label, data }) => [label[0], `${data}`]));
+  const states = await storedStates(
+    login,
+    snapshots,
+    records.map(({ remote }) => remote),
+  );
+  const lacking = new Map([...states].filter(([, state]) => state !== "intact"));
   for (const [path, defect] of lacking) {
     if (defect === "damaged") login.dialog.notice(`${path} is damaged on ${login.name}, so it is sent again.`);
   }
@@ -93,12 +67,6 @@ async function sendSnapshot(login: LoginNode, hash: string, file: string): Promi
   );
   login.dialog.progress(undefined);
   login.dialog.notice(`Sent the code to ${login.name} (${formatBytes(size)}).`);
-}
-
-/** The argument for `chmod` or `umask` that shuts out those whom this mode does not let read. Empty if all may. */
-function withoutReaders(mode: number): string {
-  const classes = (mode & 0o040 ? "" : "g") + (mode & 0o004 ? "" : "o");
-  return classes && `${classes}-rwx`;
 }
 
 /**

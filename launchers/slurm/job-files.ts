@@ -5,7 +5,7 @@ import { processCount } from "../../src/runs/store/log-tail.ts";
 import { workerEnv } from "../process/worker-env.ts";
 import { jobLinks } from "../remote/job-links.ts";
 import { inCluster, runPath } from "../remote/paths.ts";
-import { codePath } from "../remote/upload.ts";
+import { codePath } from "../remote/stored.ts";
 import { jobScript } from "./job-script.ts";
 import type { Job, Submission } from "./submission.ts";
 

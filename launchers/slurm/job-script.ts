@@ -5,7 +5,7 @@ import { SUPERVISOR_NODE_OPTIONS } from "../process/node-options.ts";
 import { dirAssignment, setupLines } from "../remote/login-node.ts";
 import { plainName, runPath } from "../remote/paths.ts";
 import { undoSetup } from "../remote/setup-lines.ts";
-import { packagePath } from "../remote/upload.ts";
+import { packagePath } from "../remote/stored.ts";
 import { gpusSharedByRanks, PER_TASK_VARIABLES } from "./gpu-request.ts";
 import { SHELL_DIR } from "./login.ts";
 import { directives, optionWords } from "./options.ts";

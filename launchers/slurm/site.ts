@@ -1,5 +1,6 @@
 import { shellQuote } from "../../src/base/shell.ts";
 import type { Part } from "../remote/ssh/parts.ts";
+import type { Script } from "../remote/survey.ts";
 import type { Options } from "./options.ts";
 
 /** How a cluster's Slurm is set up, as far as a user may see. A list that could not be had is empty. */
@@ -55,21 +56,38 @@ const OPTION_VARIABLES = {
   exclusive: "EXCLUSIVE",
 };
 
-/** Lines of bash that ask about the cluster that these requests go to. If Slurm has a choice of clusters, its limits are not asked for. */
-export function siteQuestions(requests: readonly Options[], jobs: number): string[] {
+/** Lines of bash that define `on_cluster`, which runs a command against the cluster that these requests go to. */
+function choiceOfCluster(requests: readonly Options[]): string[] {
   const named = [...new Set(requests.map(({ clusters, cluster }) => clusters || cluster || ""))].join();
   return [
     `clusters=${named ? shellQuote(named) : "${SBATCH_CLUSTERS:-$SLURM_CLUSTERS}"}`,
     'on_cluster() { [[ $clusters ]] || { "$@"; return; }; SLURM_CLUSTERS=$clusters "$@"; }',
-    "if [[ $clusters == *,* || $clusters == all ]]; then config=$(env -u SLURM_CLUSTERS scontrol show config 2>&1)",
-    "else",
-    "  send_result partitions on_cluster scontrol --oneliner --all show partition",
-    "  send_result nodes on_cluster sinfo --noheader --all --exact --format='%R|%A|%c|%m|%G'",
-    "  send_result qos timeout 10 sacctmgr -nP show qos format=name,flags,maxwall",
-    '  send_result associations timeout 10 sacctmgr -nP show associations user="$(id -un)" format=cluster,account,partition,maxwall,defaultqos,qos',
-    // Without --user, the controller would send every job that it has.
-    `  ((${jobs} < 2)) || send_text jobs "$(unset "\${!SQUEUE_@}"; on_cluster squeue --noheader --array --states=all --user="$(id -un)" --format=%A | wc -l)"`,
-    "  config=$(on_cluster scontrol show config 2>&1)",
+    "has_choice() { [[ $clusters == *,* || $clusters == all ]]; }",
+  ];
+}
+
+/** Scripts that ask for the limits of that cluster. If Slurm has a choice of clusters, they ask nothing. */
+export function siteQuestions(requests: readonly Options[], jobs: number): Script[] {
+  const questions = [
+    "send_result partitions on_cluster scontrol --oneliner --all show partition",
+    "send_result nodes on_cluster sinfo --noheader --all --exact --format='%R|%A|%c|%m|%G'",
+    "send_result qos timeout 10 sacctmgr -nP show qos format=name,flags,maxwall",
+    'send_result associations timeout 10 sacctmgr -nP show associations user="$(id -un)" format=cluster,account,partition,maxwall,defaultqos,qos',
+  ];
+  // Without --user, the controller would send every job that it has.
+  const ownJobs = `send_text jobs "$(unset "\${!SQUEUE_@}"; on_cluster squeue --noheader --array --states=all --user="$(id -un)" --format=%A | wc -l)"`;
+  return [...questions, ...(jobs > 1 ? [ownJobs] : [])].map((line) => [
+    ...choiceOfCluster(requests),
+    `has_choice || ${line}`,
+  ]);
+}
+
+/** A script that asks for Slurm's config, which it leaves in `$config`, and for sbatch's defaults. */
+export function configQuestions(requests: readonly Options[]): Script {
+  return [
+    ...choiceOfCluster(requests),
+    "if has_choice; then config=$(env -u SLURM_CLUSTERS scontrol show config 2>&1)",
+    "else config=$(on_cluster scontrol show config 2>&1)",
     'fi; send_text "config $?" "$config"',
     ...Object.entries(OPTION_VARIABLES).map(
       ([option, name]) => `[[ ! \${SBATCH_${name}+set} ]] || send_text "default ${option}" "$SBATCH_${name}"`,

@@ -2,7 +2,7 @@ import { dirname } from "node:path/posix";
 import { type Answer, type Answers, answersTo, answerTo, type Questions, survey } from "../remote/survey.ts";
 import type { SlurmLogin } from "./login.ts";
 import { type Options, optionWords } from "./options.ts";
-import { readSite, type Site, siteQuestions } from "./site.ts";
+import { configQuestions, readSite, type Site, siteQuestions } from "./site.ts";
 
 export interface SlurmQuestions extends Questions {
   /** Requests for `sbatch --test-only`. */
@@ -26,23 +26,31 @@ export interface SlurmAnswers extends Answers {
 /** Asks Slurm too, in the same remote command. */
 export async function surveySlurm(
   login: SlurmLogin,
-  { requests, steps = [], jobs = 1, lines = [], ...others }: SlurmQuestions,
+  { requests, steps = [], jobs = 1, scripts = [], scriptsWithoutEnv = [], ...others }: SlurmQuestions,
 ): Promise<SlurmAnswers> {
+  const arrayOption = [
+    `most=$(echo "$config" | sed -n 's/^MaxArraySize *= //p; s/.*max_array_tasks=\\([0-9]*\\).*/\\1/p' | sort -n | head -n 1)`,
+    `((most < 2)) || array=--array=0-$((${jobs} < most ? ${jobs} - 1 : most - 1))`,
+  ];
+  const trials = [
+    "array=",
+    ...(jobs > 1 ? arrayOption : []),
+    // At MaxJobCount sbatch does not fail, but sleeps and tries again.
+    ...requests.map((options) => {
+      const words = optionWords(options).join(" ");
+      return `send_result request timeout 20 sbatch --test-only $array ${words} --wrap=true`;
+    }),
+  ];
   const found = await survey(login, {
     ...others,
     // The cluster's `env` is for the workers, so the real sbatch does not see it either.
-    linesWithoutEnv: [
+    scriptsWithoutEnv: [
+      ...scriptsWithoutEnv,
       ...siteQuestions(requests, jobs),
-      `most=$(echo "$config" | sed -n 's/^MaxArraySize *= //p; s/.*max_array_tasks=\\([0-9]*\\).*/\\1/p' | sort -n | head -n 1)`,
-      `array=; ((${jobs} < 2 || most < 2)) || array=--array=0-$((${jobs} < most ? ${jobs} - 1 : most - 1))`,
-      // At MaxJobCount sbatch does not fail, but sleeps and tries again.
-      ...requests.map((options) => {
-        const words = optionWords(options).join(" ");
-        return `send_result request timeout 20 sbatch --test-only $array ${words} --wrap=true`;
-      }),
+      [...configQuestions(requests), ...trials],
     ],
     // srun reads its options in order, so it gets to the last only if it knows the rest.
-    lines: [...lines, ...steps.map((options) => `send_result step srun ${optionWords(options).join(" ")} --version`)],
+    scripts: [...scripts, steps.map((options) => `send_result step srun ${optionWords(options).join(" ")} --version`)],
   });
   const { parts } = found;
   return {

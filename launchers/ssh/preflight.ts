@@ -22,8 +22,8 @@ const QUESTIONS = [
 /** What a box adds to the pre-flight of these plans. */
 export function boxChecks(login: LoginNode<Box>, plans: readonly Plan[]): OwnChecks<BoxAnswers> {
   return {
-    async ask({ lines = [], ...others }) {
-      const found = await survey(login, { ...others, lines: [...lines, ...QUESTIONS] });
+    async ask({ scripts = [], ...others }) {
+      const found = await survey(login, { ...others, scripts: [...scripts, QUESTIONS] });
       const gpus = machineGpus(answerTo(found.parts, "gpus"), answersTo(found.parts, "visible")[0]?.text);
       const warnings = answersTo(found.parts, "logind").map(
         () =>

@@ -12,8 +12,8 @@ import { jobProgram } from "../remote/node.ts";
 import { runPath } from "../remote/paths.ts";
 import { withKeptPython } from "../remote/python/environments.ts";
 import { checkParentsOn, pythonOn, refuseContainer, submittedSettings } from "../remote/settings.ts";
+import { codePath, packagePath } from "../remote/stored.ts";
 import { codeHashOf } from "../remote/submit.ts";
-import { codePath, packagePath } from "../remote/upload.ts";
 import type { BoxRequest } from "./on-box.ts";
 
 /** What one launch asks of a box: a script that starts one supervisor for all its runs, and what that is to do. */

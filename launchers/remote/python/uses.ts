@@ -62,6 +62,6 @@ export async function checkForProject(login: LoginNode): Promise<PythonCheck> {
 export async function installedFor(login: LoginNode, plan: Plan): Promise<Installed | undefined> {
   const use = { launcher: plan.launcher, imports: [], isTrainer: isBuiltIn(plan) };
   const python = new PythonCheck(login, findProject().dir, [use]);
-  const { parts } = await survey(login, { lines: python.lines });
+  const { parts } = await survey(login, { scripts: [python.lines] });
   return python.read(parts).installed;
 }

@@ -354,15 +354,15 @@ END`);
     expect(await run.ended()).toMatchObject({ state: "succeeded" });
   });
 
-  test("unchanged code is submitted in three remote commands, and a sweep's status takes one", async () => {
+  test("unchanged code is submitted in two remote commands, and a sweep's status takes one", async () => {
     const lab = project(cluster, { sbatch: { hold: true } });
     await lab.submit("job");
     writeFileSync(join(cluster.dir, "sshd.d/log.conf"), "LogLevel VERBOSE\n");
     const commands = () => readFileSync(join(cluster.dir, "log/sshd.log"), "utf8").match(/Starting session/g).length;
     const run = await lab.submit("job", ["-m", "steps=range(20)"]);
-    expect(commands()).toBe(3);
+    expect(commands()).toBe(2);
     await succeeds(lab.cli(["status", run.record().sweep.id]));
-    expect(commands()).toBe(4);
+    expect(commands()).toBe(3);
     await succeeds(lab.cli(["cancel", run.record().sweep.id]));
     expect(await run.status()).toMatchObject({ state: "cancelled" });
   });
