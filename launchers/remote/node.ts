@@ -52,7 +52,9 @@ export function nodeQuestions({ node }: Cluster): string[] {
     `send_text platform "$(uname -sm)"`,
     `try_node node || for file in "$recipe_dir"/node/*; do`,
     `  [[ $file != *.unusable ]] || { send_text unusable "$(basename "$file" .unusable)"; continue; }`,
-    `  [[ -f $file ]] && is_intact "$file" && try_node "$file" && break`,
+    `  [[ -f $file ]] && is_intact "$file" || continue`,
+    // It was tried in full when it was sent, and asking only for its version is ten times as quick.
+    `  version=$(NODE_OPTIONS='' "$file" --version 2>/dev/null) && send_text node "$version $file" && break`,
     "done",
   ];
 }

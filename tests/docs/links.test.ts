@@ -34,3 +34,8 @@ test("every link leads to a file, and to a heading of it if it names one", () =>
     !existsSync(join(root, file)) || (anchor !== undefined && !anchorsOf(file).includes(anchor));
   expect(links.filter(leadsNowhere)).toEqual([]);
 });
+
+test("the manual's index lists every page", () => {
+  const listed = ["docs/README.md", ...linksOf("docs/README.md").map(({ file }) => file)];
+  expect(manual.filter((page) => !listed.includes(page))).toEqual([]);
+});
