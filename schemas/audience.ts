@@ -17,20 +17,31 @@ const variable = z.string({ error: NOT_A_VARIABLE }).regex(/^[A-Za-z_]\w*$/, NOT
 const secrets = z
   .array(variable, { error: "write a list of environment variables, such as [WANDB_API_KEY]" })
   .optional()
-  .describe("Environment variables that it needs, which go with a job to its cluster as secrets do.");
+  .describe(
+    "The names of environment variables that it needs. They reach a cluster with the job, as a recipe's secrets do.",
+  );
 
 const EVENT_LIST = `write a list such as [failed, stalled], of any of ${notifiedEvents.join(", ")}`;
 const WORD_LIST = "write the program and its arguments as a list, such as [./done.sh, --quiet]";
 
 export const notifyRuleSchema = z
   .strictObject({
-    on: z.array(z.enum(notifiedEvents, { error: EVENT_LIST }), { error: EVENT_LIST }).min(1, EVENT_LIST),
-    webhook_env: variable.optional().describe("The environment variable that holds the URL to post to."),
+    on: z
+      .array(z.enum(notifiedEvents, { error: EVENT_LIST }), { error: EVENT_LIST })
+      .min(1, EVENT_LIST)
+      .describe("The events that this rule sends a message for."),
+    webhook_env: variable
+      .optional()
+      .describe(
+        "The name of the environment variable that holds the webhook's URL. A rule has either this or `command`.",
+      ),
     command: z
       .array(z.string({ error: "put this word in quotes" }), { error: WORD_LIST })
       .min(1, WORD_LIST)
       .optional()
-      .describe("A program and its arguments. It gets the same JSON on its standard input."),
+      .describe(
+        "A program and its arguments, which gets the message as JSON on its standard input. No shell is involved.",
+      ),
     secrets,
   })
   .refine(({ webhook_env, command }) => (webhook_env === undefined) !== (command === undefined), {
@@ -43,7 +54,7 @@ const name = z.string({ error: "write a name" }).min(1, "write a name");
 
 export const trackerKinds = {
   mlflow: z.strictObject({
-    kind: z.literal("mlflow"),
+    kind: z.literal("mlflow").describe("Sends runs to MLflow."),
     uri: z
       .string({ error: ADDRESS })
       .regex(/^([\w+.-]+:\/|file:|databricks|[./])/, ADDRESS)
@@ -52,20 +63,26 @@ export const trackerKinds = {
           "every run would store this password. Leave uri out, export MLFLOW_TRACKING_URI, and add secrets: [MLFLOW_TRACKING_URI]",
       })
       .optional()
-      .describe("The tracking server. MLFLOW_TRACKING_URI if unset."),
-    experiment: name.max(500).optional(),
+      .describe("The address of the tracking server. If unset, MLflow's client reads `MLFLOW_TRACKING_URI`."),
+    experiment: name
+      .max(500)
+      .optional()
+      .describe("The experiment, which is created if it does not exist. It is `Default` if unset."),
     secrets,
   }),
   wandb: z.strictObject({
-    kind: z.literal("wandb"),
+    kind: z.literal("wandb").describe("Sends runs to Weights & Biases."),
     project: name
       .max(128)
       .regex(/^[^/\\#?%:]*$/, "W&B allows none of / \\ # ? % : in a project's name. A team's name goes in entity")
-      .optional(),
-    entity: name.optional(),
+      .optional()
+      .describe("The W&B project. If unset, W&B's client chooses."),
+    entity: name.optional().describe("The W&B user or team. If unset, W&B's client chooses."),
     secrets,
   }),
-  tensorboard: z.strictObject({ kind: z.literal("tensorboard") }),
+  tensorboard: z.strictObject({
+    kind: z.literal("tensorboard").describe("Writes TensorBoard's event files for each run."),
+  }),
 };
 export const trackerSchema = z.discriminatedUnion(
   "kind",

@@ -4,11 +4,13 @@ import { schedulingShape, seconds, textOrNumber } from "./launcher.ts";
 const sshSchema = z.strictObject(
   {
     host: z.string().min(1).describe("A host name, `user@host`, or an alias in the SSH config."),
-    config: z.string().optional().describe("An SSH config file in place of `~/.ssh/config`."),
+    config: z.string().optional().describe("An SSH config file to read instead of `~/.ssh/config`."),
     transport: z
       .enum(["auto", "ssh2", "openssh"])
       .default("auto")
-      .describe("`auto` runs the system's `ssh` wherever there is one, and otherwise the built-in `ssh2`."),
+      .describe(
+        "The SSH client: `openssh` is the system's `ssh`, and `ssh2` is built in. `auto` uses the system's if there is one.",
+      ),
   },
   { error: ({ code }) => (code === "invalid_type" ? "write it as ssh: { host: NAME }" : undefined) },
 );
@@ -31,7 +33,8 @@ const gibibytes = textOrNumber
 const clusterDir = clusterPath.regex(/^[^\\:\r\n]*$/, "cannot hold a backslash, a colon or a newline");
 
 const nodePath = z.string().min(1);
-const NODE = "The Node.js 20+ that supervises jobs there. One is found or sent if unset.";
+const NODE =
+  "The path of Node.js 20 or newer on the cluster, which runs the supervisor. If unset, `recipe` finds one there or uploads one.";
 
 const commonShape = {
   setup: z
@@ -46,8 +49,13 @@ const commonShape = {
       { error: "write a list of shell lines, with quotes around any that holds a colon" },
     )
     .prefault([])
-    .describe("Shell lines that run before the pre-flight and before the job, and on Slurm before sbatch."),
-  vars: z.record(z.string(), textOrInteger).prefault({}).describe("The values of `${cluster:NAME}`."),
+    .describe(
+      "Shell commands, such as `module load cuda`, that run before the pre-flight and before the job, and on Slurm also before `sbatch`.",
+    ),
+  vars: z
+    .record(z.string(), textOrInteger)
+    .prefault({})
+    .describe("Values that differ between clusters. A config reads one as `${cluster:NAME}`."),
   links: z
     .record(z.string().regex(/^(?!\/|(.*\/)?\.{0,2}(\/|$))/, "must be a path inside the working folder"), clusterPath)
     .refine(
@@ -55,22 +63,26 @@ const commonShape = {
       "one link cannot lie under another",
     )
     .default({})
-    .describe("Symbolic links to make in the job's working folder."),
+    .describe("Symbolic links to create in the job's working folder, as in `{ data: /scratch/me/data }`."),
 };
 
 const gpuMemory = gibibytes
   .optional()
-  .describe("The GiB of one GPU, such as 80. A plan that would not fit is caught before it is submitted.");
+  .describe(
+    "The memory of one GPU in GiB, such as 80. With it, the pre-flight catches a plan of the built-in trainer that would not fit.",
+  );
 
 const slurmSchema = z.strictObject({
   kind: z.literal("slurm").optional().describe("A cluster without a `kind` is a Slurm cluster."),
-  ssh: sshSchema.optional().describe("Leave out on a login node."),
-  dir: clusterDir.describe("Holds runs and code snapshots. All nodes must share it."),
+  ssh: sshSchema
+    .optional()
+    .describe("How to reach the login node. Leave it out if you run `recipe` on the login node itself."),
+  dir: clusterDir.describe("The folder on the cluster that holds runs and code snapshots. All nodes must see it."),
   setup: commonShape.setup,
   node: z
     .union([nodePath, z.literal(false)])
     .optional()
-    .describe(`${NODE} \`false\` runs jobs unguarded.`),
+    .describe(`${NODE} With \`false\`, jobs run without a supervisor.`),
   vars: commonShape.vars,
   links: commonShape.links,
   gpu_memory: gpuMemory,
@@ -81,9 +93,9 @@ export type SlurmCluster = z.infer<typeof slurmSchema>;
 const { python, env, grace, max_requeues, cpus_per_task, mem } = schedulingShape;
 
 const boxSchema = z.strictObject({
-  kind: z.literal("ssh").describe("One machine, which is reached over SSH."),
+  kind: z.literal("ssh").describe("Makes this an SSH box: one machine without a scheduler."),
   ssh: sshSchema,
-  dir: clusterDir.describe("Holds runs and code snapshots."),
+  dir: clusterDir.describe("The folder on that machine that holds runs and code snapshots."),
   node: nodePath.optional().describe(NODE),
   ...commonShape,
   ...{ python, env, grace },
@@ -101,10 +113,10 @@ const isMainContainer = (container: unknown): boolean =>
   z.object({ name: z.literal("main").optional() }).safeParse(container).success;
 
 const kubernetesSchema = z.strictObject({
-  kind: z.literal("kubernetes").describe("A Kubernetes cluster, which is reached through your `kubectl`."),
-  kubeconfig: z.string().min(1).optional().describe("The file that `kubectl` reads. Its usual one if unset."),
-  context: textOrInteger.optional().describe("The context in that file. The current one if unset."),
-  namespace: objectName.optional().describe("The context's own if unset."),
+  kind: z.literal("kubernetes").describe("Makes this a Kubernetes cluster, which is reached through your `kubectl`."),
+  kubeconfig: z.string().min(1).optional().describe("The kubeconfig file. If unset, `kubectl` reads its usual one."),
+  context: textOrInteger.optional().describe("The context in that file. If unset, the current context is used."),
+  namespace: objectName.optional().describe("The namespace of the jobs. If unset, the context's namespace is used."),
   image: z
     .string()
     .regex(/^\S+$/, "write an image's name, such as pytorch/pytorch:latest")
@@ -118,7 +130,9 @@ const kubernetesSchema = z.strictObject({
   queue: objectName.optional().describe("The Kueue queue that admits the runs' Jobs."),
   service_account: objectName
     .optional()
-    .describe("The account of the driver, which starts runs that have to wait. Workers do not get it."),
+    .describe(
+      "The service account of the driver, the pod that starts runs which have to wait. Workers do not get this account.",
+    ),
   pod: z
     .record(z.string(), z.json())
     .refine((spec) => !OWN_POD_KEYS.some((key) => key in spec), `cannot set ${OWN_POD_KEYS.join(", ")}`)
@@ -127,10 +141,12 @@ const kubernetesSchema = z.strictObject({
       "containers can only add to the one called main. Another would keep the GPUs after the run, so write it under initContainers, with restartPolicy: Always",
     )
     .default({})
-    .describe("Merged into the spec of every pod."),
+    .describe("Fields to merge into the spec of every pod, such as `tolerations`."),
   placement_timeout: seconds
     .default("15m")
-    .describe("How long pods may hold GPUs while the others of their run, or their own containers, do not start."),
+    .describe(
+      "How long a run's pods may hold GPUs while they wait for its other pods, or for their own containers, to start.",
+    ),
   node: nodePath.optional().describe(NODE),
   ...commonShape,
   gpu_memory: gpuMemory,

@@ -51,24 +51,33 @@ const options = z.record(
 /** What a cluster in `recipe.yaml` may set too. A value here beats the cluster's, so none has a default. */
 export const schedulingShape = {
   time: resources(time.optional(), "Slurm's time limit: `12:00:00`, `2-12`, `90m`, `4h`, or a number of minutes."),
-  partition: resources(textOrNumber.optional(), "Slurm's partition."),
-  account: resources(textOrNumber.optional(), "The account to charge."),
+  partition: resources(textOrNumber.optional(), "The Slurm partition to submit to."),
+  account: resources(textOrNumber.optional(), "The Slurm account to charge."),
   qos: resources(textOrNumber.optional(), "Slurm's quality of service."),
-  constraint: resources(textOrNumber.optional(), "Features that the nodes must have."),
-  cpus_per_task: resources(quotable(z.int().positive()).optional(), "CPUs for each task."),
-  mem: resources(memory.optional(), "Memory for each node, such as `64G`. 0 is all of it."),
+  constraint: resources(textOrNumber.optional(), "The features that Slurm's nodes must have."),
+  cpus_per_task: resources(
+    quotable(z.int().positive()).optional(),
+    "The number of CPUs for each process that the launcher starts.",
+  ),
+  mem: resources(memory.optional(), "The memory for each node, such as `64G`. On Slurm, 0 asks for all of it."),
   container: resources(
     z
       .strictObject({
-        runtime: z.enum(["pyxis", "apptainer"]),
-        image: z.string(),
-        mounts: z.array(z.string()).optional(),
+        runtime: z.enum(["pyxis", "apptainer"]).describe("The container runtime that the cluster has."),
+        image: z.string().describe("The image's name or path."),
+        mounts: z.array(z.string()).optional().describe("Further folders to mount in the container."),
       })
       .optional(),
-    "A container to run in. The run's own folders are mounted for you.",
+    "On Slurm, a container for the workers to run in. The run's own folders are mounted for you.",
   ),
-  sbatch: resources(options.optional(), "Any other sbatch option, by its long name."),
-  srun: resources(options.optional(), "Any other srun option, by its long name."),
+  sbatch: resources(
+    options.optional(),
+    "Any other options of `sbatch`, by their long names. Write `true` for one that takes no value.",
+  ),
+  srun: resources(
+    options.optional(),
+    "Any other options of `srun`, by their long names. Write `true` for one that takes no value.",
+  ),
   python: resources(z.string().optional(), "The Python interpreter that runs the workers."),
   env: resources(
     z
@@ -81,15 +90,15 @@ export const schedulingShape = {
   ),
   signal: resources(
     z.enum(["USR1", "USR2", "TERM"]).optional(),
-    "The signal that warns workers of Slurm's time limit. USR1 if unset.",
+    "The signal that warns workers of Slurm's time limit. It is `USR1` if unset.",
   ),
   grace: resources(
     seconds.optional(),
-    "How long workers get to save, between being asked to stop and being killed. 120 seconds if unset.",
+    "How long workers get to save, between being asked to stop and being killed. It is 120 seconds if unset.",
   ),
   max_requeues: resources(
     quotable(z.int().nonnegative()).optional(),
-    "How often a preempted job is requeued. 100 if unset.",
+    "How many times a preempted job may be requeued. It is 100 if unset.",
   ),
 };
 
@@ -97,25 +106,31 @@ export const DEFAULT_GRACE_SECONDS = 120;
 export const DEFAULT_MAX_REQUEUES = 100;
 
 export const launcherSchema = z.strictObject({
-  nodes: resources(z.int().positive().default(1), "Number of machines."),
-  nproc_per_node: resources(z.int().positive().optional(), "Ranks on each node. `gpus_per_node` if unset, else 1."),
-  gpus_per_node: resources(z.int().nonnegative().optional(), "GPUs on each node."),
+  nodes: resources(z.int().positive().default(1), "The number of machines."),
+  nproc_per_node: resources(
+    z.int().positive().optional(),
+    "The number of ranks on each node. If unset, it is `gpus_per_node`, or 1 without GPUs.",
+  ),
+  gpus_per_node: resources(z.int().nonnegative().optional(), "The number of GPUs on each node."),
   gpu_share: resources(
     z.number().positive().max(1).optional(),
-    "The part of a GPU that the run takes, on this machine or an SSH box. With 0.25, four runs share one.",
+    "The fraction of a GPU that the run takes, on this machine or an SSH box. With 0.25, four runs share one.",
   ),
   mode: resources(
     z.enum(["rank", "node", "head"]).default("rank"),
-    "Start a process for each `rank`, for each `node`, or one in all (`head`).",
+    "`rank` starts one process for each rank, `node` one for each node, and `head` a single process for the whole run.",
   ),
-  max_restarts: resources(z.int().nonnegative().default(0), "How often a crashed run is resumed by itself."),
+  max_restarts: resources(
+    z.int().nonnegative().default(0),
+    "How many times a crashed run is restarted automatically, in the same allocation.",
+  ),
   max_retries: resources(
     z.int().nonnegative().optional(),
-    "How often a crashed run asks for a new allocation, once its restarts are used up. 0 if unset.",
+    "How many times a crashed run asks for a new allocation, once its restarts are used up. It is 0 if unset.",
   ),
   stall_timeout: resources(
     secondsOrAuto.optional(),
-    "End a run that has begun training and then reports nothing this long. `auto` learns the limit from the run.",
+    "End a run that has begun training and then reports nothing for this long, such as `10m`. `auto` learns the limit from the run's own pace.",
   ),
   start_timeout: resources(seconds.optional(), "End a run that has reported no event at all after this long."),
   requires: z
@@ -124,7 +139,10 @@ export const launcherSchema = z.strictObject({
       files: resources(z.array(z.string()).default([]), "Refuse to start unless these paths exist."),
     })
     .prefault({}),
-  setup: resources(z.array(z.string()).optional(), "Lines of bash that a cluster's job runs after the cluster's own."),
+  setup: resources(
+    z.array(z.string()).optional(),
+    "Shell commands that a job on a cluster runs after the cluster's own `setup`.",
+  ),
   ...schedulingShape,
 });
 export type LauncherSettings = z.infer<typeof launcherSchema>;

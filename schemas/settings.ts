@@ -21,17 +21,21 @@ export const settingsSchema = z.strictObject({
         "variables are not filled in here: write the path out, in ~/.config/recipe/recipe.yaml if it is yours alone",
     })
     .default("runs")
-    .describe("Where run folders go, relative to the project."),
+    .describe("The folder that holds the run folders on this machine, relative to the project."),
   code: z
     .strictObject({
       include: globs
         .default([])
-        .describe("Globs to record although git ignores them, or although they look like secrets."),
-      exclude: globs.default([]).describe("Globs to leave out of the code snapshot."),
+        .describe(
+          "Globs of files to put in the code snapshot even though git ignores them, or they look like secrets.",
+        ),
+      exclude: globs.default([]).describe("Globs of files to leave out of the code snapshot."),
       shared: z
         .array(sharedFolder, { error: "write a list of folders, such as [mlruns]" })
         .default([])
-        .describe("Folders that are never recorded, and that every working copy links to."),
+        .describe(
+          "Folders that all runs share, such as `mlruns`. They stay out of the code snapshot, and each run's copy of the code links to them.",
+        ),
     })
     .prefault({}),
   queue: z
@@ -39,17 +43,19 @@ export const settingsSchema = z.strictObject({
       respect_others: z
         .boolean()
         .default(false)
-        .describe("Wait for GPUs on which other programs are computing. Otherwise they are only chosen last."),
+        .describe(
+          "If true, runs in the GPU queue wait for a GPU that another program is computing on. If false, such a GPU is used, but chosen last.",
+        ),
     })
     .prefault({}),
   notify: z
     .array(notifyRuleSchema, { error: "write a list, such as [{ on: [failed], webhook_env: SLACK_URL }]" })
     .default([])
-    .describe("Who is told when a run fails, hangs or ends."),
+    .describe("Rules that send a message when a run starts, fails, hangs or ends."),
   trackers: z
     .array(trackerSchema, { error: "write a list, such as [{ kind: tensorboard }]" })
     .default([])
     .describe("The experiment trackers that each run is sent to."),
-  clusters: z.record(z.string(), clusterSchema).default({}),
+  clusters: z.record(z.string(), clusterSchema).default({}).describe("The clusters that `--on` can choose, by name."),
 });
 export type Settings = z.infer<typeof settingsSchema>;

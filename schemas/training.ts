@@ -58,37 +58,43 @@ const ropeScaling = () =>
 
 export const modelSchemaOf = (defaults: typeof smallLlamaShape) =>
   z.strictObject({
-    num_layers: shape(count.default(defaults.num_layers), "Transformer blocks."),
-    hidden_size: shape(count.default(defaults.hidden_size), "Width of the residual stream."),
-    ffn_hidden_size: shape(count.default(defaults.ffn_hidden_size), "Width of the SwiGLU network, or of one expert."),
-    num_attention_heads: shape(count.default(defaults.num_attention_heads), "Query heads."),
-    num_query_groups: shape(count.default(defaults.num_query_groups), "Key and value heads."),
-    vocab_size: shape(count.default(defaults.vocab_size), "Rows of the embedding table."),
+    num_layers: shape(count.default(defaults.num_layers), "The number of transformer blocks."),
+    hidden_size: shape(count.default(defaults.hidden_size), "The width of the residual stream."),
+    ffn_hidden_size: shape(
+      count.default(defaults.ffn_hidden_size),
+      "The width of the SwiGLU network, or of one expert.",
+    ),
+    num_attention_heads: shape(count.default(defaults.num_attention_heads), "The number of query heads."),
+    num_query_groups: shape(count.default(defaults.num_query_groups), "The number of key and value heads."),
+    vocab_size: shape(count.default(defaults.vocab_size), "The number of rows in the embedding table."),
     seq_length: numerics(
       count.optional(),
-      "The longest sequence that the model takes. Follows `data.seq_length`.",
+      "The longest sequence that the model takes. If unset, it is `data.seq_length`.",
       "${data.seq_length}",
     ),
-    rotary_base: numerics(z.number().positive().default(defaults.rotary_base), "Base of the rotary embeddings."),
+    rotary_base: numerics(z.number().positive().default(defaults.rotary_base), "The base of the rotary embeddings."),
     init_method_std: numerics(
       z.number().positive().default(defaults.init_method_std),
-      "Standard deviation of the initial weights.",
+      "The standard deviation of the initial weights.",
     ),
     norm_epsilon: numerics(z.number().positive().default(defaults.norm_epsilon), "RMSNorm's epsilon."),
     qkv_bias: shape(z.boolean().default(defaults.qkv_bias), "Give the query, key and value projections a bias."),
-    head_size: shape(count.optional(), "Width of one attention head. `hidden_size / num_attention_heads` if unset."),
+    head_size: shape(
+      count.optional(),
+      "The width of one attention head. If unset, it is `hidden_size / num_attention_heads`.",
+    ),
     qk_norm: shape(z.boolean().optional(), "Apply RMSNorm to each head's queries and keys, as Qwen3 does."),
     rope_scaling: numerics(ropeScaling().nullable().optional(), "Scale the rotary embeddings as Llama 3.1 does."),
     tie_embeddings: shape(z.boolean().default(false), "Use the embedding table as the output layer."),
-    num_experts: shape(natural.default(0), "Experts in each block, or 0 for a dense model."),
+    num_experts: shape(natural.default(0), "The number of experts in each block, or 0 for a dense model."),
     moe_router_topk: numerics(
       natural.optional(),
-      "Experts that each token goes to: 2 if unset, and 0 in a dense model.",
+      "The number of experts that each token goes to. If unset, it is 2, or 0 in a dense model.",
       ({ model }) => Math.min(2, model.num_experts),
     ),
     moe_aux_loss_coeff: numerics(
       z.number().nonnegative().optional(),
-      "The weight of the loss that spreads tokens evenly over the experts, such as 0.01. 0 if unset.",
+      "The weight of the loss that spreads tokens evenly over the experts, such as 0.01. It is 0 if unset.",
     ),
   });
 export const modelSchema = modelSchemaOf(smallLlamaShape);
@@ -101,7 +107,7 @@ const splitAdvice = { error: "write two or three weights, such as [95,5]" };
 export const dataSchema = z.strictObject({
   paths: numerics(
     z.array(dataPath).min(1),
-    "Text, JSON and Parquet files, Megatron shards (the prefix of a `.bin` and an `.idx`), folders and `*` patterns.",
+    "The training data: text, JSON and Parquet files, Megatron shards (the prefix of a `.bin` and an `.idx`), folders and `*` patterns.",
   ),
   weights: numerics(
     z.array(z.number().positive()).optional(),
@@ -113,7 +119,7 @@ export const dataSchema = z.strictObject({
   ),
   format: numerics(
     z.enum(["text", "chat"]).optional(),
-    "`chat` reads conversations, and trains on the assistant's turns only. `text` if unset.",
+    "`chat` reads conversations, and trains on the assistant's turns only. It is `text` if unset.",
   ),
   tokenizer: numerics(
     path.default("bytes"),
@@ -121,19 +127,19 @@ export const dataSchema = z.strictObject({
   ),
   add_bos: numerics(
     z.boolean().optional(),
-    "Start each document with the BOS token, if the tokenizer would put one there. False if unset.",
+    "Start each document with the BOS token, if the tokenizer would put one there. It is false if unset.",
   ),
   json_key: numerics(
     z.string().default("text"),
-    "The field that holds the text in JSON and Parquet files. For chat, the default stands for `messages`.",
+    "The field that holds the text in JSON and Parquet files. With `format=chat`, the default reads the field `messages`.",
   ),
-  seq_length: numerics(count.default(2048), "Tokens in a sample."),
-  micro_batch_size: resources(count.default(4), "Samples in one forward pass of one rank."),
-  global_batch_size: numerics(count.default(32), "Samples in one optimizer step, over all ranks."),
-  seed: numerics(seed, "Decides the order of the samples."),
+  seq_length: numerics(count.default(2048), "The number of tokens in a sample."),
+  micro_batch_size: resources(count.default(4), "The number of samples in one forward pass of one rank."),
+  global_batch_size: numerics(count.default(32), "The number of samples in one optimizer step, over all ranks."),
+  seed: numerics(seed, "The seed for the order of the samples."),
   index_mapping_dir: resources(
     path.nullable().default(null),
-    "Where tokenized text is kept. `data/` in the user's recipe cache if null.",
+    "The folder of the token cache. If null, it is `data/` in the cache of `recipe`, usually `~/.cache/recipe`.",
   ),
   split: numerics(
     z
@@ -145,7 +151,7 @@ export const dataSchema = z.strictObject({
         splitAdvice,
       )
       .default([95, 5]),
-    "Each file's shares for training, for validation and, if given, held out. Megatron's `'969,30,1'` works too.",
+    "How each file is divided between training, validation and, with a third number, a part that is held out. Megatron's `'969,30,1'` works too.",
   ),
 });
 
@@ -155,7 +161,7 @@ const optimSchema = z.strictObject({
   lr: numerics(z.number().positive().default(3e-4), "The peak learning rate."),
   betas: numerics(z.tuple([beta, beta]).default([0.9, 0.95]), "AdamW's decay rates."),
   eps: numerics(z.number().positive().default(1e-8), "AdamW's epsilon."),
-  weight_decay: numerics(z.number().nonnegative().default(0.1), "Weight decay. Norms and biases get none."),
+  weight_decay: numerics(z.number().nonnegative().default(0.1), "The weight decay. Norms and biases get none."),
   clip_grad: numerics(z.number().nonnegative().default(1), "The largest gradient norm, or 0 for no clipping."),
   groups: numerics(
     z
@@ -176,30 +182,33 @@ const optimSchema = z.strictObject({
     z.enum(["none", "per_layer"]).default("none"),
     "`per_layer` keeps Adam's state in host memory and streams it through the device a layer at a time.",
   ),
-  prefetch_layers: resources(natural.default(1), "How many layers ahead `offload=per_layer` copies."),
+  prefetch_layers: resources(
+    natural.default(1),
+    "With `offload=per_layer`, how many layers' state is copied to the device ahead of its use.",
+  ),
   scheduler: z
     .strictObject({
       kind: numerics(
         z.enum(["cosine", "linear", "constant", "wsd"]).optional(),
-        "What follows the warm-up. `wsd` stays at the peak and then falls linearly. `cosine` if unset.",
+        "The schedule after the warm-up. `wsd` stays at the peak and then falls linearly. It is `cosine` if unset.",
       ),
       decay_steps: numerics(
         count.optional(),
-        "Over how many last steps `wsd` falls: a fifth of those after the warm-up if unset.",
+        "The number of final steps over which `wsd` falls. If unset, it is a fifth of the steps after the warm-up.",
       ),
       max_steps: numerics(
         count.optional(),
-        "The length of the schedule. Follows `trainer.max_iter`.",
+        "The length of the schedule in steps. If unset, it is `trainer.max_iter`.",
         "${trainer.max_iter}",
       ),
       warmup_steps: numerics(
         natural.optional(),
-        "Steps of linear warm-up: a tenth of the schedule if unset, and at most 2,000.",
+        "The number of steps of linear warm-up. If unset, it is a tenth of the schedule, up to 2,000.",
         ({ optim }) => Math.min(2000, Math.floor(optim.scheduler.max_steps / 10)),
       ),
       min_lr: numerics(
         z.number().nonnegative().optional(),
-        "Where the schedule ends: a tenth of `optim.lr` if unset, or all of it in a constant schedule.",
+        "The learning rate at the end of the schedule. If unset, it is a tenth of `optim.lr`, or `optim.lr` itself in a constant schedule.",
         ({ optim }) => (optim.scheduler.kind === "constant" ? optim.lr : Number((optim.lr / 10).toPrecision(12))),
       ),
     })
@@ -207,13 +216,19 @@ const optimSchema = z.strictObject({
 });
 
 export const parallelSchema = z.strictObject({
-  tp: resources(count.default(1), "Tensor-parallel ranks."),
-  pp: resources(count.default(1), "Pipeline ranks."),
-  vpp: resources(count.default(1), "Stages on each pipeline rank. More than 1 interleaves them."),
-  cp: resources(count.default(1), "Context-parallel ranks."),
-  ep: resources(count.default(1), "Expert-parallel ranks."),
-  etp: resources(count.nullable().default(null), "Tensor-parallel ranks within an expert. `tp` if null."),
-  dp_replicate: resources(count.default(1), "Data-parallel copies of the model."),
+  tp: resources(count.default(1), "The number of tensor-parallel ranks."),
+  pp: resources(count.default(1), "The number of pipeline-parallel ranks."),
+  vpp: resources(
+    count.default(1),
+    "The number of pipeline stages on each pipeline-parallel rank. More than 1 interleaves them.",
+  ),
+  cp: resources(count.default(1), "The number of context-parallel ranks."),
+  ep: resources(count.default(1), "The number of expert-parallel ranks."),
+  etp: resources(
+    count.nullable().default(null),
+    "The number of tensor-parallel ranks within an expert. If null, it is `tp`.",
+  ),
+  dp_replicate: resources(count.default(1), "The number of data-parallel copies of the model."),
   dp_shard: resources(
     z
       .int()
@@ -221,7 +236,7 @@ export const parallelSchema = z.strictObject({
         error: "write a positive number, or -1 for the rest of the ranks",
       })
       .default(-1),
-    "Data-parallel ranks that share one copy (FSDP), or -1 for the rest of the ranks.",
+    "The number of data-parallel ranks over which one copy is sharded (FSDP), or -1 for all the remaining ranks.",
   ),
   sequence_parallel: resources(z.boolean().default(false), "Split the norms' activations over the `tp` ranks."),
   loss_parallel: resources(z.boolean().default(false), "Split the loss's vocabulary over the `tp` ranks."),
@@ -232,7 +247,7 @@ export const parallelSchema = z.strictObject({
   offload_params: resources(z.boolean().default(false), "Keep parameters and gradients in host memory."),
   order: resources(
     z.enum(["tp-cp-ep-dp-pp", "tp-cp-ep-pp-dp"]).default("tp-cp-ep-dp-pp"),
-    "The axes of the rank grid, fastest first.",
+    "The order in which ranks are assigned to the kinds of parallelism. Neighbouring ranks differ in the first.",
   ),
 });
 
@@ -240,28 +255,34 @@ const trainerSchema = z.strictObject({
   max_iter: numerics(count.default(100), "The run's length in optimizer steps."),
   val_check_interval: cosmetic(
     count.optional(),
-    "Validate and save every this many steps: 100 if unset, or `max_iter` in a shorter run.",
+    "Validate and save every this many steps. If unset, it is 100, or `max_iter` in a shorter run.",
     ({ trainer }) => Math.min(100, trainer.max_iter),
   ),
-  limit_val_batches: cosmetic(natural.default(2), "Global batches in a validation, or 0 to save without validating."),
+  limit_val_batches: cosmetic(
+    natural.default(2),
+    "The number of global batches in a validation, or 0 to save without validating.",
+  ),
   stop_on_step: resources(count.nullable().default(null), "Save and stop after this step. The run can be resumed."),
   skip_steps: numerics(
     z.array(z.union([count, z.tuple([count, count])])).optional(),
     "Steps whose batches are not trained on. An entry is one step, or the first and last of a range: `[7,[20,30]]`.",
   ),
-  seed: numerics(seed, "Decides the initial weights."),
-  precision: numerics(z.enum(["auto", ...dtypes]).default("auto"), "`auto` is bf16 on CUDA, else fp32."),
+  seed: numerics(seed, "The seed for the initial weights."),
+  precision: numerics(
+    z.enum(["auto", ...dtypes]).default("auto"),
+    "The type that the model computes in. `auto` is bf16 on CUDA, and fp32 on the CPU.",
+  ),
   device: resources(
     z.enum(["auto", "cpu", "cuda"]).default("auto"),
-    "`auto` is CUDA where there is one, else the CPU.",
+    "The device to train on. `auto` is CUDA if it is available, and otherwise the CPU.",
   ),
   collective_timeout: resources(
     z.number().positive().optional(),
-    "How many seconds a rank waits for the others before it fails. PyTorch's own limits, 10 to 30 minutes, if unset.",
+    "How many seconds a rank waits for the others before it fails. If unset, PyTorch's own limits of 10 to 30 minutes apply.",
   ),
   activation_checkpointing: resources(
     z.boolean().optional(),
-    "Keep only each block's input, and compute the block again in the backward pass. False if unset.",
+    "Keep only each block's input, and compute the block again in the backward pass. It is false if unset.",
   ),
   compile: resources(z.boolean().default(false), "Compile the model with `torch.compile`."),
   tensorboard: cosmetic(z.boolean().default(false), "Write TensorBoard logs to `tensorboard/` in the run folder."),
@@ -270,16 +291,16 @@ const trainerSchema = z.strictObject({
 export const checkpointSchema = z.strictObject({
   save_top_k: resources(
     z.int().min(-1).default(2),
-    "How many checkpoints stay beside `-last`, by lowest validation loss. -1 keeps all, and 0 none.",
+    "How many checkpoints with the lowest validation loss are kept, besides the `-last` one. -1 keeps all, and 0 none.",
   ),
   save_last: resources(
     z.boolean().default(true),
-    "Keep the newest state as `-last`. A stop by signal always saves it.",
+    "Keep the newest state as a checkpoint whose name ends in `-last`. A run that a signal stops always saves one.",
   ),
-  every_n_steps: resources(count.optional(), "Save `-last` every this many steps, and not at each validation."),
+  every_n_steps: resources(count.optional(), "Save `-last` every this many steps, instead of at each validation."),
   every_n_minutes: resources(
     z.number().positive().optional(),
-    "Save `-last` once this many minutes have passed since the last save, and not at each validation.",
+    "Save `-last` once this many minutes have passed since the last save, instead of at each validation.",
   ),
   filename: cosmetic(
     z
@@ -290,7 +311,7 @@ export const checkpointSchema = z.strictObject({
       .default("model"),
     "What each checkpoint's name starts with.",
   ),
-  writer_threads: resources(count.default(2), "Shard files that each rank writes."),
+  writer_threads: resources(count.default(2), "The number of shard files that each rank writes."),
   async: resources(z.boolean().default(false), "Write checkpoints in the background while training goes on."),
   load_from: numerics(
     path.nullable().default(null),

@@ -23,7 +23,7 @@ export async function cancelRuns(
     const doubtful = before.find(({ state }) => state === "unknown");
     if (doubtful) {
       throw new EnvironmentError(
-        `${doubtful.id} was not cancelled, since its state is unknown: ${doubtful.message}. Add --force to try all the same.`,
+        `${doubtful.id} was not cancelled, since its state is unknown: ${doubtful.message}. Add --force to kill it anyway.`,
       );
     }
     if (!isTold) dialog.notice("Nothing was running.");

@@ -102,7 +102,9 @@ async function findRunRemovals(
 ): Promise<Removal[]> {
   const { names, checkpoints, force } = request;
   if (checkpoints && !choosesRuns(request)) {
-    throw new UsageError("Whose checkpoints? Name runs, or choose them with a filter such as --older-than 30d.");
+    throw new UsageError(
+      "--checkpoints needs to know whose checkpoints to remove. Name runs, or choose them with a filter such as --older-than 30d.",
+    );
   }
   if (force && names.length === 0) throw new UsageError("--force applies only to runs that you name.");
   const named = new Map(

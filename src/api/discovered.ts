@@ -35,7 +35,7 @@ export async function admitDiscovered(
   if (!session.access.trust) {
     throw new UsageError(
       `${first.id} was launched or resumed from another machine, and its records were copied from ${first.record.launcher.place}. ` +
-        "Going on would run its code here and on the cluster, with your rights. If you trust whoever can write to that " +
+        "Continuing would run its code here and on the cluster, with your rights. If you trust whoever can write to that " +
         "cluster's folder, add --trust (in a program, open the run with { trust: true }).",
     );
   }

@@ -18,7 +18,7 @@ export function checkHydraPlacement({ settings }: Workspace, plans: readonly Pla
         ? `Add --on ${names.join(" or --on ")}`
         : "Describe the cluster under `clusters:` in recipe.yaml and add --on CLUSTER";
     throw new UsageError(
-      `${recipe} chooses hydra/launcher=submitit_slurm, so it does not run on this machine unasked. ${submit} to submit it, or add hydra/launcher=basic to run it here.`,
+      `${recipe} chooses hydra/launcher=submitit_slurm, so it is meant for a cluster. ${submit} to submit it, or add hydra/launcher=basic to run it here.`,
     );
   }
 }

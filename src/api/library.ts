@@ -38,7 +38,9 @@ export async function launchSweep(
   // Callbacks are looked up by name. If points differ in what a name means, each loads its own from its run folder.
   const isAmbiguous = new Set(live.map(({ name }) => name)).size < live.length;
   if (isAmbiguous && plans.some((plan) => customCallbackNames(plan).length > 0) && !callbackCodeOf(plans)) {
-    throw new UsageError("Points of this sweep have different callbacks of one name. Load the recipe from its file.");
+    throw new UsageError(
+      "The points of this sweep use different callbacks that have the same name. Give each its own name, or load the recipe from its file with loadRecipe.",
+    );
   }
   const session = await openSession(settings.cwd, { library, live: isAmbiguous ? undefined : live });
   return sweepHandle(await launchAndHold(session, { plans, varied }, settings));

@@ -48,7 +48,7 @@ export async function parentsOfResume(
     // A run that has started shows that its parents had succeeded.
     if (gone && !(await hasStarted(session, child))) {
       refuse(
-        `${child.id} was to start after ${gone.id}, which has been removed, so nobody can tell whether it succeeded.`,
+        `${child.id} was to start after ${gone.id}, which has been removed, so it is not known whether that run succeeded.`,
         "Add --force to start without it.",
       );
     }

@@ -22,7 +22,7 @@ export async function asFirstLaunched(session: Session, { runs, sweep, pipeline 
   await admitDiscovered(session, runs, (run) => run.firstCode());
   const { file, ...record } = first.firstCode();
   if (!existsSync(file))
-    throw new UsageError(`The recorded code, ${file}, is gone. Launch the recipe with \`recipe run\`.`);
+    throw new UsageError(`The run's code snapshot, ${file}, is gone. Launch the recipe with \`recipe run\`.`);
   return {
     plans: runs.map((run) => run.plan(0)),
     varied: sweep === undefined ? undefined : runs.map((run) => run.record.sweep?.varied ?? []),

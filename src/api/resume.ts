@@ -133,5 +133,5 @@ async function planAndStart(
 }
 
 function whyNoneIsChosen(statuses: readonly Status[]): string {
-  return `Every run is still going${statuses.some(({ state }) => state === "pruned") ? ", or was pruned" : ""}.`;
+  return `There is nothing to resume, because every run is still going${statuses.some(({ state }) => state === "pruned") ? " or was pruned" : ""}.`;
 }

@@ -1,26 +1,31 @@
 import { Command } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import { catalog, loadCommand } from "./catalog.ts";
+import { catalog, exitCodes, loadCommand } from "./catalog.ts";
 
 /** The command tree. Only the commands that `wanted` accepts get their flags, since loading one costs time. */
 export async function buildProgram(wanted: (name: string) => boolean): Promise<Command> {
   const program = new Command("recipe")
-    .description("Compile typed training recipes into sealed plans, run them, and judge the result.")
+    .description("Compile experiment configs, run them on this machine or on a cluster, and check the results.")
     .version(manifest.version)
     .enablePositionalOptions()
     .commandsGroup("Help:")
     .helpCommand("help [command]", "show a command's arguments and flags")
+    .addHelpText("after", () => ["\nExit codes:", ...Object.entries(exitCodes).map(exitCodeLine)].join("\n"))
     .exitOverride();
   for (const [task, commands] of Object.entries(catalog)) {
-    for (const [name, { summary, example }] of Object.entries(commands)) {
+    for (const [name, { summary, description, example }] of Object.entries(commands)) {
       const command = program
         .command(name)
         .helpGroup(`${task}:`)
-        .description(summary)
+        .description(description)
         .summary(`${summary}\n$ recipe ${example}`)
         .addHelpText("after", `\nExample:\n  $ recipe ${example}`);
       if (wanted(name)) (await loadCommand(name)).define(command);
     }
   }
   return program;
+}
+
+function exitCodeLine([code, meaning]: [string, string]): string {
+  return `  ${code.padEnd(5)}${meaning}`;
 }

@@ -94,7 +94,7 @@ test("a stored plan's layouts are marked by whether they fit the GPU", async () 
 });
 
 test.each([
-  [["--suggest"], "Name a recipe"],
+  [["--suggest"], "--suggest needs a recipe"],
   [["tiny_llama", "--suggest", "--world-size", "7"], "No layout of 7 ranks is legal"],
   [["plain.yaml"], "not made by trainingRecipe"],
   [["--world-size", "0"], "whole number"],

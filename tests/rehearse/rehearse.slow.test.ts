@@ -29,6 +29,14 @@ test("a loop that forgets its optimizer fails, and its runs are kept until the c
   expect(project.runs()).toEqual([]);
 });
 
+test("--json gives the result, what was not restored, and the runs that are kept", async () => {
+  const project = loops();
+  const { exitCode, stdout } = await recipe(project.dir, ["rehearse", "loop", "forget=optimizer", "--json"]);
+  const { result, suspects, kept } = JSON.parse(stdout);
+  expect([exitCode, result, suspects.map(({ part }) => part)]).toEqual([1, "failed", ["the optimizer's state"]]);
+  expect(kept.map(({ id }) => id).sort()).toEqual(project.runs().sort());
+});
+
 test("an unseeded loop is inconclusive", async () => {
   const project = loops();
   const output = await project.rehearse(["loop", "seed=null"], 3);

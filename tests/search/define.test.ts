@@ -52,7 +52,7 @@ describe("the command", () => {
   test.for([
     ["-m x=interval(0,1)", "add --trials N and --metric NAME"],
     ["-m x=interval(0,1) --trials 3", "Say how points are compared"],
-    [`x=1 ${search}`, "--trials is about the points of a sweep, so it needs -m"],
+    [`x=1 ${search}`, "--trials applies to the points of a sweep, so it needs -m"],
     [`-m x=1 ${search}`, "There is nothing to search"],
     [`-m x=interval(1,0) ${search}`, "the lower one first"],
     [`-m x=tag(log,interval(0,1)) ${search}`, "must begin above 0"],

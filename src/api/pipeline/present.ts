@@ -111,6 +111,6 @@ function lateValues(plan: Plan, { env, clusterVars }: LateContext): Identity {
 
 function noSuchInput({ stage }: CompiledStage, { pattern }: Input): UsageError {
   return new UsageError(
-    `The input ${pattern} of the stage ${stage} matches no file, so a change could never be seen. Write it relative to the project, or remove it.`,
+    `The input ${pattern} of the stage ${stage} matches no file. Write it relative to the project, or remove it from the stage's inputs.`,
   );
 }

@@ -19,7 +19,9 @@ export async function resumePipeline(
   choices: ResumeChoices,
 ): Promise<string[]> {
   if (choices.fromStep !== undefined || choices.failed) {
-    throw new UsageError("--from-step and --failed do not apply to a pipeline. Resume the stage's own run first.");
+    throw new UsageError(
+      "--from-step and --failed do not apply to a pipeline. Resume one stage's run by its own id, and then resume the pipeline.",
+    );
   }
   return alone(session, async () => {
     const { workspace, pipeline, launcher } = session;

@@ -28,7 +28,9 @@ export async function variantsNamed(
     ];
   }
   if (overrides.length === 0 && !primary) return [{ recipe: label, side: stored }];
-  throw new UsageError(`${name} is a sealed plan, and takes no overrides. Try: recipe diff ${name} RECIPE OVERRIDE...`);
+  throw new UsageError(
+    `${name} is a stored plan, which cannot be changed, so it takes no overrides. Compare it with a recipe instead: recipe diff ${name} RECIPE OVERRIDE...`,
+  );
 }
 
 async function storedSide(name: string): Promise<Side | undefined> {

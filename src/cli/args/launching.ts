@@ -4,7 +4,9 @@ import type { Session } from "../../api/session.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import { print } from "../views/terminal.ts";
 import { type WatchFlags, watchLaunched } from "../views/watch.ts";
+import { collect } from "./collect.ts";
 import { wholeNumber } from "./run-arguments.ts";
+import { sharedHelp } from "./shared-help.ts";
 
 export interface StartFlags extends WatchFlags {
   maxParallel?: number;
@@ -18,24 +20,20 @@ export type LaunchFlags = StartFlags & Placement;
 /** The flags of every command that starts an attempt. */
 export function withStartOptions(command: Command): Command {
   return command
-    .option("--max-parallel <n>", "how many points of a sweep run at once", wholeNumber(1))
-    .option("--dry-run", "print what would be run, and start nothing")
-    .option("--skip-preflight", "start although the checks that come first would refuse")
+    .option("--max-parallel <n>", "how many runs of a sweep, a search or a pipeline may run at once", wholeNumber(1))
+    .option("--dry-run", sharedHelp.dryRun)
+    .option("--skip-preflight", sharedHelp.skipPreflight)
     .option("--no-queue", "start at once, without waiting in the machine's GPU queue")
-    .option("--detach", "return once it has started")
-    .option("--json", "print the result as JSON");
+    .option("--detach", sharedHelp.detach)
+    .option("--json", sharedHelp.json);
 }
 
 /** The flags of every command that makes new runs. */
 export function withLaunchOptions(command: Command): Command {
   return withStartOptions(command)
-    .option("--on <cluster>", "run on a cluster of recipe.yaml")
-    .option(
-      "--after <run>",
-      "start only once that run has succeeded; may be repeated",
-      (name: string, earlier: string[] = []) => [...earlier, name],
-    )
-    .option("--run-dir <dir>", "use exactly this folder for the run");
+    .option("--on <cluster>", sharedHelp.on)
+    .option("--after <run>", "start only after this run or sweep has succeeded; may be repeated", collect)
+    .option("--run-dir <dir>", "use this as the run folder, or as the folder that holds a sweep's runs");
 }
 
 /** Makes new runs of these plans, as the flags say. */

@@ -13,8 +13,11 @@ import { dialog } from "../views/terminal.ts";
 
 export function withPrimaryOptions(command: Command): Command {
   return command
-    .option("--config-name <name>", "another primary config of a Hydra tree")
-    .option("--config-path <folder>", "another Hydra tree, relative to the program");
+    .option("--config-name <name>", "for a Hydra program, use this primary config")
+    .option(
+      "--config-path <folder>",
+      "for a Hydra program, read the configs in this folder, which is relative to the program",
+    );
 }
 
 export function primaryChoiceOf(command: Command): PrimaryChoice | undefined {

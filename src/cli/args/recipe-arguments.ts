@@ -11,30 +11,44 @@ import { isPlanFile, readPlan } from "../../plan/plan-file.ts";
 import { isPipeline } from "../../recipe/pipeline.ts";
 import type { DefinedSearch } from "../../search/define.ts";
 import { dialog } from "../views/terminal.ts";
+import { collect } from "./collect.ts";
 import { exportNamed, primaryChoiceOf, withPrimaryOptions } from "./named-recipe.ts";
 import { searchFlagAmong } from "./search-options.ts";
 
 /** Adds `<recipe> [overrides...]`, `-o` and `--allow-missing`. `between` adds arguments that precede the overrides. */
 export function withRecipeArguments(command: Command, between?: (command: Command) => void): Command {
-  command.argument("<recipe>", "a recipe's name, a Hydra program, or the path of a recipe, a config or a stored plan");
+  command.argument(
+    "<recipe>",
+    "a recipe's name, or the path of a recipe, a Hydra program, a config file or a stored plan",
+  );
   between?.(command);
   return withPrimaryOptions(withOverrides(command)).option(
     "--allow-missing",
-    "keep ??? and unknown resolvers as they are written",
+    "accept missing values (???) and unknown resolvers, and keep them as they are written",
   );
 }
 
 /** Adds `[overrides...]` and `-o`. */
-export function withOverrides(command: Command): Command {
+export function withOverrides(
+  command: Command,
+  help = "changes to the config, in Hydra's syntax: key=value, +key=value, ~key or group=option",
+): Command {
   return command
-    .argument("[overrides...]", "key=value, +key=value, ~key or group=option")
-    .option("-o, --override <override>", "an override; may be repeated", collect);
+    .argument("[overrides...]", help)
+    .option("-o, --override <override>", "another way to give an override; may be repeated", collect);
 }
 
 export function withSweepOptions(command: Command): Command {
   return command
-    .option("-m, --multirun", "sweep over comma lists, range(), choice() and glob()")
-    .option("--zip <keys>", "pair the values of these swept keys instead of crossing them; may be repeated", collect);
+    .option(
+      "-m, --multirun",
+      "make a sweep from the overrides that have several values: a,b,c, range(), choice() or glob()",
+    )
+    .option(
+      "--zip <keys>",
+      "with -m, step through the values of these comma-separated keys together, instead of trying every combination; may be repeated",
+      collect,
+    );
 }
 
 /**
@@ -78,15 +92,19 @@ export async function compileArguments(
   const searchFlag = canSearch ? searchFlagAmong(command.opts()) : undefined;
   if (isStoredPlan(name)) {
     if (overrides.length === 0 && !primary && !zip && !searchFlag) return { plans: [readPlan(name)] };
-    throw new UsageError(`${name} is a sealed plan, and takes no overrides. Give its recipe instead.`);
+    throw new UsageError(
+      `${name} is a stored plan, which cannot be changed, so it takes no overrides. Name its recipe instead.`,
+    );
   }
   const recipe = await exportNamed(name, primary, { launches });
   const canSweep = command.options.some(({ long }) => long === "--multirun");
   const sweeps = multirun || (canSweep && !isPipeline(recipe) && sweepsUnasked(recipe, overrides));
   if (zip && !sweeps) throw new UsageError("--zip pairs the values of a sweep, so it needs -m.");
   if (searchFlag && isPipeline(recipe))
-    throw new UsageError(`${searchFlag} is for one recipe, and ${name} is a pipeline.`);
-  if (searchFlag && !sweeps) throw new UsageError(`${searchFlag} is about the points of a sweep, so it needs -m.`);
+    throw new UsageError(
+      `${searchFlag} works only with a single recipe, and ${name} is a pipeline. Leave the flag out.`,
+    );
+  if (searchFlag && !sweeps) throw new UsageError(`${searchFlag} applies to the points of a sweep, so it needs -m.`);
   const options = { allowMissing, environment: process.env };
   const sweeping = { ...options, zip: zip?.map((keys) => keys.split(",").map((key) => key.trim())) };
   if (isPipeline(recipe)) {
@@ -103,8 +121,4 @@ export async function compileArguments(
 
 function isStoredPlan(name: string): boolean {
   return isPlanFile(name) || (name.includes("/") && existsSync(join(name, "plan.json")));
-}
-
-export function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
 }

@@ -14,12 +14,13 @@ export async function openSession({ trust }: { trust?: boolean } = {}): Promise<
   return { workspace: await openWorkspace(), dialog, access: { library, trust } };
 }
 
-export function withRunArgument(command: Command): Command {
-  return command.argument("<run>", "a run, a sweep or a pipeline: its id, a unique prefix, its folder, or `latest`");
+/** `what` is the kinds of launch that the command takes. */
+export function withRunArgument(command: Command, what = "a run, a sweep, a search or a pipeline"): Command {
+  return command.argument("<run>", `${what}: its id, a unique prefix of the id, its folder, or \`latest\``);
 }
 
 export function withTrustOption(command: Command): Command {
-  return command.option("--trust", "run the custom callbacks of a run that someone else launched");
+  return command.option("--trust", "allow running the custom callbacks of a run that someone else launched");
 }
 
 /** Finds a run or a sweep and its launcher, for the time that `use` takes. */

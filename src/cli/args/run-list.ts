@@ -5,12 +5,12 @@ import { offer } from "../../base/suggest.ts";
 
 export function withRunFilters(command: Command): Command {
   return command
-    .option("--state <states>", `only these, separated by commas: ${states.join(", ")}`, parseStates)
+    .option("--state <states>", `only runs in these comma-separated states: ${states.join(", ")}`, parseStates)
     .option("--recipe <name>", "only runs of this recipe")
-    .option("--on <place>", "only runs on this cluster, or `local`")
-    .option("--sweep <id>", "only the points of this sweep")
-    .option("--since <age>", "only runs younger than this, such as 12h", parseAge)
-    .option("--older-than <age>", "only runs older than this, such as 30d", parseAge);
+    .option("--on <place>", "only runs on this cluster, or with `local` those on this machine")
+    .option("--sweep <id>", "only the runs of this sweep or search")
+    .option("--since <age>", "only runs that were launched within this time, such as 12h", parseAge)
+    .option("--older-than <age>", "only runs that were launched longer ago than this, such as 30d", parseAge);
 }
 
 function parseStates(text: string): State[] {

@@ -32,7 +32,7 @@ export function continueSearch(
   const { failed, currentCode, fromStep, allowChanges } = flags;
   if (overrides.length > 0 || currentCode || allowChanges || fromStep !== undefined) {
     throw new UsageError(
-      `The trials of ${search.id} must stay comparable, so it takes no overrides, --current-code, --allow-changes or --from-step. Give those to a resume of one trial, or start a new search.`,
+      `The trials of ${search.id} must stay comparable, so a search cannot be resumed with overrides, --current-code, --allow-changes or --from-step. Resume a single trial with them, or start a new search.`,
     );
   }
   return withSearch(session, search, async (open) => {

@@ -4,10 +4,18 @@ import { wholeNumber } from "./whole-number.ts";
 
 export function withSearchOptions(command: Command): Command {
   return command
-    .option("--trials <n>", "search the swept keys with Optuna, in this many runs", wholeNumber(1))
-    .option("--metric <name>", "compare a sweep's points by this: NAME for the lowest, NAME:max, or result", metric)
-    .option("--prune", "stop the points that fall behind the others")
-    .option("--seed <n>", "make a search choose the same points again", wholeNumber(0));
+    .option(
+      "--trials <n>",
+      "with -m, make a search in which Optuna chooses the values of this many runs",
+      wholeNumber(1),
+    )
+    .option(
+      "--metric <name>",
+      "with -m, rank the runs by this metric: NAME if lowest is best, or NAME:max; `result` is what the program returns",
+      metric,
+    )
+    .option("--prune", "with -m, stop the runs whose metric falls behind the others")
+    .option("--seed <n>", "the seed from which a search chooses its values", wholeNumber(0));
 }
 
 function metric(text: string): SearchChoices["metric"] {

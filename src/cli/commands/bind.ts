@@ -32,11 +32,17 @@ interface Options {
 
 export function define(command: Command): void {
   command
-    .argument("[targets...]", "dotted names of Python classes or functions; with none, those bound before")
-    .option("--hydra", "the targets are Hydra programs or modules: write what each registers in the ConfigStore")
+    .argument(
+      "[targets...]",
+      "dotted names of Python classes or functions; with none, it updates those that were bound before",
+    )
+    .option(
+      "--hydra",
+      "treat the targets as Hydra programs or modules, and record what each registers in the ConfigStore",
+    )
     .option("--hf <model>", "write a builder that fine-tunes this Hugging Face model: NAME, NAME@REVISION or a folder")
-    .option("--to <file>", `the file of builders (default: ${DEFAULT_FILE})`)
-    .option("--check", "write nothing, and exit 1 if the Python has changed")
+    .option("--to <file>", `the file to write the builders to (default: ${DEFAULT_FILE})`)
+    .option("--check", "write nothing, and exit 1 if the files are out of date")
     .option("--json", "print the builders and the changes as JSON")
     .action(bind);
 }
@@ -66,7 +72,7 @@ async function bind(targets: string[], { to, hydra, hf, check = false, json }: O
     const binding = planBinding(relative(".", file), targets, { read, checking: check }).catch((error: unknown) => {
       if (!isRecipeError(error) || !error.message.includes("ModuleNotFoundError")) throw error;
       throw new RecipeError(
-        `${error.message}\nThis was ${python.program}. RECIPE_PYTHON names another.`,
+        `${error.message}\nThe Python that was used is ${python.program}. Set RECIPE_PYTHON to use another.`,
         error.exitCode,
       );
     });

@@ -16,7 +16,7 @@ import { printSearch } from "../views/watch-search.ts";
 
 export function define(command: Command): void {
   withRunArgument(command)
-    .option("--force", "kill it, without waiting for a checkpoint")
+    .option("--force", "kill the workers without waiting for a checkpoint, even if the run's state is unknown")
     .option("--json", "print the status as JSON")
     .action(async (name: string, flags: { force?: boolean; json?: boolean }) => {
       const session = await openSession();

@@ -15,8 +15,8 @@ import { dialog, print, style } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command
-    .argument("[recipes...]", "names or paths; with none, all of the project's")
-    .option("--allow-missing", "accept ??? and unknown resolvers")
+    .argument("[recipes...]", "the names or paths of recipes; with none, all of the project's")
+    .option("--allow-missing", "accept missing values (???) and unknown resolvers")
     .option("--json", "print the recipes and their problems as JSON")
     .action(check);
 }

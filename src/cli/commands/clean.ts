@@ -17,12 +17,15 @@ interface Flags extends Omit<CleanRequest, "names"> {
 
 export function define(command: Command): void {
   withRunFilters(
-    command.argument("[runs...]", "runs or sweeps. With none and no filter, only unused code snapshots go"),
+    command.argument(
+      "[runs...]",
+      "runs, sweeps, searches or pipelines; with none and no filter, only unused code snapshots are removed",
+    ),
   )
     .option("--checkpoints", "remove only the runs' checkpoints")
-    .option("--force", "remove a named run although its state is unknown")
-    .option("-y, --yes", "do not ask first")
-    .option("--dry-run", "only show what would be removed")
+    .option("--force", "remove a run that you name even if its state is unknown")
+    .option("-y, --yes", "do not ask for confirmation")
+    .option("--dry-run", "print what would be removed, and remove nothing")
     .option("--json", "print the list as JSON")
     .action(async (names: string[], flags: Flags) => {
       const { freed, failed } = await cleanWithSearches(await openSession(), { ...flags, names }, (list) =>
@@ -57,7 +60,7 @@ function whereIs({ kind, path, cluster }: Removable): string {
 }
 
 function nothingToRemove(names: readonly string[], flags: Flags): string {
-  if (flags.checkpoints) return "Nothing to remove: no checkpoints in the folders of these runs can go.";
+  if (flags.checkpoints) return "Nothing to remove: the folders of these runs hold no checkpoints that can be removed.";
   if (choosesRuns({ ...flags, names })) return "Nothing to remove.";
   return "Nothing to remove. Name runs, or choose them with --older-than 30d.";
 }

@@ -10,7 +10,10 @@ export function define(command: Command): void {
     // The scripts call back with these: the line up to the cursor, and the end of it that a candidate will replace.
     .addOption(new Option("--line <text>").hideHelp())
     .addOption(new Option("--tail <text>").hideHelp())
-    .addHelpText("after", '\nIn ~/.bashrc, or in ~/.zshrc after compinit:\n  eval "$(recipe completion SHELL)"')
+    .addHelpText(
+      "after",
+      '\nPut this line in ~/.bashrc, or in ~/.zshrc after compinit, with bash or zsh for SHELL:\n  eval "$(recipe completion SHELL)"',
+    )
     .action((shell: Shell, { line, tail }: { line?: string; tail?: string }) =>
       line === undefined ? print(scripts[shell]) : complete(shell, line, tail),
     );

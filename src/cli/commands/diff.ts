@@ -17,16 +17,20 @@ interface Flags extends FormatFlags {
   failOn?: Impact;
 }
 
-const FORMS = `  recipe diff A B [OVERRIDE...]   each a recipe, a file, a stored plan or a run; overrides apply to B
-  recipe diff R OVERRIDE...       what the overrides change
-  recipe diff --base REF [R...]   the project's recipes at a git ref, against the working tree`;
+const FORMS = `  recipe diff A B [OVERRIDE...]   compares A with B, and applies the overrides to B
+  recipe diff R OVERRIDE...       shows what the overrides change in the recipe R
+  recipe diff --base REF [R...]   compares the recipes at a git ref with the working tree`;
 
 export function define(command: Command): void {
-  withFormatOptions(withPrimaryOptions(withOverrides(command)))
+  withFormatOptions(
+    withPrimaryOptions(
+      withOverrides(command, "recipes, files, stored plans or runs to compare, and overrides; see the forms below"),
+    ),
+  )
     .usage("[options] [recipes...] [overrides...]")
     .option("--base <ref>", "compare every recipe and group option at this git ref with the working tree")
-    .option("--exit-code", "exit 1 on any difference")
-    .addOption(new Option("--fail-on <class>", "exit 1 on a change of this class or worse").choices(impacts))
+    .option("--exit-code", "exit 1 if there is any difference")
+    .addOption(new Option("--fail-on <class>", "exit 1 if a change has this impact or a greater one").choices(impacts))
     .addHelpText("after", `\nForms:\n${FORMS}`)
     .action(async () => {
       const flags = command.opts<Flags>();

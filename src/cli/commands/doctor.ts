@@ -13,6 +13,7 @@ import { openWorkspace } from "../../project/settings.ts";
 import { findPython } from "../../python/find.ts";
 import { gpusHere } from "../../python/gpus.ts";
 import type { Finding, Launcher } from "../../runs/launcher.ts";
+import { collect } from "../args/collect.ts";
 import { openSession } from "../args/run-arguments.ts";
 import { table } from "../views/table.ts";
 import { dialog, print, style } from "../views/terminal.ts";
@@ -31,15 +32,15 @@ const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 export function define(command: Command): void {
   command
-    .option("--on <cluster>", "run a cluster's pre-flight")
-    .option("--job", "with --on, also submit a short trial job to Slurm, which checks the compute nodes")
-    .option("--wait <time>", `with --job, how long the trial may stay in the queue (${DEFAULT_WAIT} if unset)`)
+    .option("--on <cluster>", "check this cluster of recipe.yaml, instead of this machine")
+    .option("--job", "with --on, also submit a short test job to Slurm, which checks the compute nodes")
+    .option("--wait <time>", `with --job, how long the test job may wait in the queue (default: ${DEFAULT_WAIT})`)
     .option(
       "-o, --override <override>",
-      "with --job, a launcher key, such as launcher.partition=gpu",
-      (value, all: string[] = []) => [...all, value],
+      "with --job, set a launcher key, as in launcher.partition=gpu; may be repeated",
+      collect,
     )
-    .option("--notify", "only send a trial to each notification rule, from this machine")
+    .option("--notify", "check nothing else, and send a test message to each notification rule from this machine")
     .option("--json", "print the findings as JSON")
     .action(async (flags: DoctorFlags) => {
       const { on, job, wait, override, json } = flags;
@@ -69,12 +70,12 @@ async function examineCluster(name: string, flags: DoctorFlags): Promise<Finding
   const launcher = await openLauncher(name, session);
   try {
     if (flags.job && !launcher.tryJob)
-      throw new UsageError(`--job needs a Slurm cluster, and ${name} is none. Leave it out.`);
+      throw new UsageError(`--job needs a Slurm cluster, and ${name} is not one. Leave --job out.`);
     const findings = await (launcher.examine?.() ?? examineMachine());
     if (!flags.job) return findings;
-    // The trial has a pre-flight of its own, in which -o may have mended the others, and it can do without PyTorch.
+    // The test job needs no PyTorch, and checks the limits again with the overrides that -o gave.
     if (findings.some(({ name, ok }) => !ok && !["python", "limits"].includes(name))) {
-      const message = "The trial was not submitted. Mend what is named above first.";
+      const message = "The test job was not submitted. Fix the problems above first.";
       return [...findings, { name: "not tested", ok: false, message }];
     }
     return [...findings, ...(await tryJob(launcher, session, flags))];
@@ -83,7 +84,7 @@ async function examineCluster(name: string, flags: DoctorFlags): Promise<Finding
   }
 }
 
-/** A first signal ends the trial and waits until it has been removed. A second one ends this process as usual. */
+/** A first signal ends the test job and waits until it has been removed. A second one ends this process as usual. */
 async function tryJob(launcher: Launcher, { workspace, access }: Session, flags: DoctorFlags): Promise<Finding[]> {
   const stopping = new AbortController();
   const release = (): void => {
@@ -93,7 +94,7 @@ async function tryJob(launcher: Launcher, { workspace, access }: Session, flags:
     release();
     process.exitCode = signalExitCode(signal);
     stopping.abort();
-    dialog.notice("Removing the trial.");
+    dialog.notice("Removing the test job.");
   };
   for (const signal of STOP_SIGNALS) process.on(signal, stop);
   try {

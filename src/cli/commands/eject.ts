@@ -18,12 +18,15 @@ interface Options {
 
 export function define(command: Command): void {
   withRecipeArguments(command)
-    .requiredOption("--to <file>", "the .ts file to write, or a name for one in recipes/")
+    .requiredOption("--to <file>", "the .ts file to write, or a name, which stands for recipes/NAME.ts")
     .option("--force", "replace the file if it exists")
     .option("--json", "print the file's path, its text and the plan's hash as JSON")
     .action(async (name: string) => {
       const { to, force, allowMissing, json } = command.opts<Options>();
-      if (isPlanFile(name)) throw new UsageError(`${name} is a sealed plan. Give its recipe and its overrides.`);
+      if (isPlanFile(name))
+        throw new UsageError(
+          `${name} is a stored plan, which cannot be turned into a recipe. Name its recipe and its overrides instead.`,
+        );
       const destination = destinationOf(to);
       const [recipe, { eject }] = await Promise.all([
         recipeNamed(name, primaryChoiceOf(command)),

@@ -6,8 +6,8 @@ import { execHere } from "../exec/here.ts";
 // Nothing imported here may load zod or the compiler: this command's speed is its start-up time.
 export function define(command: Command): void {
   withExecFlags(command)
-    .argument("<script>", "a Python file; with -m a module; with --no-python any program")
-    .argument("[args...]", "passed on untouched")
+    .argument("<script>", "a Python file, or with -m a module, or with --no-python any program")
+    .argument("[args...]", "the script's own arguments, which are passed on unchanged")
     .action(async (script: string, args: string[], flags: ExecFlags) => {
       if (flags.module && !flags.python)
         throw new UsageError("-m runs a Python module, so it cannot have --no-python.");

@@ -11,7 +11,12 @@ import { table } from "../views/table.ts";
 import { print, style } from "../views/terminal.ts";
 
 export function define(command: Command): void {
-  withRecipeArguments(command, () => command.argument("<key>", "a key, or a section of keys"))
+  withRecipeArguments(command, () =>
+    command.argument(
+      "<key>",
+      "a key such as optim.lr, or a section such as optim; in a pipeline, it starts with the stage's name",
+    ),
+  )
     .option("--json", "print the explanation as JSON")
     .action(async (_recipe: string, key: string) => {
       const { plans, pipeline } = await compileArguments(command);
@@ -33,7 +38,7 @@ function explainInStage({ stages }: CompiledPipeline, path: string): Explanation
           name,
           stages.map((each) => each.name),
         )}`;
-    throw new UsageError(`A key of a pipeline is a stage's name, a dot, and a key of that stage.${advice}`);
+    throw new UsageError(`In a pipeline, a key starts with its stage's name, as in ${stages[0]?.name}.KEY.${advice}`);
   }
   const inStage = (one: Explanation): Explanation => ({
     ...one,

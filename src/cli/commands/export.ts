@@ -11,30 +11,32 @@ import { pythonNeeds } from "../../runs/python-needs.ts";
 import { findRuns } from "../../runs/store/find.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import { exportRecipe } from "../../training/stages.ts";
-import { onlyRun, openSession } from "../args/run-arguments.ts";
-import { launchBeside } from "../args/side-job.ts";
+import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
+import { onlyRun, openSession, withRunArgument } from "../args/run-arguments.ts";
+import { launchBeside, type SideJobFlags, withSideJobOptions } from "../args/side-job.ts";
 import { dialog, print } from "../views/terminal.ts";
 
-interface Flags {
+interface Flags extends SideJobFlags {
   to: string;
   dtype: Dtype;
-  on?: string;
-  json?: boolean;
 }
 
 export function define(command: Command): void {
-  command
-    .argument("<run>", "a run (its id, a unique prefix, its folder, or `latest`), or one checkpoint's folder")
-    .argument("[overrides...]", "with --on, the job's own launcher settings, such as launcher.partition=cpu")
-    .requiredOption("--to <dir>", "the folder to make")
-    .addOption(new Option("--dtype <type>", "the type of the stored weights").choices(dtypes).default("fp32"))
-    .option("--on <cluster>", "export in a job on the run's cluster, where a relative --to starts at the run's folder")
-    .option("--json", "print the result as JSON")
-    .action(async (name: string, overrides: string[], { on, ...flags }: Flags) => {
-      if (on !== undefined) return exportOn(on, name, overrides, flags);
-      if (overrides.length > 0) throw new UsageError(`${overrides[0]} would be a setting of a job, so it needs --on.`);
+  withRunArgument(command, "one checkpoint's folder, or a run");
+  withOverrides(command, "with --on, launcher keys for the job, as in launcher.partition=cpu")
+    .requiredOption("--to <dir>", "the folder to write, which must be new or empty")
+    .addOption(new Option("--dtype <type>", "the type of the stored weights").choices(dtypes).default("fp32"));
+  withSideJobOptions(command, "export in a job on the run's cluster, where --to is relative to the run folder").action(
+    async (name: string) => {
+      const [flags, overrides] = [command.opts<Flags>(), overridesOf(command)];
+      if (flags.on !== undefined) return exportOn(name, overrides, flags);
+      if (overrides.length > 0)
+        throw new UsageError(
+          `The override ${overrides[0]} applies only to a job on a cluster. Add --on CLUSTER, or leave it out.`,
+        );
       await exportHere(name, flags);
-    });
+    },
+  );
 }
 
 async function exportHere(name: string, { to, dtype, json }: Flags): Promise<void> {
@@ -53,21 +55,23 @@ async function exportHere(name: string, { to, dtype, json }: Flags): Promise<voi
   print(json ? JSON.stringify(result, null, 2) : `Wrote the weights of step ${result.step} to ${result.to}`);
 }
 
-async function exportOn(on: string, name: string, overrides: string[], { to, dtype, json }: Flags): Promise<void> {
+async function exportOn(name: string, overrides: string[], { to, dtype, ...flags }: Flags): Promise<void> {
   const session = await openSession();
   const run = decoderRun(session, name);
   const { place } = run.record.launcher;
-  if (place !== on) throw new UsageError(`The checkpoints of ${run.id} are on ${place}. Use --on ${place}.`);
+  if (place !== flags.on) throw new UsageError(`The checkpoints of ${run.id} are on ${place}. Use --on ${place}.`);
   const { dir } = await withLauncher(session, { runs: [run] }, ({ launcher }) => launcher.home(run));
   const config = { checkpoint: dir, dtype, to: /^[/~]/.test(to) ? to : posix.join(dir, to) };
-  const job = { on, name: "export", overrides, json };
-  await launchBeside(session, run.plan(), (launcher) => exportRecipe({ ...config, launcher }), job);
+  const job = { name: "export", overrides };
+  await launchBeside(session, run.plan(), (launcher) => exportRecipe({ ...config, launcher }), job, flags);
 }
 
 function decoderRun(session: Session, name: string): RunFolder {
   const run = onlyRun(findRuns(session.workspace, name));
   if (valueAt(run.plan().config, ["model", "_target_"]) === MODEL_TARGET) return run;
-  throw new UsageError(`${run.id} did not train the built-in decoder, which is all that can be exported.`);
+  throw new UsageError(
+    `${run.id} did not use the built-in trainer, and only that trainer's checkpoints can be exported.`,
+  );
 }
 
 /** Where the checkpoints are, and the Python that wrote them if that was on this machine. */

@@ -10,12 +10,19 @@ import { dialog, print, style } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command
-    .argument("[folder]", "where the project is, or is to be; or a Hydra program, as for --script", ".")
-    .option("--config <path>", "a Hydra tree's primary file, or its folder")
-    .option("--config-name <name>", "the primary config, in that folder or in the program's")
-    .option("--script <file>", "the @hydra.main program that reads the tree")
-    .addOption(new Option("--module <name>", "that program, as for python -m").conflicts("script"))
-    .option("--name <name>", "the name of the Hydra recipe (default: the program's)")
+    .argument("[folder]", "the project's folder, or a Hydra program, which means the same as --script", ".")
+    .option("--config <path>", "the primary config file of a Hydra program, or the folder of its configs")
+    .option(
+      "--config-name <name>",
+      "the name of the primary config, in the folder of --config or in the program's own config folder",
+    )
+    .option("--script <file>", "the Python file that has @hydra.main")
+    .addOption(
+      new Option("--module <name>", "the module that has @hydra.main, if you run it with python -m").conflicts(
+        "script",
+      ),
+    )
+    .option("--name <name>", "the name of the new Hydra recipe (default: the program's name)")
     .option("--json", "print the files as JSON")
     .showHelpAfterError()
     .action(async (given: string, { json, ...flags }: HydraApp & { json?: boolean }) => {

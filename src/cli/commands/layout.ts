@@ -31,11 +31,19 @@ interface Flags {
 }
 
 export function define(command: Command): void {
-  withOverrides(command)
+  withOverrides(command, "a recipe, if you give one, and then overrides such as parallel.tp=2")
     .usage("[options] [recipe] [overrides...]")
-    .option("--world-size <ranks>", "lay out this many ranks, in place of the launcher's", parseRanks)
-    .option("--suggest", "list the recipe's legal layouts, with their estimated memory")
-    .option("--gpu-memory <GiB>", "mark the suggested layouts that fit in this much memory", parseGib)
+    .option(
+      "--world-size <ranks>",
+      "the number of ranks, instead of the number that the recipe's launcher section gives",
+      parseRanks,
+    )
+    .option("--suggest", "list the layouts that are valid for the recipe, each with its estimated memory")
+    .option(
+      "--gpu-memory <GiB>",
+      "like --suggest, and mark the layouts that fit on a GPU with this much memory",
+      parseGib,
+    )
     .option("--json", "print the result as JSON")
     .action(async () => {
       const flags = command.opts<Flags>();
@@ -45,7 +53,7 @@ export function define(command: Command): void {
       const suggest = flags.suggest || flags.gpuMemory !== undefined;
       if (suggest && name === undefined) {
         throw new UsageError(
-          "which layouts are legal depends on the model. Name a recipe: recipe layout llama3_8b --suggest",
+          "--suggest needs a recipe, because the valid layouts depend on the model. For example: recipe layout llama3_8b --suggest",
         );
       }
       const recipe = name === undefined ? layoutAlone() : await trainingRecipeAt(name);
@@ -78,7 +86,7 @@ function showSuggestions(recipe: Recipe, overrides: string[], flags: Flags): voi
     fits: gpuMemory === undefined ? null : layout.memory_gib_per_rank <= gpuMemory,
   }));
   if (layouts.length === 0) {
-    dialog.notice(`No layout of ${worldSize(launcher)} ranks is legal. This is what stops the recipe's own:`);
+    dialog.notice(`No layout of ${worldSize(launcher)} ranks is legal. The recipe's own layout has these problems:`);
     compile(recipe, [...overrides, ...worldOverrides(flags)]);
   }
   print(flags.json ? JSON.stringify({ world_size: worldSize(launcher), layouts }) : suggestionTable(layouts));

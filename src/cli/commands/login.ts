@@ -8,8 +8,8 @@ import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   command
-    .argument("<cluster>", "a cluster of recipe.yaml")
-    .option("--close", "close the connection")
+    .argument("<cluster>", "the name of a cluster in recipe.yaml")
+    .option("--close", "close the shared connection")
     .action(async (name: string, flags: { close?: boolean }) => {
       const ssh = sshOf(clusterNamed(await openWorkspace(), name));
       if (!ssh) return print(`${name} has no ssh settings, so it needs no login.`);
@@ -18,7 +18,7 @@ export function define(command: Command): void {
       const opened = await logIn(host, dialog);
       print(
         `${opened ? "Logged" : "Already logged"} in to ${name}. ` +
-          `Commands use this connection until it has been idle for ${LOGIN_HOURS} hours, or: recipe login ${name} --close`,
+          `Commands use this connection until it has been idle for ${LOGIN_HOURS} hours. To close it sooner: recipe login ${name} --close`,
       );
     });
 }

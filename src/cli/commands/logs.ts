@@ -18,9 +18,9 @@ interface Flags {
 
 export function define(command: Command): void {
   withRunArgument(command)
-    .option("-f, --follow", "go on until the run ends")
-    .option("--rank <n>", "only this rank, without a prefix", wholeNumber(0))
-    .option("--attempt <n>", "this attempt, counted from 0, in place of the latest", wholeNumber(0))
+    .option("-f, --follow", "keep printing new output until the run ends")
+    .option("--rank <n>", "print only this rank's log, without a prefix on each line", wholeNumber(0))
+    .option("--attempt <n>", "print the logs of this attempt, counted from 0", wholeNumber(0))
     .option("--json", "print one JSON object for each line")
     .action((name: string, flags: Flags) => withRuns(name, {}, (session) => printLogs(session, flags)));
 }

@@ -14,8 +14,8 @@ import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withSearchOptions(withSweepOptions(withRecipeArguments(command)))
-    .option("--resolve", "fill in the late values that this machine knows")
-    .option("--json", "print the plan, or with -m one plan a line")
+    .option("--resolve", "fill in the late values, such as environment variables, that are known on this machine")
+    .option("--json", "print the plan as JSON, or with -m one plan on each line")
     .action(async () => {
       const { resolve, json } = command.opts<{ resolve?: boolean; json?: boolean }>();
       const compiled = await compileArguments(command);

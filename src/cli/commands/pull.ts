@@ -9,8 +9,11 @@ import { print, printError } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withRunArgument(command)
-    .argument("[globs...]", "paths in the run folder or the job's working folder; without any, all but checkpoints")
-    .addOption(new Option("--checkpoint <which>", "a checkpoint to bring").choices(["best", "last"]))
+    .argument(
+      "[globs...]",
+      "patterns of files in the run folder or the job's working folder; with none, everything except checkpoints",
+    )
+    .addOption(new Option("--checkpoint <which>", "copy this checkpoint").choices(["best", "last"]))
     .option("--json", "print the files as JSON")
     .action((name: string, globs: string[], flags: Pick<PullRequest, "checkpoint"> & { json?: boolean }) =>
       withRuns(name, {}, async ({ runs, launcher, access }) => {

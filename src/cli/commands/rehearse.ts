@@ -5,7 +5,8 @@ import { rehearse } from "../../rehearse/rehearse.ts";
 import { FEWEST_STEPS } from "../../rehearse/schedule.ts";
 import { compileArguments, withRecipeArguments } from "../args/recipe-arguments.ts";
 import { openSession, wholeNumber } from "../args/run-arguments.ts";
-import { rehearsalText } from "../views/rehearsal-view.ts";
+import { sharedHelp } from "../args/shared-help.ts";
+import { rehearsalJson, rehearsalText } from "../views/rehearsal-view.ts";
 import { dialog, print } from "../views/terminal.ts";
 
 const EXIT_CODES = { passed: 0, failed: 1, inconclusive: 3 };
@@ -15,17 +16,22 @@ interface Flags {
   steps: number;
   on?: string;
   skipPreflight?: boolean;
+  json?: boolean;
 }
 
 export function define(command: Command): void {
   withRecipeArguments(command)
     .option("--steps <n>", "how many of the first steps to run", wholeNumber(FEWEST_STEPS), 12)
-    .option("--on <cluster>", "run on a cluster of recipe.yaml")
-    .option("--skip-preflight", "start although the checks that come first would refuse")
+    .option("--on <cluster>", sharedHelp.on)
+    .option("--skip-preflight", sharedHelp.skipPreflight)
+    .option("--json", sharedHelp.json)
     .action(async (name: string) => {
-      const { steps, on, skipPreflight } = command.opts<Flags>();
+      const { steps, on, skipPreflight, json } = command.opts<Flags>();
       const { plans, pipeline } = await compileArguments(command, { launches: true });
-      if (pipeline) throw new UsageError(`${name} is a pipeline, and a rehearsal takes a single recipe.`);
+      if (pipeline)
+        throw new UsageError(
+          `${name} is a pipeline, and a rehearsal takes a single recipe. Name the recipe of one of its stages.`,
+        );
       const [plan, ...others] = plans;
       if (!plan || others.length > 0) {
         throw new UsageError(`${name} is a sweep, and a rehearsal takes one plan. Choose one point with overrides.`);
@@ -33,7 +39,7 @@ export function define(command: Command): void {
       const session = await openSession();
       await untilInterrupted(async (signal) => {
         const rehearsal = await rehearse(session, plan, steps, { on, skipPreflight, signal });
-        print(rehearsalText(rehearsal));
+        print((json ? rehearsalJson : rehearsalText)(rehearsal));
         process.exitCode = EXIT_CODES[rehearsal.result];
       });
     });

@@ -16,7 +16,10 @@ import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withTrustOption(command)
-    .argument("<runs...>", "runs or sweeps: each an id, a unique prefix, a folder, or `latest`")
+    .argument(
+      "<runs...>",
+      "runs, sweeps, searches or pipelines: for each, its id, a unique prefix of the id, its folder, or `latest`",
+    )
     .option("--to <file>", "the file to write (default: report-ID.html)")
     .option("--json", "print the file's path and the runs' ids as JSON")
     .action(async (names: string[], flags: { to?: string; json?: boolean; trust?: boolean }) => {

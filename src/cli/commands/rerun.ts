@@ -9,6 +9,7 @@ import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../args/la
 import { overridesOf, withOverrides, withSweepOptions } from "../args/recipe-arguments.ts";
 import { openSession, withRunArgument } from "../args/run-arguments.ts";
 import { checkSearchParents } from "../args/run-search.ts";
+import { sharedHelp } from "../args/shared-help.ts";
 import { dialog } from "../views/terminal.ts";
 
 interface Flags extends LaunchFlags {
@@ -18,8 +19,8 @@ interface Flags extends LaunchFlags {
 }
 
 export function define(command: Command): void {
-  withLaunchOptions(withSweepOptions(withOverrides(withRunArgument(command))))
-    .option("--trust", "run the code of a run that was found on a cluster")
+  withLaunchOptions(withSweepOptions(withOverrides(withRunArgument(command, "a run or a sweep"))))
+    .option("--trust", sharedHelp.trustCode)
     .action(async (name: string) => {
       const flags = command.opts<Flags>();
       if (flags.zip && !flags.multirun) throw new UsageError("--zip pairs the values of a sweep, so it needs -m.");

@@ -10,6 +10,7 @@ import { printDryRun, type StartFlags, withStartOptions } from "../args/launchin
 import { overridesOf, withOverrides } from "../args/recipe-arguments.ts";
 import { openSession, wholeNumber, withRunArgument } from "../args/run-arguments.ts";
 import { continueSearch } from "../args/run-search.ts";
+import { sharedHelp } from "../args/shared-help.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
 import { print } from "../views/terminal.ts";
 import { watchLaunched } from "../views/watch.ts";
@@ -17,21 +18,22 @@ import { watchLaunchedPipeline } from "../views/watch-pipeline.ts";
 
 export function define(command: Command): void {
   withStartOptions(withOverrides(withRunArgument(command)))
-    .option("--allow-changes", "accept changes that alter the results")
-    .option("--current-code", "take today's recipe and code in place of the recorded ones")
-    .option("--from-step <n>", "continue from the checkpoint of this step, not the newest", wholeNumber(0))
-    .option("--trials <n>", "of a search, the new total of its trials", wholeNumber(1))
-    .option("--failed", "of a sweep, only the points that failed")
+    .option("--allow-changes", "accept changes to the config or the data that would alter the results")
+    .option("--current-code", "use the project's current recipe and code instead of the run's code snapshot")
+    .option("--from-step <n>", "continue from the checkpoint of this step instead of the newest", wholeNumber(0))
+    .option("--trials <n>", "for a search, the new total number of trials", wholeNumber(1))
+    .option("--failed", "for a sweep, resume only the runs that failed; for a search, retry the failed trials too")
     .option(
       "--force",
-      "resume despite an unknown state, an --after run that has not succeeded, or a changed checkpoint at --from-step",
+      "resume even if the run's state is unknown, a run that it waits for has not succeeded, or the checkpoint of --from-step has changed",
     )
-    .option("--trust", "run the code of a run that was found on a cluster")
+    .option("--trust", sharedHelp.trustCode)
     .action(async (name: string) => {
       const opened = await openSession(command.opts());
       const search = findSearch(opened.workspace, name);
       if (search) return continueSearch(opened, search, overridesOf(command), command.opts());
-      if (command.opts().trials) throw new UsageError(`--trials raises the total of a search, and ${name} is none.`);
+      if (command.opts().trials)
+        throw new UsageError(`--trials raises the total of a search, and ${name} is not a search. Leave --trials out.`);
       const found = findRuns(opened.workspace, name);
       const session = await sessionForResume(opened, found.runs, command.opts());
       await withLauncher(session, found, (open) => resume(open, overridesOf(command), command.opts()));

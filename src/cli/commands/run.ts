@@ -4,8 +4,9 @@ import { UsageError } from "../../base/errors.ts";
 import { recipeOf } from "../../compile/compile.ts";
 import { firstCallbackCode } from "../../runs/judging/callback-code.ts";
 import type { SearchChoices } from "../../search/define.ts";
+import { collect } from "../args/collect.ts";
 import { type LaunchFlags, launchWithFlags, withLaunchOptions } from "../args/launching.ts";
-import { collect, compileArguments, withRecipeArguments, withSweepOptions } from "../args/recipe-arguments.ts";
+import { compileArguments, withRecipeArguments, withSweepOptions } from "../args/recipe-arguments.ts";
 import { openSession } from "../args/run-arguments.ts";
 import { withSearchOptions } from "../args/search-options.ts";
 import { dialog } from "../views/terminal.ts";
@@ -14,10 +15,10 @@ export function define(command: Command): void {
   withLaunchOptions(withSearchOptions(withSweepOptions(withRecipeArguments(command))))
     .option(
       "--fresh <stage>",
-      "run this stage of a pipeline although an earlier run would do; may be repeated",
+      "run this stage of a pipeline even if an earlier run could be reused; may be repeated",
       collect,
     )
-    .option("--reuse <stage=run>", "take this run for that stage of a pipeline; may be repeated", collect);
+    .option("--reuse <stage=run>", "use an existing run for a stage of a pipeline; may be repeated", collect);
   command.action(async (name: string) => {
     const { plans, varied, pipeline, search } = await compileArguments(command, { launches: true });
     const notices = plans.flatMap(({ derived }) => (derived.notices as string[] | undefined) ?? []);

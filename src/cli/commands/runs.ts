@@ -13,8 +13,10 @@ import { monitoredNames } from "../../runs/monitored.ts";
 import { formatMetric, formatStep } from "../../runs/status-wording.ts";
 import { findRuns } from "../../runs/store/find.ts";
 import { pipelineIds } from "../../runs/store/pipelines.ts";
+import { collect } from "../args/collect.ts";
 import { openSession, wholeNumber } from "../args/run-arguments.ts";
 import { withRunFilters } from "../args/run-list.ts";
+import { sharedHelp } from "../args/shared-help.ts";
 import { groupedView } from "../views/grouped-view.ts";
 import { escapeLine } from "../views/printable.ts";
 import { runsCsv } from "../views/runs-csv.ts";
@@ -23,7 +25,7 @@ import { table } from "../views/table.ts";
 import { dialog, print, style } from "../views/terminal.ts";
 
 const MONITORED_COLUMNS = 3;
-const REFRESH_HINT = "--refresh asks the clusters for news.";
+const REFRESH_HINT = "Some of these states are the last that were heard from a cluster. Add --refresh to update them.";
 
 interface Flags extends RunFilters {
   sort?: string;
@@ -39,16 +41,12 @@ export function define(command: Command): void {
   withRunFilters(command)
     .option(
       "--sort <metric>",
-      "by `step` or a metric such as `val_loss`: lowest first, unless a run monitors its highest",
+      "sort by `step` or by a metric such as `val_loss`; the lowest comes first, unless a run reports that highest is best",
     )
-    .option("--reverse", "in the opposite order")
-    .option("-n, --limit <n>", "show only the first N", wholeNumber(1))
+    .option("--reverse", "reverse the order")
+    .option("-n, --limit <n>", "show only this many rows", wholeNumber(1))
     .option("--refresh", "ask the clusters about their unfinished runs; with --on, also find runs launched elsewhere")
-    .option(
-      "--over <swept-key>",
-      "average a sweep's metrics over this key, such as `seed`; may be repeated",
-      (key: string, earlier: string[] = []) => [...earlier, key],
-    )
+    .option("--over <swept-key>", `with --sweep, ${sharedHelp.over}`, collect)
     .option("--json", "print the runs as JSON")
     .addOption(new Option("--csv", "print the runs as CSV, with every swept key and metric").conflicts("json"))
     .action(async (flags: Flags) => {

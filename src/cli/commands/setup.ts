@@ -15,9 +15,9 @@ interface SetUpFlags {
 
 export function define(command: Command): void {
   command
-    .option("--on <cluster>", "build the project's environment on a cluster, with uv")
-    .option("--trainer", "with --on: build the built-in trainer's environment, whatever the project lists")
-    .option("--force", "make the environment afresh")
+    .option("--on <cluster>", "build the project's environment with uv on this cluster of recipe.yaml")
+    .option("--trainer", "with --on, build the built-in trainer's environment instead of the project's")
+    .option("--force", "build the environment again even if it exists")
     .option("--json", "print the result as JSON")
     .action((flags: SetUpFlags) => (flags.on === undefined ? setUpHere(flags) : setUpOn(flags.on, flags)));
 }

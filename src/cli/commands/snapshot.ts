@@ -10,7 +10,7 @@ import { dialog, print, printError } from "../views/terminal.ts";
 
 export function define(command: Command): void {
   withFormatOptions(command)
-    .argument("[recipes...]", "all the project's recipes, if none is named")
+    .argument("[recipes...]", "the names or paths of recipes; with none, all of the project's")
     .option("--check", "write nothing, and exit 1 with the diff if the golden plans are out of date")
     .action(async (names: string[], flags: FormatFlags & { check?: boolean }) => {
       const snapshots = await openGoldenFiles(findProject().dir, names, library);
@@ -32,10 +32,12 @@ function printWritten(
   const broken = refused.map((variant) => ({ name: nameOf(variant), error: variant.error }));
   print(format === "json" ? stringifyJson({ written, removed, unchanged, broken }, 2) : [...lines, tally].join("\n"));
   for (const variant of recordedBroken) {
-    dialog.notice(`note: ${nameOf(variant)} does not compile, and is recorded so:\n${indented(variant.error ?? "")}`);
+    dialog.notice(
+      `note: ${nameOf(variant)} does not compile, and its golden plan says so:\n${indented(variant.error ?? "")}`,
+    );
   }
   for (const variant of refused) {
-    const advice = variant.option === undefined ? "" : ` If it is not meant to, delete ${fileOf(variant)} first.`;
+    const advice = variant.option === undefined ? "" : ` If that is intended, delete ${fileOf(variant)} first.`;
     printError(`${nameOf(variant)} does not compile.${advice}\n${indented(variant.error ?? "")}`);
   }
   if (refused.length > 0) process.exitCode = 2;

@@ -11,8 +11,9 @@ import { findRuns } from "../../runs/store/find.ts";
 import { findSearch } from "../../search/folder.ts";
 import { searchStatus, withSearch } from "../../search/session.ts";
 import { listCheckpoints } from "../../training/checkpoints.ts";
-import { collect } from "../args/recipe-arguments.ts";
+import { collect } from "../args/collect.ts";
 import { onlyRun, openSession, type RunSession, withRunArgument, withTrustOption } from "../args/run-arguments.ts";
+import { sharedHelp } from "../args/shared-help.ts";
 import { groupedView } from "../views/grouped-view.ts";
 import { statusJson, statusText } from "../views/status-view.ts";
 import { dialog, print } from "../views/terminal.ts";
@@ -23,8 +24,8 @@ import { printSearch, watchSearch } from "../views/watch-search.ts";
 
 export function define(command: Command): void {
   withTrustOption(withRunArgument(command))
-    .option("-f, --follow", "follow it to its end, and exit as `run` would")
-    .option("--over <swept-key>", "average a sweep's points over this key, such as seed; may be repeated", collect)
+    .option("-f, --follow", "show its progress until it ends, and exit as `recipe run` would")
+    .option("--over <swept-key>", sharedHelp.over, collect)
     .option("--json", "print the status as JSON")
     .action(async (name: string, flags: { follow?: boolean; json?: boolean; trust?: boolean; over?: string[] }) => {
       const opened = await openSession(flags);
@@ -65,7 +66,10 @@ async function printGrouped(
   flags: { follow?: boolean; json?: boolean },
 ): Promise<void> {
   const { runs, launcher, access } = session;
-  if (!runs[0]?.record.sweep) throw new UsageError("--over averages the points of a sweep, and this is none.");
+  if (!runs[0]?.record.sweep)
+    throw new UsageError(
+      "--over averages the points of a sweep, and this is not a sweep. Name one, or leave --over out.",
+    );
   const statuses = await (flags.follow ? waitForRuns(session) : fetchStatuses(runs, launcher, access));
   const listed = runs.map((run, index) => ({ run, status: statuses[index] as Status }));
   print(groupedView(listed, over, { format: flags.json ? "json" : "table" }));

@@ -13,25 +13,31 @@ import { cacheRecipe } from "../../training/stages.ts";
 import { trainingOf } from "../../training/training-plan.ts";
 import { compileArguments, withRecipeArguments } from "../args/recipe-arguments.ts";
 import { openSession, wholeNumber } from "../args/run-arguments.ts";
-import { launchBeside } from "../args/side-job.ts";
+import { launchBeside, type SideJobFlags, withSideJobOptions } from "../args/side-job.ts";
 import { type Sample, samplesView } from "../views/samples-view.ts";
 import { dialog, print } from "../views/terminal.ts";
 
 export function define(command: Command): void {
-  withRecipeArguments(command)
-    .option("--show <step>", "print the samples of this step as text, with the masked parts marked", wholeNumber(1))
-    .option("--on <cluster>", "fill the cache of a cluster of recipe.yaml, in a job with no GPU")
-    .option("--json", "print the result as JSON")
-    .action(async (name: string) => {
-      const { show, on, json } = command.opts<{ show?: number; on?: string; json?: boolean }>();
+  withRecipeArguments(command).option(
+    "--show <step>",
+    "print the samples of this step as text, and mark the parts that are not trained on",
+    wholeNumber(1),
+  );
+  withSideJobOptions(command, "tokenize on this cluster of recipe.yaml, in a job with no GPU").action(
+    async (name: string) => {
+      const flags = command.opts<SideJobFlags & { show?: number }>();
+      const { show, on, json } = flags;
       const { plans, pipeline } = await compileArguments(command);
       const [plan] = plans;
       const config = plan && !pipeline && trainingOf(plan);
-      if (!config) throw new UsageError(`${name} is not made by trainingRecipe, so its data is not known.`);
+      if (!config)
+        throw new UsageError(
+          `${name} is not made by trainingRecipe, and only the built-in trainer's data can be tokenized. For a pipeline, name the recipe of one stage.`,
+        );
       const session = await openSession();
       if (on !== undefined) {
         if (show !== undefined) throw new UsageError("--show reads the data on this machine, so it takes no --on.");
-        return launchBeside(session, plan, (launcher) => cacheRecipe(config, launcher), { on, name: "tokenize", json });
+        return launchBeside(session, plan, (launcher) => cacheRecipe(config, launcher), { name: "tokenize" }, flags);
       }
       if (show !== undefined && show > config.trainer.max_iter) {
         throw new UsageError(`${name} has no step ${show}: trainer.max_iter is ${config.trainer.max_iter}.`);
@@ -45,7 +51,8 @@ export function define(command: Command): void {
       if (show !== undefined && RunFolder.isAt(name)) await warnOfOtherData(name, show, result.fingerprint);
       if (json) return print(JSON.stringify(result, null, 2));
       print(result.samples ? samplesView(result.samples) : `The data of ${name} is ready.`);
-    });
+    },
+  );
 }
 
 /** The checkpoint that first covers the step says which data the run had then. */

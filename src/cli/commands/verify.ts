@@ -30,17 +30,20 @@ interface Flags {
 export function define(command: Command): void {
   withTrustOption(withRunArgument(command))
     .option("--json", "print the verdicts as JSON")
-    .optionsGroup("For a folder of NeMo-style checkpoints that is no run:")
-    .option("--steps <n>", "the optimizer steps that were done", wholeNumber(1))
-    .option("--interval <n>", "the steps between validations", wholeNumber(1))
-    .option("--top-k <n>", "how many were to be kept beside the last; all if unset", wholeNumber(0))
-    .option("--world-size <n>", "the ranks that saved them", wholeNumber(1))
-    .option("--writer-threads <n>", "shards for each rank", wholeNumber(1), 2)
-    .option("--no-common-pt", "expect no common.pt, as later Megatron-Core versions save")
+    .optionsGroup("For a folder of NeMo-style checkpoints that is not a run folder:")
+    .option("--steps <n>", "how many optimizer steps the training took", wholeNumber(1))
+    .option("--interval <n>", "how many steps there were between validations", wholeNumber(1))
+    .option("--top-k <n>", "how many checkpoints should have been kept besides the last (default: all)", wholeNumber(0))
+    .option("--world-size <n>", "how many ranks saved the checkpoints", wholeNumber(1))
+    .option("--writer-threads <n>", "how many shard files each rank wrote", wholeNumber(1), 2)
+    .option("--no-common-pt", "do not expect a common.pt, which later versions of Megatron-Core leave out")
     .action((name: string, flags: Flags) => {
       const isFolder = statSync(name, { throwIfNoEntry: false })?.isDirectory();
       const foreign = flags.steps !== undefined || (isFolder && !runsAt(resolve(name)));
-      if (foreign && !isFolder) throw new UsageError(`${name} is not a folder.`);
+      if (foreign && !isFolder)
+        throw new UsageError(
+          `${name} is not a folder, and --steps applies only to a folder of checkpoints. To verify a run, leave --steps out.`,
+        );
       return foreign ? verifyFolder(resolve(name), flags) : verifyRuns(name, flags);
     });
 }
@@ -68,7 +71,7 @@ async function verifyFolder(folder: string, flags: Flags): Promise<void> {
   const { steps, interval: every, worldSize, topK, writerThreads, commonPt } = flags;
   if (steps === undefined || every === undefined || worldSize === undefined) {
     throw new UsageError(
-      `${folder} is no run. To check it as a folder of checkpoints, give --steps, --interval and --world-size.`,
+      `${folder} is not a run folder. To check it as a folder of checkpoints, give --steps, --interval and --world-size.`,
     );
   }
   const nested = join(folder, "checkpoints");

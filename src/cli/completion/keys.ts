@@ -1,8 +1,11 @@
-import { openRecipe } from "../../codegen/program/open-recipe.ts";
+import * as z from "zod";
+import { launcherSchema } from "../../../schemas/launcher.ts";
+import { openExport } from "../../codegen/program/open-recipe.ts";
 import { groupsOf } from "../../compile/compile.ts";
 import { jsonSchemaOf } from "../../compile/json-schema.ts";
 import { childPath } from "../../config/paths.ts";
 import * as library from "../../index.ts";
+import { isPipeline, pipelineDefinitionOf, recipeIn } from "../../recipe/pipeline.ts";
 import type { Recipe } from "../../recipe/types.ts";
 import type { Candidate } from "./candidates.ts";
 
@@ -17,16 +20,51 @@ interface Schema {
   default?: unknown;
 }
 
-/** A recipe's keys, a section at a time. For an override, also its groups, and after `=` the values that are known. */
+/** What can be overridden, by its dotted name. */
+interface Choices {
+  groups: Map<string, string[]>;
+  keys: Map<string, Schema>;
+}
+
+/** The keys of a recipe, of a pipeline, or of one `stage` of a pipeline. For an override, also the config groups. */
 export async function keyCandidates(
-  name: string,
+  { name, stage }: { name: string; stage?: string },
   overrides: readonly string[],
   current: string,
   isOverride: boolean,
 ): Promise<Candidate[]> {
-  const recipe = await openRecipe(name, { library });
-  const groups = new Map(isOverride ? Object.entries(groupsOf(recipe)) : []);
-  const keys = new Map(keysBelow(schemaOf(recipe, overrides), ""));
+  const exported = await openExport(name, { library });
+  const recipes: [string, Recipe][] =
+    isPipeline(exported) && stage === undefined
+      ? pipelineDefinitionOf(exported).stages.map((each) => [`${each.name}.`, each.recipe])
+      : [["", recipeIn(exported, stage, name)]];
+  const choices: Choices = { groups: new Map(), keys: new Map() };
+  for (const [prefix, recipe] of recipes) {
+    const own = overrides.filter((text) => text.replace(/^[+~]*/, "").startsWith(prefix));
+    const schema = schemaOf(
+      recipe,
+      own.map((text) => text.replace(prefix, "")),
+    );
+    for (const [key, value] of keysBelow(schema, "")) choices.keys.set(prefix + key, value);
+    for (const [group, options] of isOverride ? Object.entries(groupsOf(recipe)) : [])
+      choices.groups.set(prefix + group, options);
+  }
+  return candidatesAmong(choices, current, isOverride);
+}
+
+/** Overrides of the `launcher` section alone. */
+export function launcherCandidates(current: string): Candidate[] {
+  const schema = z.toJSONSchema(launcherSchema, { io: "input" }) as Schema;
+  return candidatesAmong({ groups: new Map(), keys: new Map(keysBelow(schema, "launcher")) }, current, true);
+}
+
+export async function stageNames(name: string): Promise<string[]> {
+  const exported = await openExport(name, { library });
+  return isPipeline(exported) ? pipelineDefinitionOf(exported).stages.map((stage) => stage.name) : [];
+}
+
+/** Keys are offered a section at a time, and after `=` come the values that are known. */
+function candidatesAmong({ groups, keys }: Choices, current: string, isOverride: boolean): Candidate[] {
   // A sweep's values, and the keys of --zip, are lists with commas.
   const [, typed = "", key = "", equals] = /^((?:[^=]*,)?[+~]*)([^=]*)(=(?:.*,)?)?/s.exec(current) ?? [];
   if (equals) {
@@ -49,7 +87,7 @@ export async function keyCandidates(
   return [...new Map(named)].map(([word, description]) => ({ word: typed + word, description }));
 }
 
-/** The groups already chosen decide which keys there are. A slip among them should not cost the completion. */
+/** The groups already chosen decide which keys there are. A typo among them should not cost the completion. */
 function schemaOf(recipe: Recipe, overrides: readonly string[]): Schema {
   try {
     return jsonSchemaOf(recipe, overrides);

@@ -2,6 +2,8 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Streams } from "../../../launchers/exec/job.ts";
 import { FORWARDED_SIGNALS } from "../../../launchers/exec/signals.ts";
 import { toSeconds } from "../../../schemas/duration.ts";
+import { collect } from "../args/collect.ts";
+import { sharedHelp } from "../args/shared-help.ts";
 import { acceptTorchrunSpellings, petVariable } from "./spellings.ts";
 
 export interface ExecFlags {
@@ -43,26 +45,45 @@ export function withExecFlags(command: Command): Command {
     return parse ? option.argParser(parse) : option;
   };
   const options = [
-    torchrun("--nproc-per-node <n>", "workers on each node: a number, gpu, cpu or auto", workerCount).default(1),
+    torchrun(
+      "--nproc-per-node <n>",
+      "how many workers each node runs: a number, gpu, cpu or auto",
+      workerCount,
+    ).default(1),
     torchrun("--nnodes <n>", "the number of nodes", nodeCount).default(1),
-    torchrun("--node-rank <n>", "this node's rank, under the static backend", integer(0)),
-    torchrun("--master-addr <host>", "node 0's address, under the static backend"),
-    torchrun("--master-port <port>", "a free one for one node, else 29500", integer(0, 65_535)),
-    torchrun("--standalone", "one node, on a free port"),
-    torchrun("--rdzv-backend <name>", "how nodes find each other").choices(["static", "c10d"]),
-    torchrun("--rdzv-endpoint <host:port>", "where they meet"),
-    torchrun("--rdzv-id <id>", "the job's name, the same on every node"),
-    torchrun("--rdzv-conf <pairs>", "join_timeout=SECONDS,is_host=BOOLEAN", rendezvousSettings),
-    torchrun("--local-addr <host>", "under c10d, node 0's address for the workers"),
-    torchrun("--max-restarts <n>", "how often all workers start again after a failure", integer(0)).default(0),
+    torchrun("--node-rank <n>", "with the static backend, this node's rank", integer(0)),
+    torchrun("--master-addr <host>", "with the static backend, the address of node 0"),
+    torchrun(
+      "--master-port <port>",
+      "the port of node 0; by default a free one for a single node, and otherwise 29500",
+      integer(0, 65_535),
+    ),
+    torchrun("--standalone", "run on a single node, and use a free port"),
+    torchrun("--rdzv-backend <name>", "how the nodes find each other").choices(["static", "c10d"]),
+    torchrun("--rdzv-endpoint <host:port>", "the address at which the nodes find each other"),
+    torchrun("--rdzv-id <id>", "the job's name, which must be the same on every node"),
+    torchrun(
+      "--rdzv-conf <pairs>",
+      "settings of the rendezvous, as in join_timeout=SECONDS,is_host=BOOLEAN",
+      rendezvousSettings,
+    ),
+    torchrun("--local-addr <host>", "with the c10d backend, the address at which the workers reach node 0"),
+    torchrun("--max-restarts <n>", "how many times all workers are restarted after a failure", integer(0)).default(0),
     torchrun("-m, --module", "run the script as `python -m` does"),
-    torchrun("--no-python", "run the script as a program of its own"),
-    torchrun("--role <name>", "ROLE_NAME, and the start of the prefix of --tee"),
-    torchrun("--log-dir <dir>", "where log files go"),
-    torchrun("-r, --redirects <streams>", "into log files: 1 stdout, 2 stderr, 3 both, or by rank as 0:3,1:2", streams),
-    torchrun("-t, --tee <streams>", "into log files, and with a prefix to the terminal", streams),
-    torchrun("--local-ranks-filter <ranks>", "show only these local ranks' output", ranks),
-    torchrun("--log-line-prefix-template <text>", "may hold ${role_name}, ${local_rank}, ${rank} and ${hostname}"),
+    torchrun("--no-python", "run the script directly, without Python"),
+    torchrun("--role <name>", "the value of ROLE_NAME, which also begins the prefix that --tee prints"),
+    torchrun("--log-dir <dir>", "the folder for log files"),
+    torchrun(
+      "-r, --redirects <streams>",
+      "send output to log files: 1 for stdout, 2 for stderr, 3 for both, or by local rank, as in 0:3,1:2",
+      streams,
+    ),
+    torchrun("-t, --tee <streams>", "like --redirects, but also print the output, with a prefix on each line", streams),
+    torchrun("--local-ranks-filter <ranks>", "print the output of only these comma-separated local ranks", ranks),
+    torchrun(
+      "--log-line-prefix-template <text>",
+      "the prefix that --tee prints, which may contain ${role_name}, ${local_rank}, ${rank} and ${hostname}",
+    ),
     torchrun("--shutdown-timeout <seconds>", "the same as --grace", seconds).hideHelp(),
     // These change nothing: a worker's end is seen at once, scripts are never forked, and the signals always pass.
     torchrun("--monitor-interval <seconds>", "", seconds).hideHelp(),
@@ -71,17 +92,23 @@ export function withExecFlags(command: Command): Command {
   ];
   for (const option of options) command.addOption(option);
   command
-    .option("--grace <seconds>", "how long workers get between a signal and being killed (default: 30)", seconds)
-    .option("--dry-run", "print what would be run, and start nothing")
-    .option("--on <cluster>", "run on a cluster of recipe.yaml")
-    .option("-o, --override <override>", "with --on, a launcher key, such as launcher.time=4h", collect)
-    .option("--skip-preflight", "with --on, submit although the checks that come first would refuse")
-    .option("--detach", "with --on, return once the job is submitted")
-    .option("--json", "with --on or --dry-run, print the result as JSON");
+    .option(
+      "--grace <seconds>",
+      "how long workers get to exit after a signal before they are killed (default: 30)",
+      seconds,
+    )
+    .option("--dry-run", sharedHelp.dryRun)
+    .option("--on <cluster>", sharedHelp.on)
+    .option(
+      "-o, --override <override>",
+      "with --on, set a launcher key, as in launcher.time=4h; may be repeated",
+      collect,
+    )
+    .option("--skip-preflight", `with --on, ${sharedHelp.skipPreflight}`)
+    .option("--detach", `with --on, ${sharedHelp.detach}`)
+    .option("--json", `with --on or --dry-run, ${sharedHelp.json}`);
   return acceptTorchrunSpellings(command.passThroughOptions());
 }
-
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 function refuse(advice: string): never {
   throw new InvalidArgumentError(advice);

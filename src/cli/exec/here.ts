@@ -15,7 +15,8 @@ const C10D_PORT = 29_400;
 export async function execHere(argv: string[], flags: ExecFlags): Promise<void> {
   const remote = (["override", "detach"] as const).find((flag) => flags[flag]);
   if (remote) throw new UsageError(`--${remote} needs --on CLUSTER.`);
-  if (flags.json && !flags.dryRun) throw new UsageError("--json needs --on or --dry-run: here the workers own stdout.");
+  if (flags.json && !flags.dryRun)
+    throw new UsageError("--json needs --on or --dry-run, because otherwise the workers write to standard output.");
   const job = await jobOf(argv, flags);
   if (flags.dryRun) return describe(job, flags);
   process.exitCode = await runJob(job, { notice: dialog.notice, relay });

@@ -20,10 +20,14 @@ export async function execOn(argv: string[], flags: ExecFlags, command: Command)
   const given = command.options.filter((option) => command.getOptionValue(option.attributeName()) !== undefined);
   const unused = given.map(({ long }) => long as string).filter((flag) => DECIDED_BY_THE_RUN.test(flag));
   if (unused.length > 0) {
-    dialog.notice(`note: ${unused.join(", ")}: no effect with --on, where the run has its own addresses and logs.`);
+    dialog.notice(
+      `note: ${unused.join(", ")} will have no effect with --on, because the run has its own addresses and logs.`,
+    );
   }
   if (!workspace.hasProjectRoot) {
-    dialog.notice("note: this folder is no project, so only a Python script goes along. A recipe.yaml makes it one.");
+    dialog.notice(
+      "note: this folder is not a project, so only the Python script is sent to the cluster. Add a recipe.yaml to send the whole folder.",
+    );
   }
 
   const { nnodes, nprocPerNode, maxRestarts, override = [] } = flags;
@@ -36,7 +40,8 @@ export async function execOn(argv: string[], flags: ExecFlags, command: Command)
   const plan = compile(defineRecipe({ task: taskOf(argv, flags, workspace.dir), config: {}, launcher }), override, {
     name: "exec",
   });
-  if (Object.keys(plan.config).length > 0) throw new UsageError("-o sets only launcher keys here: there is no config.");
+  if (Object.keys(plan.config).length > 0)
+    throw new UsageError("`recipe exec` has no config, so -o can set only launcher keys, as in -o launcher.time=4h.");
   if (typeof nprocPerNode !== "number" && (nprocPerNode === "cpu" || !plan.launcher.gpus_per_node)) {
     throw new UsageError(
       `--nproc-per-node is ${nprocPerNode}, but the cluster needs the count beforehand. Give a number, or gpu with -o launcher.gpus_per_node=N.`,

@@ -15,7 +15,9 @@ export interface FormatFlags {
 
 export function withFormatOptions(command: Command): Command {
   return command
-    .addOption(new Option("--format <format>", "how to report").choices(["text", "markdown", "json"]).default("text"))
+    .addOption(
+      new Option("--format <format>", "the format of the output").choices(["text", "markdown", "json"]).default("text"),
+    )
     .addOption(new Option("--json", "the same as --format json").implies({ format: "json" }));
 }
 

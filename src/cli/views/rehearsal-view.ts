@@ -30,6 +30,12 @@ export function rehearsalText({ result, message, notes = [], difference, crash, 
   return lines.join("\n");
 }
 
+export function rehearsalJson({ result, message, notes = [], difference, crash, kept }: Rehearsal): string {
+  const suspects = (difference?.suspects ?? []).map(({ part, reason }) => ({ part, reason, remedy: REMEDIES[part] }));
+  const runs = kept.map(({ id, dir }) => ({ id, dir }));
+  return JSON.stringify({ result, message, notes, suspects, evidence: crash?.evidence, kept: runs }, null, 2);
+}
+
 function differenceTable({ baseline, resumed }: NonNullable<Rehearsal["difference"]>): string {
   const measures = MEASURES.filter((measure) => resumed.some((step) => step[measure] !== undefined));
   const first = resumed.findIndex((step) => measures.some((measure) => !baseline.agrees(measure, step)));

@@ -124,7 +124,7 @@ export function sweepText({ runs, sweep }: Found, statuses: readonly Status[], c
 function winnerLines({ metric, best, points }: Ranking): string[] {
   if (best) return [bestText([best.id, ...best.overrides], metric, best.value), `Run it again with: ${best.rerun}`];
   const finished = points.map(({ status }) => status).filter(endedAsPlanned);
-  return finished.length > 0 ? [escapeLine(`No point is the best. ${whyUnscored(metric.name, finished)}`)] : [];
+  return finished.length > 0 ? [escapeLine(`The points cannot be ranked. ${whyUnscored(metric.name, finished)}`)] : [];
 }
 
 function bestText(point: readonly string[], { name, mode }: MonitoredMetric, value: unknown): string {

@@ -163,7 +163,7 @@ function handleInterrupts(
     }
     dialog.notice(again ? "Killing the workers." : "Asking the workers to save and stop. Ctrl-C again kills them.");
     stop({ reason: "interrupted", message: "", force: again }).catch((error) =>
-      dialog.notice(`warning: the workers could not be told: ${messageOf(error)}`),
+      dialog.notice(`warning: the workers could not be told to stop: ${messageOf(error)}`),
     );
   };
   for (const signal of Object.keys(SIGNAL_EXIT_CODES)) process.on(signal, onSignal);

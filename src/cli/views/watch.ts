@@ -120,7 +120,7 @@ function handleInterrupts(
       dialog.notice(again ? "Killing the workers." : "Asking the workers to save and stop. Ctrl-C again kills them.");
       launcher
         .stop(runs, { reason: "interrupted", message: "", force: again })
-        .catch((error) => dialog.notice(`warning: the workers could not be told: ${messageOf(error)}`));
+        .catch((error) => dialog.notice(`warning: the workers could not be told to stop: ${messageOf(error)}`));
     } else if (again) {
       process.exit(exitCode);
     } else {

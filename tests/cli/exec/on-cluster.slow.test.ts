@@ -16,7 +16,7 @@ test("a script runs on every node, in the folder where it was typed, with its ar
   expect(exitCode, stderr).toBe(0);
   const said = [...stderr.matchAll(/^\[rank \d\] (.*)$/gm)].map(([, line]) => JSON.parse(line));
   expect(said).toEqual(Array(2).fill(["2", "here", ...args]));
-  expect(stderr).toContain("--master-port: no effect with --on");
+  expect(stderr).toContain("--master-port will have no effect with --on");
 });
 
 test.each([

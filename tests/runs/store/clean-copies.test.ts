@@ -22,7 +22,7 @@ async function copiedClusterRun(runDir = undefined) {
 test("the cluster's folder stays while another local folder has the run, and is listed when it goes", async () => {
   const { run, there, copy, clean } = await copiedClusterRun(join(folder(), "elsewhere"));
   const checkpoints = await clean(copy, "--checkpoints", "--yes");
-  expect(checkpoints.stderr).toContain("Nothing to remove: no checkpoints");
+  expect(checkpoints.stderr).toContain("hold no checkpoints that can be removed");
   const { stdout, stderr } = await clean(copy, "--yes");
   expect(stdout).not.toContain("on lab");
   expect(stderr).toMatch(/Keeping the files of \S+ on lab, because that run is also in \S*elsewhere/);
