@@ -1,7 +1,7 @@
 import * as z from "zod";
 
 // zod's number refuses NaN and the infinities, which are just what a diverging run reports.
-const measure = z.custom<number>((value) => typeof value === "number", "expected a number");
+const measure = z.custom<number>((value) => typeof value === "number", "expected a number").meta({ title: "number" });
 const metrics = z
   .record(z.string(), z.unknown())
   .default({})

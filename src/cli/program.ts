@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { catalog, exitCodes, loadCommand } from "./catalog.ts";
+import { usageAdvice } from "./usage-advice.ts";
 
 /** The command tree. Only the commands that `wanted` accepts get their flags, since loading one costs time. */
 export async function buildProgram(wanted: (name: string) => boolean): Promise<Command> {
@@ -20,10 +21,16 @@ export async function buildProgram(wanted: (name: string) => boolean): Promise<C
         .description(description)
         .summary(`${summary}\n$ recipe ${example}`)
         .addHelpText("after", `\nExample:\n  $ recipe ${example}`);
+      adviseOnErrors(command);
       if (wanted(name)) (await loadCommand(name)).define(command);
     }
   }
+  adviseOnErrors(program);
   return program;
+}
+
+function adviseOnErrors(command: Command): void {
+  command.configureOutput({ outputError: (error, write) => write(error + usageAdvice(error, command)) });
 }
 
 function exitCodeLine([code, meaning]: [string, string]): string {

@@ -33,14 +33,14 @@ const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 export function define(command: Command): void {
   command
     .option("--on <cluster>", "check this cluster of recipe.yaml, instead of this machine")
-    .option("--job", "with --on, also submit a short test job to Slurm, which checks the compute nodes")
-    .option("--wait <time>", `with --job, how long the test job may wait in the queue (default: ${DEFAULT_WAIT})`)
+    .option("--job", "with --on, also submit a short trial job to Slurm, which checks the compute nodes")
+    .option("--wait <time>", `with --job, how long the trial job may wait in the queue (default: ${DEFAULT_WAIT})`)
     .option(
       "-o, --override <override>",
       "with --job, set a launcher key, as in launcher.partition=gpu; may be repeated",
       collect,
     )
-    .option("--notify", "check nothing else, and send a test message to each notification rule from this machine")
+    .option("--notify", "check nothing else, and send a trial message to each notification rule from this machine")
     .option("--json", "print the findings as JSON")
     .action(async (flags: DoctorFlags) => {
       const { on, job, wait, override, json } = flags;
@@ -73,9 +73,9 @@ async function examineCluster(name: string, flags: DoctorFlags): Promise<Finding
       throw new UsageError(`--job needs a Slurm cluster, and ${name} is not one. Leave --job out.`);
     const findings = await (launcher.examine?.() ?? examineMachine());
     if (!flags.job) return findings;
-    // The test job needs no PyTorch, and checks the limits again with the overrides that -o gave.
+    // The trial job needs no PyTorch, and checks the limits again with the overrides that -o gave.
     if (findings.some(({ name, ok }) => !ok && !["python", "limits"].includes(name))) {
-      const message = "The test job was not submitted. Fix the problems above first.";
+      const message = "The trial job was not submitted. Fix the problems above first.";
       return [...findings, { name: "not tested", ok: false, message }];
     }
     return [...findings, ...(await tryJob(launcher, session, flags))];
@@ -84,7 +84,7 @@ async function examineCluster(name: string, flags: DoctorFlags): Promise<Finding
   }
 }
 
-/** A first signal ends the test job and waits until it has been removed. A second one ends this process as usual. */
+/** A first signal ends the trial job and waits until it has been removed. A second one ends this process as usual. */
 async function tryJob(launcher: Launcher, { workspace, access }: Session, flags: DoctorFlags): Promise<Finding[]> {
   const stopping = new AbortController();
   const release = (): void => {
@@ -94,7 +94,7 @@ async function tryJob(launcher: Launcher, { workspace, access }: Session, flags:
     release();
     process.exitCode = signalExitCode(signal);
     stopping.abort();
-    dialog.notice("Removing the test job.");
+    dialog.notice("Removing the trial job.");
   };
   for (const signal of STOP_SIGNALS) process.on(signal, stop);
   try {

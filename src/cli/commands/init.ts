@@ -18,13 +18,12 @@ export function define(command: Command): void {
     )
     .option("--script <file>", "the Python file that has @hydra.main")
     .addOption(
-      new Option("--module <name>", "the module that has @hydra.main, if you run it with python -m").conflicts(
+      new Option("--module <name>", "the module that has @hydra.main, if you run it with `python -m`").conflicts(
         "script",
       ),
     )
     .option("--name <name>", "the name of the new Hydra recipe (default: the program's name)")
     .option("--json", "print the files as JSON")
-    .showHelpAfterError()
     .action(async (given: string, { json, ...flags }: HydraApp & { json?: boolean }) => {
       const isProgram = isProgramName(given) && (flags.script ?? flags.module) === undefined;
       const [folder, app] = isProgram ? [".", { ...flags, script: given }] : [given, flags];

@@ -45,7 +45,7 @@ function commandSection(command) {
     fence("text", `Usage: ${help.commandUsage(command)}\n${textAfterHelp(command)}`),
     argumentRows.length > 0 && table(["Argument", "Meaning"], argumentRows),
     ...groups.flatMap((heading) => [
-      heading,
+      heading ?? (groups[0] && "Other flags:"),
       table(["Flag", "Meaning"], options.filter(({ helpGroupHeading }) => helpGroupHeading === heading).map(rowOf)),
     ]),
   ];

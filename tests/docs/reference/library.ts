@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { execa } from "execa";
+import { hookEvents } from "../../../src/recipe/callback.ts";
 import { devPython } from "../../support/cli.ts";
 import { code, fence, page } from "./markdown.ts";
 import { typescriptApi } from "./typescript-api.ts";
@@ -20,14 +21,17 @@ const ORDER = [
   "Launching and managing runs",
 ];
 
-/** Where the fields or the arguments of these are described. */
-const DESCRIBED_IN = {
-  Plan: "formats.md#the-plan",
-  RunEvent: "events.md",
-  TrainingConfig: "keys.md",
-  smallLlama: "keys.md#model",
-  qwen2: "keys.md#model",
-  trainData: "keys.md#data",
+const hooks = Object.entries(hookEvents).map(([hook, event]) => `[${code(hook)}](events.md#${event})`);
+
+/** What the signatures of these exports do not show. */
+const NOTES = {
+  Hooks: `These hooks are called with an event: ${hooks.join(", ")}.`,
+  Plan: "[formats.md](formats.md#the-plan) describes its fields.",
+  RunEvent: "[events.md](events.md) describes each type of event.",
+  TrainingConfig: "[keys.md](keys.md) describes its keys.",
+  smallLlama: "It takes [the keys of `model`](keys.md#model).",
+  qwen2: "It takes [the keys of `model`](keys.md#model).",
+  trainData: "It takes [the keys of `data`](keys.md#data).",
 };
 
 export async function libraryPage() {
@@ -56,9 +60,7 @@ export async function libraryPage() {
 }
 
 function typescriptEntry({ name, doc, signature }) {
-  const link =
-    DESCRIBED_IN[name] && `See [${DESCRIBED_IN[name].replace(/#.*/, "")}](${DESCRIBED_IN[name]}) for its keys.`;
-  return [`### ${name}`, [doc, link].filter(Boolean).join(" "), signature && fence("ts", signature)];
+  return [`### ${name}`, [doc, NOTES[name]].filter(Boolean).join(" "), signature && fence("ts", signature)];
 }
 
 function pythonEntry({ module, name, signature, doc, members }) {

@@ -27,7 +27,8 @@ export function keyTable(keys, { withImpact = false, heading = "Key" } = {}) {
 }
 
 function typeOf({
-  type = "any",
+  title = "any",
+  type = title,
   const: only,
   enum: choices = only && [only],
   anyOf,
