@@ -12,8 +12,8 @@ export default definePipeline({ stages: { prepare, train } });`,
 });
 
 const launched = async (args) => JSON.parse((await recipe(dir, [...args, "--json"])).stdout);
-let search;
-let pipeline;
+let search = { id: "" };
+let pipeline = { id: "", stages: {} };
 beforeAll(async () => {
   search = await launched(searching(1));
   pipeline = await launched(["run", "flow"]);
