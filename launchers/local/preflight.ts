@@ -11,7 +11,7 @@ import type { MachineGpus } from "../../src/python/gpus.ts";
 import { snapshotHolds } from "../../src/runs/code/unpack.ts";
 import type { Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { SKIP_ADVICE } from "../../src/runs/skip-preflight.ts";
-import { adviceOnMissing, folderInstead } from "../../src/training/requirements.ts";
+import { adviceOnMissing, dataFolderFor } from "../../src/training/requirements.ts";
 import { checkGpuMemory, checkOneMachine, checkPinnedGpus, gpuShortage } from "../process/machine/gpu-needs.ts";
 
 /** Throws for all that would keep these from running on this machine. */
@@ -33,7 +33,7 @@ export function checkMachine(
     for (const file of [...plan.launcher.requires.files, ...script]) {
       if (dependsOnUpstream(file)) continue;
       const path = resolve(run.record.project, expandHome(fillLate(file, lateContext(launch))));
-      if (existsSync(path) || existsSync(`${folderInstead(plan, path) ?? path}/`)) continue;
+      if (existsSync(path) || existsSync(`${dataFolderFor(plan, path) ?? path}/`)) continue;
       // The project may have lost what the recorded code still has.
       if (code?.archive && snapshotHolds(code.archive, relative(run.record.project, path))) continue;
       problems.add(`${path} does not exist, and ${plan.recipe} needs it.`);

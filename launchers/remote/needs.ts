@@ -7,7 +7,7 @@ import { packageDir } from "../../src/base/install-paths.ts";
 import { dependsOnUpstream } from "../../src/config/reference/upstream.ts";
 import { fillLate, secretsOf, variablesOf } from "../../src/plan/late-values.ts";
 import type { Launch } from "../../src/runs/launcher.ts";
-import { folderInstead } from "../../src/training/requirements.ts";
+import { dataFolderFor } from "../../src/training/requirements.ts";
 
 /** Set in a job and not on the login node, so their absence there means nothing. */
 const JOB_VARIABLES =
@@ -52,7 +52,7 @@ export function requiredFiles(
     if (/\$\{(run|now|secret|hydra):/.test(filled) || (text.startsWith("${package:") && existsSync(filled))) continue;
     const path = normalize(filled).replace(/(?<=.)\/$/, "");
     const linked = throughLinks(cluster, path);
-    const wanted = [path, ...launches.flatMap(({ plan }) => folderInstead(plan, path) ?? [])];
+    const wanted = [path, ...launches.flatMap(({ plan }) => dataFolderFor(plan, path) ?? [])];
     if (isAbsolute(path) || path.startsWith("~/")) required.paths.push(path);
     else if (linked) required.paths.push(linked);
     else if (path !== "." && snapshot && !wanted.some((one) => throughLinks(cluster, one) || holds(snapshot, one))) {

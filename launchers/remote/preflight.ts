@@ -5,7 +5,7 @@ import { EnvironmentError, messageOf, UsageError } from "../../src/base/errors.t
 import { checkLateValues, variablesOf } from "../../src/plan/late-values.ts";
 import type { Finding, Launch, LaunchOptions } from "../../src/runs/launcher.ts";
 import { SKIP_ADVICE } from "../../src/runs/skip-preflight.ts";
-import { adviceOnMissing, folderInstead } from "../../src/training/requirements.ts";
+import { adviceOnMissing, dataFolderFor } from "../../src/training/requirements.ts";
 import type { LoginNode } from "./login-node.ts";
 import { expectedEnvironment, requiredFiles } from "./needs.ts";
 import type { NodeFacts } from "./node.ts";
@@ -134,7 +134,7 @@ async function fileProblems(
   const { paths, lacking } = requiredFiles(launches, login.cluster, code?.files, found.variables);
   // Paths that depend on the cluster's environment cost another command, and so do folders in place of shards.
   const unasked = paths.filter((path) => !asked.includes(path));
-  const insteadOf = (path: string) => launches.map(({ plan }) => folderInstead(plan, path)).find(Boolean) ?? [];
+  const insteadOf = (path: string) => launches.map(({ plan }) => dataFolderFor(plan, path)).find(Boolean) ?? [];
   unasked.push(...paths.filter((path) => unasked.includes(path) || found.missingPaths.has(path)).flatMap(insteadOf));
   const later = unasked.length > 0 ? await survey(login, { paths: unasked }) : undefined;
   const isMissing = (path: string) => found.missingPaths.has(path) || later?.missingPaths.has(path);

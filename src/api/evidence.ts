@@ -2,7 +2,7 @@ import type { EventOf } from "../../schemas/events.ts";
 import type { Status } from "../../schemas/run.ts";
 import { EventReader } from "../runs/events/event-reader.ts";
 import { eventsOfOtherRanks, firstError } from "../runs/events/first-error.ts";
-import { readLastWords } from "../runs/evidence.ts";
+import { readFailureOutput } from "../runs/evidence.ts";
 import type { Launcher } from "../runs/launcher.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import type { Evidence } from "./types.ts";
@@ -10,7 +10,7 @@ import type { Evidence } from "./types.ts";
 /** What a failed worker left behind. Undefined if the run did not fail, or if a callback failed it. */
 export async function readEvidence(run: RunFolder, launcher: Launcher, status: Status): Promise<Evidence | undefined> {
   const blamed = blame(run, status, () => readErrors(run, status.attempt));
-  const words = blamed && (await readLastWords(await launcher.home(run), status.attempt, blamed));
+  const words = blamed && (await readFailureOutput(await launcher.home(run), status.attempt, blamed));
   return words && { ...words, ...(launcher.needsConnection && { cluster: run.record.launcher.place }) };
 }
 

@@ -4,9 +4,9 @@ import { hostname } from "node:os";
 import type { ProcessIdentity } from "../../schemas/run.ts";
 import { digest } from "./digest.ts";
 
-/** A process's id with its start time and its surroundings, so that no other process is ever taken for it. */
+/** A process's id with its start time, machine, boot and PID namespace, so that no other process is ever taken for it. */
 export function identify(pid: number): ProcessIdentity {
-  return { host: hostname(), pid, started: inspect(pid)?.started ?? "", ...surroundings() };
+  return { host: hostname(), pid, started: inspect(pid)?.started ?? "", ...thisSystem() };
 }
 
 let self: ProcessIdentity | undefined;
@@ -19,7 +19,7 @@ export function thisProcess(): ProcessIdentity {
 /** Undefined for a process that cannot be seen from here: one on another machine, in another container or of another boot. */
 export function processState(identity: ProcessIdentity): "running" | "suspended" | "gone" | undefined {
   const { host, pid, started, boot, namespace } = identity;
-  const here = surroundings();
+  const here = thisSystem();
   if (boot !== undefined && (boot !== here.boot || namespace !== here.namespace)) return undefined;
   const found = inspect(pid);
   if (found?.started === started) return found.suspended ? "suspended" : "running";
@@ -34,14 +34,14 @@ export function isAlive(identity: ProcessIdentity): boolean | undefined {
 
 /** Whether the process ran here before this machine was restarted. Cloned machines share an id, so the name counts too. */
 export function isOfEarlierBoot({ host, machine, boot }: ProcessIdentity): boolean {
-  const here = surroundings();
+  const here = thisSystem();
   return machine !== undefined && machine === here.machine && host === hostname() && boot !== here.boot;
 }
 
-type Surroundings = Pick<ProcessIdentity, "boot" | "namespace" | "machine">;
-let known: Surroundings | undefined;
+type SystemIdentity = Pick<ProcessIdentity, "boot" | "namespace" | "machine">;
+let known: SystemIdentity | undefined;
 
-function surroundings(): Surroundings {
+function thisSystem(): SystemIdentity {
   if (known) return known;
   const isLinux = process.platform === "linux";
   const text = (file: string): string | undefined => unlessUnreadable(() => readFileSync(file, "utf8").trim());

@@ -1,6 +1,6 @@
 import { distance } from "fastest-levenshtein";
 
-/** The known name that `name` is most likely a slip for, if any is close. */
+/** The known name that `name` is most likely a typo for, if any is close. */
 export function nearest(name: string, known: Iterable<string>): string | undefined {
   let best: string | undefined;
   let bestDistance = Math.max(2, Math.floor(name.length / 3)) + 1;
@@ -13,15 +13,15 @@ export function nearest(name: string, known: Iterable<string>): string | undefin
   return best;
 }
 
-/** Whether two names differ in case or separators, or by one letter or one swap. `beta2` and `top_p` are no slips. */
-export function isSlip(name: string, known: string): boolean {
+/** Whether two names differ in case or separators, or by one letter or one swap. `beta2` and `top_p` are no typos. */
+export function isTypo(name: string, known: string): boolean {
   const [a = "", b = ""] = [name, known].map((text) => text.toLowerCase().replace(/[_-]/g, ""));
   if (a === b) return true;
   const [stem, knownStem] = [name, known].map((text) => text.replace(/\d+|(?<![a-z])[a-z](?![a-z])/gi, ""));
   return stem !== knownStem && Math.max(a.length, b.length) >= 3 && slipsBetween(a, b) === 1;
 }
 
-/** The edit distance, in which two neighbouring letters that have changed places are one slip. */
+/** The edit distance, in which two neighbouring letters that have changed places are one typo. */
 function slipsBetween(a: string, b: string): number {
   const at = a.split("").findIndex((letter, index) => letter !== b[index]);
   const swapped = a.slice(0, at) + a.charAt(at + 1) + a.charAt(at) + a.slice(at + 2);

@@ -21,5 +21,5 @@ export function superviseSlurmJob([
   }
   if (earlySignal === "warning" || earlySignal === "term") supervisor.observe({ type: "signal", signal: earlySignal });
   outliveStrayErrors();
-  return supervisor.told.then(() => supervisor.done);
+  return supervisor.published.then(() => supervisor.done);
 }

@@ -16,7 +16,7 @@ export function readOption(option: number | string | undefined, plan: Plan): num
   throw new Error(`the callback's option names ${option}, where the config has no number`);
 }
 
-/** Has the compiler look for the keys that these options name, so that a slip is not found at the end of a run. */
+/** Has the compiler look for the keys that these options name, so that a typo is not found at the end of a run. */
 export function withKeysChecked<Options>(
   options: readonly (keyof Options & string)[],
   make: (given?: Options) => Callback,

@@ -64,7 +64,7 @@ export class Composer {
     const key = [allowMissing, ...choices.map(({ from }) => from)].join("\n");
     let composed = this.bases.get(key) ?? this.composeBase(choices, allowMissing);
     this.bases.set(key, composed);
-    problems.push(...composed.draft.slips);
+    problems.push(...composed.draft.typos);
     for (const override of values) {
       composed = attempt(override.text, problems, () => this.withValue(composed, override)) ?? composed;
     }

@@ -1,5 +1,5 @@
 import { impacts } from "../../schemas/plan.ts";
-import { isSlip, offer } from "../base/suggest.ts";
+import { isTypo, offer } from "../base/suggest.ts";
 import { pathText, splitPath } from "../config/paths.ts";
 import type { Problem } from "../config/problems.ts";
 import { type Mapping, nodeAt } from "../config/tree.ts";
@@ -17,12 +17,12 @@ export function badImpacts({ given, site }: Definition, { config }: Draft): Prob
   });
 }
 
-/** A pattern that matches nothing may be for the keys of some option, so only a slip counts as a mistake. */
+/** A pattern that matches nothing may be for the keys of some option, so only a typo counts as a mistake. */
 function misspelling(pattern: string, config: Mapping): string | undefined {
   const keys = splitPath(pattern);
   const depth = keys.findIndex((_key, index) => !nodeAt(config, keys.slice(0, index + 1)));
   const [key, parent] = [keys[depth], nodeAt(config, keys.slice(0, depth))];
   if (key === undefined || /[*?]/.test(key) || parent?.kind !== "mapping") return undefined;
-  const meant = [...parent.entries.keys()].find((known) => isSlip(key, known));
+  const meant = [...parent.entries.keys()].find((known) => isTypo(key, known));
   return meant && `matches no key. Did you mean ${pathText(keys.with(depth, meant))}?`;
 }

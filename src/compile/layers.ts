@@ -23,14 +23,14 @@ export interface Draft {
   launcher: Mapping;
   callbacks: readonly Callback[];
   /** The keys of its layers that look misspelt. */
-  slips: readonly Problem[];
+  typos: readonly Problem[];
 }
 
 export type Origins = (path: Path) => string;
 
 export function startDraft(config: Mapping, field: Field | undefined): Draft {
   const launcher = withDefaults(emptyMapping("default"), fieldOf(launcherSchema));
-  return { config: withDefaults(config, field), field, launcher, callbacks: [], slips: [] };
+  return { config: withDefaults(config, field), field, launcher, callbacks: [], typos: [] };
 }
 
 export function configHas(draft: Draft, key: string): boolean {
@@ -80,7 +80,7 @@ export function withLayer(draft: Draft, layer: unknown, origin: Origins): Draft 
   return {
     ...next,
     config: withDefaults(merge(draft.config, changes, RULES) as Mapping, draft.field),
-    slips: [...draft.slips, ...misspeltKeys(draft.config, changes, draft.field, RULES)],
+    typos: [...draft.typos, ...misspeltKeys(draft.config, changes, draft.field, RULES)],
   };
 }
 

@@ -1,4 +1,4 @@
-import { isSlip } from "../base/suggest.ts";
+import { isTypo } from "../base/suggest.ts";
 import type { MergeRules } from "./merge.ts";
 import { childPath } from "./paths.ts";
 import type { Problem } from "./problems.ts";
@@ -6,7 +6,7 @@ import { type Field, fieldAt, fieldsBelow } from "./schema/field.ts";
 import { type Mapping, showNode } from "./tree.ts";
 
 /**
- * The keys that a layer adds, where no schema has a say, and that are one slip away from a key that it leaves alone,
+ * The keys that a layer adds, where no schema has a say, and that are one typo away from a key that it leaves alone,
  * or are a dotted path.
  * Any other new key is taken as meant, since an option often brings keys of its own.
  */
@@ -31,7 +31,7 @@ export function misspeltKeys(
     if (rest.length > 0 && base.entries.get(section)?.kind === "mapping") {
       return problem(`would be one key with a dot in its name. Nest it, as in { ${section}: { ${rest[0]}: ... } }.`);
     }
-    const meant = [...base.entries.keys()].find((known) => !layer.entries.has(known) && isSlip(key, known));
+    const meant = [...base.entries.keys()].find((known) => !layer.entries.has(known) && isTypo(key, known));
     if (meant === undefined) return [];
     const advice = `If it is meant as a new key, set ${meant} beside it, or give it a value in the recipe's own config.`;
     return problem(`is not a key of the config. Did you mean ${childPath(path, meant)}? ${advice}`);

@@ -1,5 +1,5 @@
 import { UsageError } from "../base/errors.ts";
-import { isSlip } from "../base/suggest.ts";
+import { isTypo } from "../base/suggest.ts";
 import { childPath } from "./paths.ts";
 import { Late, toTemplates } from "./reference/late.ts";
 import type { Resolver } from "./resolve.ts";
@@ -55,7 +55,7 @@ export function lazyView(resolver: Resolver, slot: Slot, asTemplates: boolean): 
       const held = Reflect.get(keys, key);
       if (held === UNREAD) return lazyView(resolver, slot.child(key as string) as Slot, asTemplates);
       if (held === INVALID) throw INVALID;
-      if (held === undefined && typeof key === "string") refuseSlip(key, Object.keys(keys), slot);
+      if (held === undefined && typeof key === "string") refuseTypo(key, Object.keys(keys), slot);
       return held;
     },
   });
@@ -64,9 +64,9 @@ export function lazyView(resolver: Resolver, slot: Slot, asTemplates: boolean): 
 const UNREAD = Symbol("resolved when read");
 
 /** A key that is not there reads as undefined, which would end up in text as such, or choose the wrong branch. */
-function refuseSlip(key: string, present: string[], slot: Slot): void {
+function refuseTypo(key: string, present: string[], slot: Slot): void {
   if (slot.node.kind === "list" || slot.below.keys.includes(key)) return;
-  const meant = present.find((known) => isSlip(key, known));
+  const meant = present.find((known) => isTypo(key, known));
   if (meant === undefined) return;
   const advice = `Did you mean ${childPath(slot.path, meant)}? To ask whether it is set, use the in operator.`;
   throw new UsageError(`reads ${childPath(slot.path, key)}, which does not exist. ${advice}`);

@@ -7,18 +7,18 @@ const LAST_BYTES = 8192;
 const LAST_LINES = 12;
 
 /** The traceback of the rank that failed first, or without one the end of its log. */
-export interface LastWords {
+export interface FailureOutput {
   rank: number;
   log: string;
   traceback?: string;
   logEnd?: string;
 }
 
-export async function readLastWords(
+export async function readFailureOutput(
   { host, dir }: Home,
   attempt: number,
-  { rank, traceback }: Pick<LastWords, "rank" | "traceback">,
-): Promise<LastWords | undefined> {
+  { rank, traceback }: Pick<FailureOutput, "rank" | "traceback">,
+): Promise<FailureOutput | undefined> {
   const log = logPath(dir, attempt, rank);
   if (traceback !== undefined) return { rank, log, traceback };
 
@@ -29,7 +29,7 @@ export async function readLastWords(
   return { rank, log, logEnd: end?.toString() ?? "" };
 }
 
-export function lastLines({ traceback, logEnd = "" }: LastWords): string[] {
+export function lastLines({ traceback, logEnd = "" }: FailureOutput): string[] {
   return linesAsShown(traceback ?? logEnd)
     .filter((line) => line.trim() !== "")
     .slice(-LAST_LINES);

@@ -1,14 +1,14 @@
 // The second part of an attempt's life: the workers are gone, and the supervisor finds out what that amounts to.
 import type { Outcome } from "../../schemas/run.ts";
 import { explainEnding, isWorkDone } from "./ending.ts";
-import { record } from "./going-on.ts";
 import { decideNext } from "./next-attempt.ts";
-import type { Ending, Evidence, SchedulerView } from "./protocol.ts";
+import type { AttemptFacts, Ending, SchedulerView } from "./protocol.ts";
+import { record } from "./recording.ts";
 import { stop } from "./running.ts";
 import { isUsersStop } from "./state.ts";
-import { enter, PATIENCE, retryLater, secondsInPhase, type Turn } from "./turn.ts";
+import { enter, retryLater, secondsInPhase, type Turn, WAIT_SECONDS } from "./turn.ts";
 
-export function onGathered(turn: Turn, evidence: Evidence): void {
+export function onGathered(turn: Turn, evidence: AttemptFacts): void {
   const { state } = turn;
   state.evidence = evidence;
   if (evidence.failedCallback) stop(turn, { reason: "callback", message: evidence.failedCallback, force: true });
@@ -19,7 +19,7 @@ export function onGathered(turn: Turn, evidence: Evidence): void {
 
 export function onCause(turn: Turn, view: SchedulerView | undefined): void {
   const { state } = turn;
-  const patience = state.terminated || state.stop ? PATIENCE.terminated : PATIENCE.cause;
+  const patience = state.terminated || state.stop ? WAIT_SECONDS.terminated : WAIT_SECONDS.cause;
   if (state.isAnswerStale && view && !view.interruption) {
     state.isAnswerStale = false;
     enter(turn, "asking", { type: "ask" });
@@ -37,7 +37,7 @@ export function watchCallbacks(turn: Turn): void {
   const isCancelled = isUsersStop(state.stop);
   // An attempt that has taken over the run waits for this supervisor to exit.
   const isHurried = state.orphaned || state.superseded || (isCancelled && state.stop?.force);
-  const limit = isHurried ? PATIENCE.hurriedCallbacks : PATIENCE.callbacks;
+  const limit = isHurried ? WAIT_SECONDS.hurriedCallbacks : WAIT_SECONDS.callbacks;
   if (secondsInPhase(state) < limit) return;
   state.ending ??= explainEnding(state);
   const message = `a callback had not returned ${limit} s after the workers ended`;

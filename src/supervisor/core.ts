@@ -1,6 +1,6 @@
 import { onCause, onGathered, onJudged, watchCallbacks } from "./concluding.ts";
-import { goOn, onOpened, onRecorded, onRequeueAnswer, recordAction } from "./going-on.ts";
 import type { Observation } from "./protocol.ts";
+import { afterRecording, onOpened, onRecorded, onRequeueAnswer, recordAction } from "./recording.ts";
 import {
   abort,
   gather,
@@ -20,7 +20,7 @@ import type { Turn } from "./turn.ts";
 
 /**
  * The supervisor's whole logic. It reads no clock and no file, so a simulator can drive it through any fault.
- * An attempt's life goes through `running.ts`, `concluding.ts` and `going-on.ts`, in that order.
+ * An attempt's life goes through `running.ts`, `concluding.ts` and `recording.ts`, in that order.
  */
 export function advance(state: State, observation: Observation): Turn {
   const turn: Turn = { state: { ...state }, actions: [] };
@@ -75,7 +75,7 @@ function onAnswer(turn: Turn, answer: Observation): void {
 
 function onFound(turn: Turn, { begun, exit, earlier, stop, killedBy }: Extract<Observation, { type: "found" }>): void {
   Object.assign(turn.state, { earlier, stop, inherited: begun, ending: exit });
-  if (exit) goOn(turn);
+  if (exit) afterRecording(turn);
   else if (!begun) prepare(turn);
   else gather(turn, killedBy ?? { cause: "lost", message: "the job was killed, or its node failed" });
 }

@@ -1,9 +1,9 @@
 import { STOPPED_EXIT_CODE } from "../../schemas/run.ts";
-import type { Ending, Evidence } from "./protocol.ts";
+import type { AttemptFacts, Ending } from "./protocol.ts";
 import { isUsersStop, type State } from "./state.ts";
 
 const TERM_EXIT_CODE = 143;
-const NO_EVIDENCE: Evidence = { startStep: 0 };
+const NO_EVIDENCE: AttemptFacts = { startStep: 0 };
 
 /** Whether the program itself said that it had done all its work, and every worker then exited 0. */
 export function isWorkDone({ exit, obstacle, evidence }: State): boolean {

@@ -1,12 +1,12 @@
 import type { ExitRecord, Outcome } from "../../schemas/run.ts";
 import { messageOf } from "../base/errors.ts";
 import { localHost } from "../base/local-host.ts";
-import { type LastWords, readLastWords } from "../runs/evidence.ts";
+import { type FailureOutput, readFailureOutput } from "../runs/evidence.ts";
 import type { CallbackAccess } from "../runs/judging/callback-code.ts";
 import { Monitor } from "../runs/judging/monitor.ts";
 import type { Launch } from "../runs/launcher.ts";
 import type { AttemptFiles } from "./attempt-files.ts";
-import type { Ending, Evidence, Observation, WorkerExit } from "./protocol.ts";
+import type { AttemptFacts, Ending, Observation, WorkerExit } from "./protocol.ts";
 
 const STORE_MILLISECONDS = 1000;
 
@@ -48,7 +48,7 @@ export class AttemptJudge {
       });
   }
 
-  async gather(exit: WorkerExit | undefined): Promise<Evidence> {
+  async gather(exit: WorkerExit | undefined): Promise<AttemptFacts> {
     await this.#reading;
     await this.#read(false);
     const { tally, hasFailedAssertion } = this.#monitor;
@@ -73,11 +73,11 @@ export class AttemptJudge {
   }
 
   /** Undefined unless a worker has failed. */
-  async lastWords(ending: Ending): Promise<LastWords | undefined> {
+  async failureOutput(ending: Ending): Promise<FailureOutput | undefined> {
     const { run, attempt } = this.launch;
     if (ending.cause !== "exited" || ending.code === 0 || ending.stop?.reason === "callback") return undefined;
     const blamed = this.#monitor.findError(ending) ?? { rank: ending.rank ?? 0 };
-    return readLastWords({ host: localHost, dir: run.dir }, attempt, blamed);
+    return readFailureOutput({ host: localHost, dir: run.dir }, attempt, blamed);
   }
 
   /** Keeps `status.json` current, so that a listing of runs need not read their events. */

@@ -23,7 +23,7 @@ export type Ending = Pick<
 >;
 
 /** What an attempt's files say once its workers are gone. */
-export interface Evidence {
+export interface AttemptFacts {
   /** The step that the attempt began from. */
   startStep: number;
   /** How far the run has got, counting only saved steps if it saves any. Undefined if it reports no steps. */
@@ -58,7 +58,7 @@ export interface SchedulerView {
 }
 
 /** What the supervisor needs of an event. */
-export type Heard = Pick<RunEvent, "type" | "time"> & { step?: unknown };
+export type EventSummary = Pick<RunEvent, "type" | "time"> & { step?: unknown };
 
 export interface WorkerExit {
   code: number;
@@ -81,7 +81,7 @@ export type Observation =
     }
   /** Time during which the supervisor itself was frozen is left out. While it is `reading` events, there is news. */
   | { type: "time"; seconds: number; reading?: boolean }
-  | { type: "event"; event: Heard; attempt: "this" | "earlier" }
+  | { type: "event"; event: EventSummary; attempt: "this" | "earlier" }
   | { type: "callback-failed"; message: string }
   | { type: "request"; request: StopRequest }
   | { type: "signal"; signal: "warning" | "term" }
@@ -93,7 +93,7 @@ export type Observation =
   | { type: "worker-exited"; exit: WorkerExit }
   /** `code` and `message` are about the program that started the workers, and count only if some of them never reported. */
   | { type: "workers-gone"; allReported: boolean; code?: number; message?: string }
-  | { type: "gathered"; evidence: Evidence }
+  | { type: "gathered"; evidence: AttemptFacts }
   | { type: "asked"; view?: SchedulerView }
   | { type: "judged"; outcome: Outcome }
   | { type: "recorded"; failure?: string }

@@ -3,7 +3,7 @@ import { STOPPED_EXIT_CODE, type StopRequest } from "../../schemas/run.ts";
 import { count } from "./next-attempt.ts";
 import type { Observation, WorkerExit, WorkerSignal } from "./protocol.ts";
 import { isUsersStop, type State } from "./state.ts";
-import { enter, PATIENCE, secondsInPhase, type Turn } from "./turn.ts";
+import { enter, secondsInPhase, type Turn, WAIT_SECONDS } from "./turn.ts";
 import { findStall, isTraining, noteEvent } from "./watchdog.ts";
 
 /** A failed callback is the cause whatever came before or after it, and a person's request outranks a stall. */
@@ -26,7 +26,7 @@ export function onPrepared(turn: Turn, obstacle: State["obstacle"]): void {
 
 /** Preparing can hang, as when a callback's module never loads, and that must not make a run impossible to end. */
 export function watchPreparation(turn: Turn): void {
-  if (isToldToEnd(turn.state) && secondsInPhase(turn.state) >= PATIENCE.preparation) onPrepared(turn, undefined);
+  if (isToldToEnd(turn.state) && secondsInPhase(turn.state) >= WAIT_SECONDS.preparation) onPrepared(turn, undefined);
 }
 
 export function onEvent(turn: Turn, { event, attempt }: Extract<Observation, { type: "event" }>): void {
@@ -50,7 +50,7 @@ export function stop(turn: Turn, request: StopRequest): void {
   if (!isUsersStop(request)) turn.actions.push({ type: "note-stop", request });
   if (request.reason === "stalled") {
     signal(turn, "dump");
-    killAfter(turn, PATIENCE.stackDump);
+    killAfter(turn, WAIT_SECONDS.stackDump);
   } else if (force) {
     // No TERM first: a run that failed a callback must not save over its last good checkpoint.
     killAfter(turn, 0);
@@ -92,7 +92,7 @@ export function onWorkersGone(turn: Turn, news: Extract<Observation, { type: "wo
 export function watchWorkers(turn: Turn, silentSeconds: number): void {
   const { state } = turn;
   state.watchdog = { ...state.watchdog, silentSeconds: state.watchdog.silentSeconds + silentSeconds };
-  if (state.killedAt !== undefined && state.clock - state.killedAt >= PATIENCE.killedWorkers) {
+  if (state.killedAt !== undefined && state.clock - state.killedAt >= WAIT_SECONDS.killedWorkers) {
     signal(turn, "abandon");
     gather(turn, { cause: "lost", message: "some workers could not be ended, so their node may have failed" });
   } else if (state.killAt !== undefined) {
@@ -106,7 +106,7 @@ export function watchWorkers(turn: Turn, silentSeconds: number): void {
 
 export function abort(turn: Turn): void {
   if (turn.state.killedAt === undefined) signal(turn, "terminate");
-  killAfter(turn, PATIENCE.abort);
+  killAfter(turn, WAIT_SECONDS.abort);
 }
 
 export function killAfter(turn: Turn, seconds: number): void {

@@ -1,5 +1,5 @@
 import type { StopRequest } from "../../schemas/run.ts";
-import type { Ending, Evidence, Policy, SchedulerView, WorkerExit } from "./protocol.ts";
+import type { AttemptFacts, Ending, Policy, SchedulerView, WorkerExit } from "./protocol.ts";
 import { freshWatchdog, type Watchdog } from "./watchdog.ts";
 
 /** In the order in which an attempt goes through them. */
@@ -42,7 +42,7 @@ export interface State {
   exit?: WorkerExit;
   /** Why no worker started, or why their end is not known. */
   obstacle?: { cause: Ending["cause"]; message: string };
-  evidence?: Evidence;
+  evidence?: AttemptFacts;
   view?: SchedulerView;
   /** TERM came while the scheduler was being asked, so its answer may be from before the job began to end. */
   isAnswerStale?: boolean;

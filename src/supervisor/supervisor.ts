@@ -8,10 +8,10 @@ import type { Launch } from "../runs/launcher.ts";
 import type { Heartbeat } from "../runs/store/heartbeat.ts";
 import { AttemptFiles } from "./attempt-files.ts";
 import { advance } from "./core.ts";
-import { Herald, type Surroundings } from "./herald.ts";
+import type { JobControl, Obstacle } from "./job-control.ts";
 import { AttemptJudge, failedOutcome } from "./judging.ts";
-import type { Means, Obstacle } from "./means.ts";
 import type { Action, Ending, Observation, Policy } from "./protocol.ts";
+import { Publisher, type PublisherHooks } from "./publisher.ts";
 import { initialState, isUsersStop, type State } from "./state.ts";
 import { shutOutPredecessors } from "./takeover.ts";
 
@@ -19,12 +19,12 @@ const TICK_MILLISECONDS = 200;
 /** A longer gap between ticks means that this process was frozen, as its workers may have been. */
 const LONGEST_TICK_SECONDS = 1;
 
-export interface Assignment extends Surroundings {
+export interface SupervisedJob extends PublisherHooks {
   launch: Launch;
   /** The attempt that the job was launched for. Those from there to `launch.attempt` were its own too. */
   firstAttempt: number;
   policy: Policy;
-  means: Means;
+  control: JobControl;
   access: CallbackAccess;
   heartbeat: Heartbeat;
   /** Whether to keep `status.json` current, which helps only where runs are listed from this same folder. */
@@ -36,8 +36,8 @@ export class Supervisor {
   /** Resolves with the job's exit code. */
   readonly done: Promise<number>;
   /** Resolves after that, once notifications and trackers have had all or have been given up on. */
-  readonly told: Promise<void>;
-  readonly #herald: Herald | undefined;
+  readonly published: Promise<void>;
+  readonly #publisher: Publisher | undefined;
   #state: State;
   #launch: Launch;
   #files!: AttemptFiles;
@@ -48,20 +48,20 @@ export class Supervisor {
   #lastTick = performance.now();
   readonly #timer = setInterval(() => this.#tick(), TICK_MILLISECONDS);
 
-  constructor(private readonly job: Assignment) {
+  constructor(private readonly job: SupervisedJob) {
     this.done = new Promise((resolve) => {
       this.#finish = resolve;
     });
     const audience = audienceOf(job.launch.run);
-    this.#herald = audience && new Herald(job.launch, audience, { site: job.site, warn: job.warn });
-    this.told = this.done.then(() => this.#herald?.finish());
+    this.#publisher = audience && new Publisher(job.launch, audience, { site: job.site, warn: job.warn });
+    this.published = this.done.then(() => this.#publisher?.finish());
     this.#state = initialState(job.policy);
     this.#launch = job.launch;
     this.#adopt();
     const { run, attempt } = job.launch;
     const earlier = this.#ownAttempts().flatMap((each) => (each < attempt ? (run.exit(each) ?? []) : []));
     const [begun, exit] = [run.hasMarker(attempt, "begun"), run.exit(attempt)];
-    const killedBy = begun && !exit ? job.means.scheduler?.explainKill(job.launch) : undefined;
+    const killedBy = begun && !exit ? job.control.scheduler?.explainKill(job.launch) : undefined;
     const stop = this.#requests().at(-1);
     this.observe({ type: "found", begun: begun || exit !== undefined, exit, earlier, stop, killedBy });
   }
@@ -76,7 +76,11 @@ export class Supervisor {
     else this.#timer.ref();
     const [judge, { attempt }] = [this.#judge, this.#launch];
     const isFirst = attempt === this.job.firstAttempt;
-    this.#herald?.hear(state, actions, { attempt, isFirst, lastWords: (ending) => judge.lastWords(ending) });
+    this.#publisher?.onTurn(state, actions, {
+      attempt,
+      isFirst,
+      failureOutput: (ending) => judge.failureOutput(ending),
+    });
     for (const action of actions) void this.#carryOut(action).then((answer) => answer && this.observe(answer));
   }
 
@@ -118,12 +122,12 @@ export class Supervisor {
 
   /** Never rejects: a failure is an answer too. */
   async #carryOut(action: Action): Promise<Observation | undefined> {
-    const { means } = this.job;
+    const { control } = this.job;
     switch (action.type) {
       case "prepare":
         return { type: "prepared", obstacle: await this.#prepare().catch(couldNotStart) };
       case "start":
-        return means
+        return control
           .start(this.#launch, action.restarts, (news) => this.observe(news))
           .then(
             () => undefined,
@@ -133,16 +137,16 @@ export class Supervisor {
             },
           );
       case "signal":
-        return void means.signal(action.signal);
+        return void control.signal(action.signal);
       case "note-stop":
         return void this.#files.noteStop(action.request);
       case "gather":
         return this.#gather();
       case "requeue":
-        await means.scheduler?.requeue(action);
-        return { type: "asked", view: await means.scheduler?.ask() };
+        await control.scheduler?.requeue(action);
+        return { type: "asked", view: await control.scheduler?.ask() };
       case "ask":
-        return { type: "asked", view: await means.scheduler?.ask() };
+        return { type: "asked", view: await control.scheduler?.ask() };
       case "judge":
         return this.#conclude(action.ending);
       case "record":
@@ -152,7 +156,7 @@ export class Supervisor {
       case "finish":
         clearInterval(this.#timer);
         this.#leaveAttempt();
-        if (action.withdraw) await means.scheduler?.withdraw();
+        if (action.withdraw) await control.scheduler?.withdraw();
         return void this.#finish(action.code);
     }
   }
@@ -161,7 +165,7 @@ export class Supervisor {
     const { run, attempt } = this.#launch;
     this.#files.begin();
     await shutOutPredecessors(run, attempt);
-    const obstacle = await this.job.means.prepare(this.#launch);
+    const obstacle = await this.job.control.prepare(this.#launch);
     const message = obstacle ? undefined : await this.#judge.loadCallbacks();
     return message ? { cause: "exited", message } : obstacle;
   }
@@ -169,7 +173,7 @@ export class Supervisor {
   async #gather(): Promise<Observation> {
     try {
       const evidence = await this.#judge.gather(this.#state.exit);
-      const handlesWarning = this.job.means.scheduler?.wasWarningNoticed(this.#launch);
+      const handlesWarning = this.job.control.scheduler?.wasWarningNoticed(this.#launch);
       return { type: "gathered", evidence: { ...evidence, handlesWarning } };
     } catch (error) {
       this.#unreadable = error;
@@ -181,7 +185,7 @@ export class Supervisor {
     try {
       if (this.#unreadable) throw this.#unreadable;
       const outcome = await this.#judge.judge(ending);
-      const remarks = unlessDiskFails(() => this.job.means.remarks()) ?? [];
+      const remarks = unlessDiskFails(() => this.job.control.remarks()) ?? [];
       return { type: "judged", outcome: { ...outcome, warnings: [...outcome.warnings, ...remarks] } };
     } catch (error) {
       return { type: "judged", outcome: failedOutcome(error) };
@@ -198,7 +202,7 @@ export class Supervisor {
     const { run, attempt, plan } = this.#launch;
     const allowChanges = run.hasMarker(attempt, "allowChanges");
     try {
-      run.addAttempt(attempt + 1, plan, { allowChanges, files: this.job.means.attemptFiles });
+      run.addAttempt(attempt + 1, plan, { allowChanges, files: this.job.control.attemptFiles });
     } catch (error) {
       if (existsSync(run.attemptPath(attempt + 1))) this.observe({ type: "superseded" });
       throw error;

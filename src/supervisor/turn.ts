@@ -8,7 +8,7 @@ export interface Turn {
 }
 
 /** The longest that each thing is waited for, in seconds. */
-export const PATIENCE = {
+export const WAIT_SECONDS = {
   /** For an attempt's preparation, if it has been told to end meanwhile. */
   preparation: 10,
   /** Between TERM and KILL, once a rank has failed or the launcher has gone. */
@@ -35,7 +35,7 @@ export function enter({ state, actions }: Turn, phase: Phase, action: Action): v
   actions.push(action);
 }
 
-export function retryLater(state: State, seconds = PATIENCE.betweenTries): void {
+export function retryLater(state: State, seconds = WAIT_SECONDS.betweenTries): void {
   state.retryAt = state.clock + seconds;
 }
 

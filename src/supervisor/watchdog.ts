@@ -1,5 +1,5 @@
 import type { StopRequest } from "../../schemas/run.ts";
-import type { Heard, Policy } from "./protocol.ts";
+import type { EventSummary, Policy } from "./protocol.ts";
 
 /** Tells a run that hangs from one that is only slow. */
 export interface Watchdog {
@@ -32,7 +32,7 @@ const LEARNED_FLOOR_SECONDS = 60;
 const UNLEARNED_FLOOR_SECONDS = 1800;
 const STEPS_TO_LEARN = 10;
 
-export function noteEvent(dog: Watchdog, event: Heard, attempt: "this" | "earlier"): Watchdog {
+export function noteEvent(dog: Watchdog, event: EventSummary, attempt: "this" | "earlier"): Watchdog {
   const { type, time } = event;
   const isOfTraining = type === "step" || type === "validation" || type === "checkpoint";
   const pause = isOfTraining && dog.lastTime !== undefined ? time - dog.lastTime : 0;

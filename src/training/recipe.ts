@@ -9,7 +9,7 @@ import { pythonFunction } from "../recipe/tasks.ts";
 import type { Recipe, RecipeOptions, Settings } from "../recipe/types.ts";
 import type { smallLlama, trainData } from "./builders.ts";
 import { deriveTraining } from "./derive.ts";
-import { requiredFiles } from "./requirements.ts";
+import { trainerInputs } from "./requirements.ts";
 import { trainingRules } from "./rules/index.ts";
 
 type Sections = Settings<TrainingConfig, TrainingConfig>;
@@ -49,7 +49,7 @@ function withNeeds(requires: Requires = {}): Requires {
     ...requires,
     min_gpus,
     files: (config, templates) => [
-      ...requiredFiles(templates),
+      ...trainerInputs(templates),
       ...(typeof files === "function"
         ? files(config, templates)
         : files.map((file) => (typeof file === "function" ? file(config, templates) : file))),

@@ -7,7 +7,7 @@ import { dataOf, trainingOf } from "./training-plan.ts";
 export const HUB_SCHEME = "hf://";
 
 /** The files that must exist before a launch, as far as their names tell. The worker checks the rest. */
-export function requiredFiles({ data, checkpoint }: TrainingConfig): string[] {
+export function trainerInputs({ data, checkpoint }: TrainingConfig): string[] {
   return [
     ...requiredData(data),
     ...(checkpoint.load_from === null || checkpoint.load_from.startsWith(HUB_SCHEME) ? [] : [checkpoint.load_from]),
@@ -46,7 +46,7 @@ export function adviceOnMissing(plan: Plan, path: string): string[] {
 }
 
 /** The folder that will do in place of this file. A data path with no extension may be a folder or a shard's prefix. */
-export function folderInstead(plan: Plan, path: string): string | undefined {
+export function dataFolderFor(plan: Plan, path: string): string | undefined {
   const [data, prefix] = [dataOf(plan), path.replace(/\.(bin|idx)$/, "")];
   return data && prefix !== path && allPaths(data).some((entry) => basename(entry) === basename(prefix))
     ? prefix

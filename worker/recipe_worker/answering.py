@@ -1,4 +1,4 @@
-"""The other end of `src/python/answerer.ts`: each line of JSON on standard input gets one on standard output."""
+"""The other end of `src/python/python-process.ts`: each line of JSON on standard input gets one on standard output."""
 
 import json
 import os

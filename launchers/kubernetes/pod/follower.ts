@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { PATIENCE } from "../../../src/supervisor/turn.ts";
+import { WAIT_SECONDS } from "../../../src/supervisor/turn.ts";
 import { Link } from "../../process/link.ts";
 import type { Workers } from "../../process/workers.ts";
 import type { PodLink } from "./messages.ts";
@@ -68,7 +68,7 @@ async function obey(pod: OwnPod, link: PodLink): Promise<{ ending: number | unde
   link.close();
   // Workers without a supervisor must not write beside the next attempt's.
   workers?.signal("kill");
-  const patience = setTimeout(() => workers?.signal("abandon"), PATIENCE.killedWorkers * 1000);
+  const patience = setTimeout(() => workers?.signal("abandon"), WAIT_SECONDS.killedWorkers * 1000);
   await workers?.gone;
   clearTimeout(patience);
   return { ending, wasWelcome };

@@ -7,7 +7,7 @@ import { policyFrom } from "../../../src/supervisor/policy.ts";
 import { Supervisor } from "../../../src/supervisor/supervisor.ts";
 import { ownAttempts } from "../../remote/job/own-attempts.ts";
 import { Gang } from "./gang.ts";
-import { PodMeans } from "./means.ts";
+import { PodJobControl } from "./job-control.ts";
 import { codeIfOver, gangToken, giveUpWaiting, type OwnPod } from "./pod.ts";
 import { REPLACE } from "./settings.ts";
 
@@ -19,13 +19,13 @@ const NO_WARNING = -1;
 export async function lead(pod: OwnPod, access: CallbackAccess): Promise<number> {
   const gang = new Gang(pod.run.plan().launcher.nodes, gangToken(pod));
   await gang.listen();
-  const told: Promise<void>[] = [];
+  const published: Promise<void>[] = [];
   for (;;) {
-    const next = (await awaitGang(pod, gang)) ?? (await supervise(pod, gang, access, told));
+    const next = (await awaitGang(pod, gang)) ?? (await supervise(pod, gang, access, published));
     if (next === "stay" && !pod.eviction.aborted) continue;
     // After an eviction, the other pods wait for this one's replacement.
     if (next !== "stay") await gang.dismiss(next);
-    await Promise.all(told);
+    await Promise.all(published);
     return next === "stay" ? REPLACE : next;
   }
 }
@@ -49,7 +49,7 @@ async function supervise(
   pod: OwnPod,
   gang: Gang,
   access: CallbackAccess,
-  told: Promise<void>[],
+  published: Promise<void>[],
 ): Promise<"stay" | number> {
   const { submission, grace_seconds: grace, max_requeues } = pod.settings;
   const attempts = ownAttempts(pod.run, submission);
@@ -58,31 +58,31 @@ async function supervise(
     ...policyFrom({ ...attempts.launch.plan.launcher, grace, max_requeues }),
     scheduler: { warningExitCode: NO_WARNING },
   };
-  const [means, heartbeat] = [new PodMeans(pod, gang), new Heartbeat()];
+  const [control, heartbeat] = [new PodJobControl(pod, gang), new Heartbeat()];
   const supervisor = new Supervisor({
     ...attempts,
-    ...{ policy, means, access, heartbeat, storesStatus: false },
+    ...{ policy, control, access, heartbeat, storesStatus: false },
     site: () => siteOf(pod.run, pod.settings.python),
     warn: (message) => pod.notice(`warning: ${message}`),
   });
-  told.push(supervisor.told);
+  published.push(supervisor.published);
   let deadline: NodeJS.Timeout | undefined;
   const onEviction = (): void => {
     // Kubernetes' own deadline would kill this process too, before it has recorded why the attempt ended.
-    deadline ??= setTimeout(() => means.signal("kill"), grace * 1000).unref();
-    means.scheduler.noteEviction();
+    deadline ??= setTimeout(() => control.signal("kill"), grace * 1000).unref();
+    control.scheduler.noteEviction();
     supervisor.observe({ type: "signal", signal: "term" });
   };
-  gang.listener = (member, report) => void (means.hear(member, report) && onEviction());
+  gang.listener = (member, report) => void (control.hear(member, report) && onEviction());
   pod.eviction.addEventListener("abort", onEviction);
   if (pod.eviction.aborted) onEviction();
   try {
-    return means.scheduler.afterwards(await supervisor.done);
+    return control.scheduler.afterwards(await supervisor.done);
   } finally {
     pod.eviction.removeEventListener("abort", onEviction);
     clearTimeout(deadline);
     gang.listener = () => {};
-    means.close();
+    control.close();
     heartbeat.stop();
   }
 }

@@ -1,4 +1,4 @@
-import type { Scheduler } from "../../../src/supervisor/means.ts";
+import type { Scheduler } from "../../../src/supervisor/job-control.ts";
 import type { SchedulerView } from "../../../src/supervisor/protocol.ts";
 import { REPLACE } from "./settings.ts";
 

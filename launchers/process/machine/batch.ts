@@ -14,13 +14,13 @@ import { follow, isLive } from "../../../src/runs/judging/follow.ts";
 import type { Launch } from "../../../src/runs/launcher.ts";
 import { RunFolder } from "../../../src/runs/store/folder.ts";
 import { Heartbeat } from "../../../src/runs/store/heartbeat.ts";
-import type { Obstacle } from "../../../src/supervisor/means.ts";
+import type { Obstacle } from "../../../src/supervisor/job-control.ts";
 import { policyFrom } from "../../../src/supervisor/policy.ts";
 import type { Observation } from "../../../src/supervisor/protocol.ts";
 import { Supervisor } from "../../../src/supervisor/supervisor.ts";
 import { GpuQueue, type Hold, type QueueRequest } from "../queue/queue.ts";
 import { asksForGpus, concurrency, gpuNeed } from "./gpu-needs.ts";
-import { MachineMeans, type MachineSettings } from "./means.ts";
+import { MachineJobControl, type MachineSettings } from "./job-control.ts";
 import { MachineWatcher } from "./watcher.ts";
 
 interface BatchLaunch {
@@ -76,7 +76,7 @@ export function batchRequest(
   return { ...counts, concurrentRuns: choices.sharedBy ?? counts.concurrentRuns, launches: entries };
 }
 
-interface Surroundings extends Pick<MachineSettings, "openFolder" | "clusterVars"> {
+interface BatchContext extends Pick<MachineSettings, "openFolder" | "clusterVars"> {
   dialog: Dialog;
   access: CallbackAccess;
   /** For a plan that sets none. */
@@ -94,18 +94,18 @@ const PARENT_POLL_MILLISECONDS = 200;
 export class Batch {
   readonly done: Promise<void>;
   readonly #heartbeat = new Heartbeat();
-  readonly #supervisors = new Map<Supervisor, { means: MachineMeans; graceSeconds: number }>();
+  readonly #supervisors = new Map<Supervisor, { control: MachineJobControl; graceSeconds: number }>();
   /** What concerns every run, also those that have yet to start. */
   readonly #announced: Observation[] = [];
   /** No run's GPUs or turn wait for these. */
-  readonly #told: Promise<void>[] = [];
+  readonly #published: Promise<void>[] = [];
   readonly #owner: Owner;
   readonly #queue: GpuQueue;
   #isLeaving = false;
 
   constructor(
     private readonly request: BatchRequest,
-    private readonly surroundings: Surroundings,
+    private readonly context: BatchContext,
   ) {
     this.#owner = { ...thisProcess(), foreground: request.foreground };
     this.#queue = new GpuQueue(request.respectsOthers);
@@ -131,8 +131,8 @@ export class Batch {
   async leave(): Promise<void> {
     this.#isLeaving = true;
     await Promise.all(
-      [...this.#supervisors.values()].map(({ means, graceSeconds }) =>
-        Promise.race([means.leave(), sleep(graceSeconds * 1000)]),
+      [...this.#supervisors.values()].map(({ control, graceSeconds }) =>
+        Promise.race([control.leave(), sleep(graceSeconds * 1000)]),
       ),
     );
   }
@@ -153,55 +153,55 @@ export class Batch {
     };
     for (const [index, launch] of launches.entries()) ends.set(launch.dir, start(launch, runs[index] as Attempt));
     await Promise.all(ends.values());
-    await Promise.all(this.#told);
+    await Promise.all(this.#published);
   }
 
   async #run({ dir, attempt, python, need, isConfined }: BatchLaunch, obstacle: Obstacle): Promise<void> {
     const run = new RunFolder(dir);
-    const { dialog, clusterVars, attemptFiles } = this.surroundings;
+    const { dialog, clusterVars, attemptFiles } = this.context;
     const isWithdrawn = (): boolean => this.#announced.length > 0 || run.stopRequest(attempt) !== undefined;
     const openFolder: MachineSettings["openFolder"] = async () => {
-      const folder = await this.surroundings.openFolder(run);
+      const folder = await this.context.openFolder(run);
       for (const notice of folder.notices) dialog.notice(notice);
       return folder;
     };
-    let [hold, means]: [Hold?, MachineMeans?] = [];
+    let [hold, control]: [Hold?, MachineJobControl?] = [];
     try {
       if (need.count > 0 && !obstacle) hold = await this.#queue.take({ ...need, isWithdrawn });
       if (this.#isLeaving) return;
       const gpus = isConfined ? (hold?.gpus ?? []) : undefined;
       const placement = { python, gpus, clusterVars, concurrentRuns: this.request.concurrentRuns };
-      means = new MachineMeans({ ...placement, openFolder, owner: this.#owner, hold, obstacle }, attemptFiles);
-      await this.#supervise({ run, attempt, plan: run.plan(attempt) }, means, python);
+      control = new MachineJobControl({ ...placement, openFolder, owner: this.#owner, hold, obstacle }, attemptFiles);
+      await this.#supervise({ run, attempt, plan: run.plan(attempt) }, control, python);
     } catch (error) {
       // One run whose folder cannot be read must not take the others with it.
       const message = `it could not be supervised: ${messageOf(error)}`;
       unlessDiskFails(() => run.setExit(attempt, { code: 1, time: Date.now() / 1000, cause: "lost", message }));
       this.#heartbeat.remove(run.attemptPath(attempt, markers.heartbeat));
     } finally {
-      means?.close();
+      control?.close();
       hold?.release();
     }
   }
 
-  async #supervise(launch: Launch, means: MachineMeans, python: string): Promise<void> {
+  async #supervise(launch: Launch, control: MachineJobControl, python: string): Promise<void> {
     const { run } = launch;
-    const { dialog, hasProject } = this.surroundings;
-    const policy = policyFrom({ grace: this.surroundings.grace, ...launch.plan.launcher });
+    const { dialog, hasProject } = this.context;
+    const policy = policyFrom({ grace: this.context.grace, ...launch.plan.launcher });
     const supervisor = new Supervisor({
       launch,
       firstAttempt: launch.attempt,
       policy,
-      means,
-      access: this.surroundings.access,
+      control,
+      access: this.context.access,
       heartbeat: this.#heartbeat,
       storesStatus: true,
       site: () => siteOf(run, python, hasProject ? run.record.project : undefined),
       warn: (message) => dialog.notice(`warning: ${message}`),
     });
-    this.#told.push(supervisor.told);
+    this.#published.push(supervisor.published);
     for (const observation of this.#announced) supervisor.observe(observation);
-    this.#supervisors.set(supervisor, { means, graceSeconds: policy.graceSeconds });
+    this.#supervisors.set(supervisor, { control, graceSeconds: policy.graceSeconds });
     await supervisor.done;
     this.#supervisors.delete(supervisor);
   }
@@ -220,7 +220,7 @@ export class Batch {
     const noteWaiting = (waiting: string | undefined): void => {
       for (const { run, attempt } of runs) unlessDiskFails(() => run.setOwner(attempt, { ...this.#owner, waiting }));
     };
-    const { access } = this.surroundings;
+    const { access } = this.context;
     const over = new AbortController();
     const isAbandoned = (): boolean =>
       this.#announced.length > 0 || runs.every(({ run, attempt }) => run.stopRequest(attempt));

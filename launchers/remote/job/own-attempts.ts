@@ -2,13 +2,13 @@ import { readFileSync } from "node:fs";
 import { markers } from "../../../schemas/run.ts";
 import { unlessMissing } from "../../../src/base/missing.ts";
 import type { RunFolder } from "../../../src/runs/store/folder.ts";
-import type { Assignment } from "../../../src/supervisor/supervisor.ts";
+import type { SupervisedJob } from "../../../src/supervisor/supervisor.ts";
 
 /** The run's latest attempt, and the first that this submission began. Undefined if another has resumed the run since. */
 export function ownAttempts(
   run: RunFolder,
   submission: string,
-): Pick<Assignment, "launch" | "firstAttempt"> | undefined {
+): Pick<SupervisedJob, "launch" | "firstAttempt"> | undefined {
   const isOwn = (attempt: number): boolean =>
     unlessMissing(() => readFileSync(run.attemptPath(attempt, markers.submission), "utf8")) === submission;
   const attempt = run.latestAttempt();

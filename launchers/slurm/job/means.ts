@@ -8,7 +8,7 @@ import { signalExitCode } from "../../../src/base/signals.ts";
 import type { WorkingFolder } from "../../../src/runs/code/working-folder.ts";
 import type { Launch } from "../../../src/runs/launcher.ts";
 import { processCount } from "../../../src/runs/store/log-tail.ts";
-import type { Means, Obstacle, WorkerNews } from "../../../src/supervisor/means.ts";
+import type { JobControl, Obstacle, WorkerNews } from "../../../src/supervisor/job-control.ts";
 import type { WorkerSignal } from "../../../src/supervisor/protocol.ts";
 import { reservePort } from "../../process/port.ts";
 import { workerEnv } from "../../process/worker-env.ts";
@@ -31,7 +31,7 @@ export interface JobRequest {
 }
 
 /** Starts and signals workers through srun, from inside the job. */
-export class SlurmMeans implements Means {
+export class SlurmJobControl implements JobControl {
   readonly attemptFiles: Record<string, string>;
   readonly scheduler = slurmScheduler(
     ({ run, attempt }) =>

@@ -3,7 +3,7 @@ import { statSync } from "node:fs";
 import { markers } from "../../../schemas/run.ts";
 import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import { readRange } from "../../../src/base/local-host.ts";
-import type { Kill, Scheduler } from "../../../src/supervisor/means.ts";
+import type { KillCause, Scheduler } from "../../../src/supervisor/job-control.ts";
 import type { SchedulerView } from "../../../src/supervisor/protocol.ts";
 
 const COMMAND_MILLISECONDS = 30_000;
@@ -101,7 +101,7 @@ export function readJobState(job: string, nodes: string, restarts: number, log =
 }
 
 /** What the job's log says of a preemption that came after an attempt began. Slurm writes the local time, in whole seconds. */
-export function readKill(log: string, beganAt: number): Kill {
+export function readKill(log: string, beganAt: number): KillCause {
   const times = [...log.matchAll(/CANCELLED AT (\S+) DUE TO PREEMPTION/g)].map(([, time = ""]) => Date.parse(time));
   if (!times.some((time) => time + 1000 > beganAt)) return undefined;
   return { cause: "preempted", message: "the job was preempted, and killed before it had saved" };

@@ -10,7 +10,7 @@ import { Heartbeat } from "../../../src/runs/store/heartbeat.ts";
 import { policyFrom } from "../../../src/supervisor/policy.ts";
 import { Supervisor } from "../../../src/supervisor/supervisor.ts";
 import { ownAttempts } from "../../remote/job/own-attempts.ts";
-import { type JobRequest, SlurmMeans } from "./means.ts";
+import { type JobRequest, SlurmJobControl } from "./means.ts";
 
 interface JobArguments extends Pick<JobRequest, "command" | "scriptFailure" | "notice"> {
   runDir: string;
@@ -36,7 +36,7 @@ export function superviseJob({ runDir, settingsFile, library, ...request }: JobA
   return new Supervisor({
     ...attempts,
     policy,
-    means: new SlurmMeans({ ...request, settings, dir: resolve(settingsFile, "../../..") }),
+    control: new SlurmJobControl({ ...request, settings, dir: resolve(settingsFile, "../../..") }),
     access: { library, trust: true },
     heartbeat: new Heartbeat(),
     storesStatus: false,

@@ -2,11 +2,11 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { AUDIENCE_DIR, type Audience } from "../../../schemas/audience.ts";
 import { unlessDiskFails } from "../../base/disk-failure.ts";
 import { codeOf } from "../../base/errors.ts";
-import type { LastWords } from "../../runs/evidence.ts";
+import type { FailureOutput } from "../../runs/evidence.ts";
 import { RunFolder } from "../../runs/store/folder.ts";
 import { endsOf, type Group, groupOf } from "./group.ts";
 import type { Outbox } from "./outbox.ts";
-import { aboutGroup, aboutRun, type Happening } from "./wording.ts";
+import { aboutGroup, aboutRun, type RunNews } from "./wording.ts";
 
 /** Of a sweep, a search or a pipeline, only the summary tells of these. */
 const LEFT_TO_SUMMARY = ["succeeded", "stopped", "cancelled"];
@@ -24,15 +24,15 @@ export class Notifier {
     this.#group = groupOf(run, audience);
   }
 
-  async tell(happening: Happening, readLastWords?: () => Promise<LastWords | undefined>): Promise<void> {
-    const { event, attempt, step } = happening;
+  async tell(news: RunNews, readFailureOutput?: () => Promise<FailureOutput | undefined>): Promise<void> {
+    const { event, attempt, step } = news;
     const group = this.#group;
     if (!this.outbox.wants(event) || (group && LEFT_TO_SUMMARY.includes(event))) return;
     // An attempt can stall, recover and stall again.
     const key = group ? `${this.audience.launch}.${event}` : `${attempt}.${event}${event === "stalled" ? step : ""}`;
     if (!this.#claim(key)) return;
-    const lastWords = await readLastWords?.().catch(() => undefined);
-    this.outbox.send(key, aboutRun(this.run, happening, group, lastWords));
+    const failureOutput = await readFailureOutput?.().catch(() => undefined);
+    this.outbox.send(key, aboutRun(this.run, news, group, failureOutput));
   }
 
   /** Sends the summary, if this run was the last of its group to end. */

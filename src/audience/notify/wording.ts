@@ -1,7 +1,7 @@
 // What each notification says.
 import type { NotifiedEvent } from "../../../schemas/audience.ts";
 import { counted } from "../../base/wording.ts";
-import { type LastWords, lastLines } from "../../runs/evidence.ts";
+import { type FailureOutput, lastLines } from "../../runs/evidence.ts";
 import { countStates, overallState } from "../../runs/status-wording.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import type { Ended, Group } from "./group.ts";
@@ -9,7 +9,7 @@ import type { Notification } from "./payload.ts";
 
 const MOST_LISTED = 5;
 
-export interface Happening {
+export interface RunNews {
   event: NotifiedEvent;
   attempt: number;
   step: number;
@@ -25,25 +25,25 @@ const VERBS: Partial<Record<NotifiedEvent, string>> = {
 
 export function aboutRun(
   { record }: RunFolder,
-  { event, attempt, step, cause }: Happening,
+  { event, attempt, step, cause }: RunNews,
   group: Group | undefined,
-  lastWords: LastWords | undefined,
+  failureOutput: FailureOutput | undefined,
 ): Notification {
   const { id, recipe, sweep, launcher } = record;
   const place = launcher.place.replace(/[^\w.-]/g, "_");
   const facts = [step > 0 && `step ${step}`, attempt > 0 && `attempt ${attempt}`].filter(Boolean).join(", ");
-  const logs = `recipe logs ${id}${lastWords ? ` --rank ${lastWords.rank}` : ""}`;
+  const logs = `recipe logs ${id}${failureOutput ? ` --rank ${failureOutput.rank}` : ""}`;
   const next: Partial<Record<NotifiedEvent, string>> = {
     started: `Follow it with \`recipe status ${id} --follow\``,
     stalled: `Look at it with \`${logs}\`, or end it with \`recipe cancel ${id}\``,
     stopped: `Continue it with \`recipe resume ${id}\``,
-    failed: `Read more with \`${lastWords ? logs : `recipe status ${id}`}\`, and continue with \`recipe resume ${group?.kind === "pipeline" ? group.id : id}\``,
+    failed: `Read more with \`${failureOutput ? logs : `recipe status ${id}`}\`, and continue with \`recipe resume ${group?.kind === "pipeline" ? group.id : id}\``,
   };
   return {
     ...{ id, event, recipe, step },
     headline: `${id} ${VERBS[event] ?? event} on ${place}${facts && ` (${facts})`}.`,
     cause: [cause, sweep?.varied.length && `Its overrides: ${sweep.varied.join(" ")}`].filter(Boolean).join("\n"),
-    lines: lastWords && lastLines(lastWords),
+    lines: failureOutput && lastLines(failureOutput),
     advice: [
       ...(group ? [`It is the first in the ${group.kind} ${group.id} to do so, and no other will be reported.`] : []),
       next[event] ?? `See it with \`recipe status ${id}\``,

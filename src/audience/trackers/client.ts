@@ -1,7 +1,7 @@
 import type { Tracker } from "../../../schemas/audience.ts";
 import type { State } from "../../../schemas/run.ts";
 import { exactConfig } from "../../plan/plan-file.ts";
-import { Answerer } from "../../python/answerer.ts";
+import { PythonProcess } from "../../python/python-process.ts";
 import { audienceOf } from "../../runs/audience.ts";
 import type { RunFolder } from "../../runs/store/folder.ts";
 import type { Site } from "../site.ts";
@@ -18,7 +18,7 @@ export interface Standing {
 
 /** A tracker's own Python client, in a process of its own. It takes one run after another. */
 export class TrackerClient {
-  readonly #python: Answerer;
+  readonly #python: PythonProcess;
   #points!: PointReader;
 
   constructor(
@@ -26,7 +26,7 @@ export class TrackerClient {
     { python, dir, env }: Site,
   ) {
     const runs = `the client of ${TRACKER_NAMES[tracker.kind]}`;
-    this.#python = new Answerer([python], "trackers/__main__.py", runs, { cwd: dir, env });
+    this.#python = new PythonProcess([python], "trackers/__main__.py", runs, { cwd: dir, env });
   }
 
   /** Finds or makes the run in the tracker, and learns how much of it is there. */

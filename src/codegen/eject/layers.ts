@@ -85,7 +85,7 @@ function merged(base: unknown, over: unknown): unknown {
 
 function gives(recipe: Recipe, steps: Step[], wanted: Draft): boolean {
   const draft = orUndefined(() => draftOf(recipe.with(...(steps as string[])), []));
-  return draft?.slips.length === 0 && same(draft.config, wanted.config) && same(draft.launcher, wanted.launcher);
+  return draft?.typos.length === 0 && same(draft.config, wanted.config) && same(draft.launcher, wanted.launcher);
 }
 
 /** Whether two trees hold the same, before their references resolve. */

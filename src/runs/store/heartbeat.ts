@@ -7,7 +7,7 @@ import { cacheDir } from "../../base/install-paths.ts";
 import { makeFolder } from "../../base/make-folder.ts";
 import { unlessMissing } from "../../base/missing.ts";
 
-export const BEAT_SECONDS = 2;
+const BEAT_SECONDS = 2;
 /** A heartbeat that has stood still for this long has stopped. */
 export const SILENCE_SECONDS = 3 * BEAT_SECONDS;
 

@@ -1,7 +1,7 @@
 import { existsSync, statSync, truncateSync } from "node:fs";
 import type { Progress } from "../../../schemas/search.ts";
 import { EnvironmentError } from "../../base/errors.ts";
-import { Answerer } from "../../python/answerer.ts";
+import { PythonProcess } from "../../python/python-process.ts";
 import { writeRecord } from "../../runs/store/records.ts";
 import type { SearchFolder } from "../folder.ts";
 import { overrideFor } from "../space.ts";
@@ -12,14 +12,14 @@ export const REDUCTION_FACTOR = 3;
 /** A search's Optuna study, which a Python process holds open, and our own account of its trials. */
 export class Study {
   readonly progress: Progress;
-  readonly #python: Answerer;
+  readonly #python: PythonProcess;
 
   constructor(
     private readonly search: SearchFolder,
     python: readonly string[],
   ) {
     this.progress = search.progress();
-    this.#python = new Answerer(python, "search/__main__.py", "Optuna");
+    this.#python = new PythonProcess(python, "search/__main__.py", "Optuna");
   }
 
   /** Takes the journal back to the last commit, and opens it. */

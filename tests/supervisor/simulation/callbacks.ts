@@ -1,13 +1,17 @@
 import type { Outcome } from "../../../schemas/run.ts";
 import { interpretExit } from "../../../src/runs/judging/outcome.ts";
-import type { Ending, Evidence } from "../../../src/supervisor/protocol.ts";
+import type { AttemptFacts, Ending } from "../../../src/supervisor/protocol.ts";
 import type { Attempt } from "./folder.ts";
 import type { World } from "./world.ts";
 
 export const NAN_MESSAGE = "finite_loss: the loss is NaN";
 
 /** Stands for `AttemptJudge.gather`, and reads only what the attempt's files hold. */
-export function gatherEvidence({ folder, program }: World, { events, workers }: Attempt, hasFailed: boolean): Evidence {
+export function gatherEvidence(
+  { folder, program }: World,
+  { events, workers }: Attempt,
+  hasFailed: boolean,
+): AttemptFacts {
   const last = events[events.length - 1];
   const trainEnd = last?.type === "train_end" ? last : undefined;
   const hasSteps = folder.attempts.some((attempt) => attempt.events.length > 1);

@@ -1,9 +1,9 @@
 import type { StopRequest } from "../../../schemas/run.ts";
-import type { Ending, Heard } from "../../../src/supervisor/protocol.ts";
+import type { Ending, EventSummary } from "../../../src/supervisor/protocol.ts";
 import type { Supervisor } from "./supervisor.ts";
 import type { Workers } from "./workers.ts";
 
-export type Event = Heard & { step: number; reason?: string; failsCheck?: boolean };
+export type Event = EventSummary & { step: number; reason?: string; failsCheck?: boolean };
 
 /** One attempt's files. */
 export class Attempt {

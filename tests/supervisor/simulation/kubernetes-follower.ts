@@ -1,6 +1,6 @@
 import type { Report } from "../../../launchers/kubernetes/pod/messages.ts";
 import { REPLACE } from "../../../launchers/kubernetes/pod/settings.ts";
-import { PATIENCE } from "../../../src/supervisor/turn.ts";
+import { WAIT_SECONDS } from "../../../src/supervisor/turn.ts";
 import type { Kubernetes } from "./kubernetes.ts";
 import type { Pod, PodProgram } from "./kubernetes-job.ts";
 import type { Leader } from "./kubernetes-leader.ts";
@@ -115,7 +115,7 @@ export class Follower implements PodProgram {
       const workers = this.#workers;
       if (!workers) return this.#waitAnew();
       workers.kill(nodeOf(this.pod));
-      this.world.clock.after(PATIENCE.killedWorkers, () => this.#giveUpOn(workers), this.pod);
+      this.world.clock.after(WAIT_SECONDS.killedWorkers, () => this.#giveUpOn(workers), this.pod);
     };
     this.world.clock.after(seconds, notice, this.pod);
   }

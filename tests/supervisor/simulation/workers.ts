@@ -95,11 +95,11 @@ export class Workers implements Process {
       this.#exitAll("refused", this.world.program.reports ? 1 : 2);
     } else if (this.#report("train_start")) {
       this.#isTraining = true;
-      this.#goOn();
+      this.#afterRecording();
     }
   }
 
-  #goOn(): void {
+  #afterRecording(): void {
     const { program, clock } = this.world;
     const signal = this.stopping?.signal;
     if (this.step >= program.steps) this.#end("finished", "finished", 0);
@@ -120,13 +120,13 @@ export class Workers implements Process {
     this.hasNaN = diverges;
     const isDue = this.stopping || this.step % program.saveEvery === 0 || this.step === program.steps;
     if (isDue) clock.after(program.saveSeconds, () => this.#save(), this);
-    else this.#goOn();
+    else this.#afterRecording();
   }
 
   #save(): void {
     if (!this.#report("checkpoint")) return;
     this.world.folder.save(this.step, !this.hasNaN);
-    this.#goOn();
+    this.#afterRecording();
   }
 
   #end(fate: Workers["fate"], reason: string, code: number): void {

@@ -1,13 +1,13 @@
 import { type Audience, UNDELIVERED_FILE } from "../../schemas/audience.ts";
 import { Notifier } from "../audience/notify/notifier.ts";
 import { Outbox } from "../audience/notify/outbox.ts";
-import type { Happening } from "../audience/notify/wording.ts";
+import type { RunNews } from "../audience/notify/wording.ts";
 import { masked, type Site } from "../audience/site.ts";
 import { Feed } from "../audience/trackers/feed.ts";
 import { messageOf } from "../base/errors.ts";
 import { secretsOf } from "../plan/late-values.ts";
 import { audienceSecrets } from "../runs/audience.ts";
-import type { LastWords } from "../runs/evidence.ts";
+import type { FailureOutput } from "../runs/evidence.ts";
 import type { Launch } from "../runs/launcher.ts";
 import type { Action, Ending } from "./protocol.ts";
 import type { State } from "./state.ts";
@@ -19,20 +19,20 @@ const PATIENCE_SECONDS = 30;
 const PATIENCE_NEAR_LIMIT_SECONDS = 3;
 
 /** What the launcher gives for telling the audience. */
-export interface Surroundings {
+export interface PublisherHooks {
   site(): Site;
   warn(message: string): void;
 }
 
 /** The attempt that the supervisor is at. */
-interface Sight {
+interface CurrentAttempt {
   attempt: number;
   isFirst: boolean;
-  lastWords(ending: Ending): Promise<LastWords | undefined>;
+  failureOutput(ending: Ending): Promise<FailureOutput | undefined>;
 }
 
 /** Tells a run's audience what its supervisor does. The supervisor never waits for it, and never hears of its errors. */
-export class Herald {
+export class Publisher {
   readonly #giveUp = new AbortController();
   readonly #outbox: Outbox;
   readonly #notifier: Notifier;
@@ -45,14 +45,14 @@ export class Herald {
   constructor(
     private readonly launch: Launch,
     private readonly audience: Audience,
-    private readonly surroundings: Surroundings,
+    private readonly hooks: PublisherHooks,
   ) {
     const { run, plan } = launch;
     const secrets = [...secretsOf(plan), ...audienceSecrets(audience)];
     const undelivered = run.path(UNDELIVERED_FILE);
-    this.#mask = (text) => masked(text, secrets, surroundings.site().env);
+    this.#mask = (text) => masked(text, secrets, hooks.site().env);
     this.#outbox = new Outbox(audience.notify, {
-      ...surroundings,
+      ...hooks,
       mask: this.#mask,
       undelivered,
       signal: this.#giveUp.signal,
@@ -61,13 +61,13 @@ export class Herald {
   }
 
   /** Hears of every turn of the core, before its actions are carried out. */
-  hear(state: State, actions: readonly Action[], sight: Sight): void {
+  onTurn(state: State, actions: readonly Action[], current: CurrentAttempt): void {
     const { watchdog, phase } = state;
-    const { attempt } = sight;
-    const tell = (event: Happening["event"], cause?: string, ending?: Ending): void =>
+    const { attempt } = current;
+    const tell = (event: RunNews["event"], cause?: string, ending?: Ending): void =>
       this.#inTurn(() => {
         const step = watchdog.step || (ending?.step ?? 0);
-        return this.#notifier.tell({ event, attempt, step, cause }, ending && (() => sight.lastWords(ending)));
+        return this.#notifier.tell({ event, attempt, step, cause }, ending && (() => current.failureOutput(ending)));
       });
 
     if (watchdog.stage === "training") for (const feed of this.#feeds ?? []) feed.hasStepped = true;
@@ -81,7 +81,7 @@ export class Herald {
     for (const action of actions) {
       if (action.type === "start") {
         this.#inTurn(() => void this.#openFeeds());
-        if (sight.isFirst) tell("started");
+        if (current.isFirst) tell("started");
       } else if (action.type === "note-stop" && action.request.reason === "stalled") {
         tell("stalled", action.request.message);
       } else if (action.type === "record" && action.ending.next) {
@@ -110,13 +110,11 @@ export class Herald {
   #inTurn(act: () => void | Promise<void>): void {
     this.#telling = this.#telling
       .then(act)
-      .catch((error) =>
-        this.surroundings.warn(`a notification or a tracker was left out: ${this.#mask(messageOf(error))}`),
-      );
+      .catch((error) => this.hooks.warn(`a notification or a tracker was left out: ${this.#mask(messageOf(error))}`));
   }
 
   #openFeeds(): Feed[] {
-    const options = { ...this.surroundings, mask: this.#mask, signal: this.#giveUp.signal };
+    const options = { ...this.hooks, mask: this.#mask, signal: this.#giveUp.signal };
     this.#feeds ??= this.audience.trackers.map((tracker) => new Feed(this.launch.run, tracker, options));
     return this.#feeds;
   }

@@ -3,7 +3,7 @@ import { badNodes } from "./next-attempt.ts";
 import type { Action, Ending, SchedulerView } from "./protocol.ts";
 import { prepare } from "./running.ts";
 import { isUsersStop, nextAttemptState, type State } from "./state.ts";
-import { enter, PATIENCE, retryLater, secondsInPhase, type Turn } from "./turn.ts";
+import { enter, retryLater, secondsInPhase, type Turn, WAIT_SECONDS } from "./turn.ts";
 
 const MOST_WRITES = 3;
 /** The pause after each doubles, so that together they outlast half a minute in which the scheduler loses requests. */
@@ -21,11 +21,11 @@ export function recordAction({ ending, superseded }: State): Action {
 export function onRecorded(turn: Turn, failure: string | undefined): void {
   turn.state.isUnrecorded = failure !== undefined;
   if (failure !== undefined && ++turn.state.tries < MOST_WRITES) retryLater(turn.state);
-  else goOn(turn);
+  else afterRecording(turn);
 }
 
 /** What follows the exit record, also if that could not be written. */
-export function goOn(turn: Turn): void {
+export function afterRecording(turn: Turn): void {
   const { state } = turn;
   const { next, succeeded } = state.ending as Ending;
   const { scheduler } = state.policy;
@@ -55,7 +55,7 @@ export function onRequeueAnswer(turn: Turn, view: SchedulerView | undefined): vo
   const revive = view?.interruption === "timeout";
   if (state.superseded) finish(turn);
   else if (ending.next && (isUsersStop(state.stop) || view?.interruption === "cancelled")) cancel(turn);
-  else if (!view && secondsInPhase(state) >= PATIENCE.requeue) {
+  else if (!view && secondsInPhase(state) >= WAIT_SECONDS.requeue) {
     giveUp(turn, ", and the scheduler did not answer the request to requeue it");
   } else if (!view) retryLater(state, pauseAfter(hasJustRequeued ? state.tries : 1));
   else if (view.requeued || (ending.succeeded && !(revive && view.hasDependents && view.canRequeue))) finish(turn);
@@ -73,7 +73,7 @@ export function onRequeueAnswer(turn: Turn, view: SchedulerView | undefined): vo
 }
 
 function pauseAfter(requests: number): number {
-  return PATIENCE.betweenTries * 2 ** (requests - 1);
+  return WAIT_SECONDS.betweenTries * 2 ** (requests - 1);
 }
 
 function cancel(turn: Turn): void {

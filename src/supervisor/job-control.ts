@@ -2,11 +2,11 @@ import type { Launch } from "../runs/launcher.ts";
 import type { Observation, SchedulerView, WorkerSignal } from "./protocol.ts";
 
 export type Obstacle = Extract<Observation, { type: "prepared" }>["obstacle"];
-export type Kill = Extract<Observation, { type: "found" }>["killedBy"];
+export type KillCause = Extract<Observation, { type: "found" }>["killedBy"];
 export type WorkerNews = Extract<Observation, { type: "worker-exited" | "workers-gone" }>;
 
 /** What a launcher gives the supervisor to act with. It makes no decisions. */
-export interface Means {
+export interface JobControl {
   /** Readies an attempt, and gives the reason if it must not start. An error that is thrown fails the attempt. */
   prepare(launch: Launch): Promise<Obstacle>;
   /** Starts the workers, and reports each one's exit and then that all are gone. */
@@ -24,7 +24,7 @@ export interface Scheduler {
   ask(): Promise<SchedulerView | undefined>;
   requeue(options: { revive: boolean; exclude: string[]; leavesNoTrace?: boolean }): Promise<void>;
   /** Why an earlier allocation was killed before it could record this attempt's end, if that is known. */
-  explainKill(launch: Launch): Kill;
+  explainKill(launch: Launch): KillCause;
   /** Takes a job that has been requeued out of the queue. */
   withdraw(): Promise<void>;
   /** Whether a program that exits 0 after the time limit's warning must have noticed that warning. */

@@ -6,7 +6,7 @@ import { stringifyJson } from "../config/json.ts";
 import { workerScript } from "./worker-paths.ts";
 
 /** A Python program of ours that answers each call with a line of JSON. See `recipe_worker/answering.py`. */
-export class Answerer {
+export class PythonProcess {
   readonly #python: ChildProcessByStdio<Writable, Readable, null>;
   readonly #answers: AsyncIterator<string>;
 

@@ -3,7 +3,7 @@ import { unlessDiskFails } from "../../../src/base/disk-failure.ts";
 import type { WorkingFolder } from "../../../src/runs/code/working-folder.ts";
 import type { Launch } from "../../../src/runs/launcher.ts";
 import type { RunFolder } from "../../../src/runs/store/folder.ts";
-import type { Means, Obstacle, WorkerNews } from "../../../src/supervisor/means.ts";
+import type { JobControl, Obstacle, WorkerNews } from "../../../src/supervisor/job-control.ts";
 import type { WorkerSignal } from "../../../src/supervisor/protocol.ts";
 import { reservePort } from "../port.ts";
 import type { Hold } from "../queue/queue.ts";
@@ -19,7 +19,7 @@ export interface MachineSettings extends Pick<Placement, "python" | "gpus" | "co
 }
 
 /** Starts and signals one run's workers on the machine that this process runs on. */
-export class MachineMeans implements Means {
+export class MachineJobControl implements JobControl {
   #folder: WorkingFolder | undefined;
   #port: { port: number; release(): void } | undefined;
   #workers: Workers | undefined;

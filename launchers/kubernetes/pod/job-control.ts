@@ -1,7 +1,7 @@
 import { markers } from "../../../schemas/run.ts";
 import type { WorkingFolder } from "../../../src/runs/code/working-folder.ts";
 import type { Launch } from "../../../src/runs/launcher.ts";
-import type { Means, Obstacle, WorkerNews } from "../../../src/supervisor/means.ts";
+import type { JobControl, Obstacle, WorkerNews } from "../../../src/supervisor/job-control.ts";
 import type { WorkerSignal } from "../../../src/supervisor/protocol.ts";
 import { reservePort } from "../../process/port.ts";
 import type { Workers } from "../../process/workers.ts";
@@ -14,7 +14,7 @@ import { PodScheduler } from "./scheduler.ts";
 const KILLED = 137;
 
 /** Starts and signals workers in the first pod, and through the gang in the others, until that loses a member. */
-export class PodMeans implements Means {
+export class PodJobControl implements JobControl {
   readonly scheduler = new PodScheduler();
   readonly attemptFiles: Record<string, string>;
   readonly #members: Member[];
