@@ -2,7 +2,7 @@ import type { EventOf } from "../../schemas/events.ts";
 import type { Status } from "../../schemas/run.ts";
 import { EventReader } from "../runs/events/event-reader.ts";
 import { eventsOfOtherRanks, firstError } from "../runs/events/first-error.ts";
-import { readFailureOutput } from "../runs/evidence.ts";
+import { type FailedRank, failedRank, readFailureOutput } from "../runs/evidence.ts";
 import type { Launcher } from "../runs/launcher.ts";
 import type { RunFolder } from "../runs/store/folder.ts";
 import type { Evidence } from "./types.ts";
@@ -19,12 +19,10 @@ export function blame(
   run: RunFolder,
   { state, attempt }: Status,
   errorsOf: () => EventOf<"error">[],
-): Pick<Evidence, "rank" | "traceback"> | undefined {
+): FailedRank | undefined {
   if (state !== "failed") return undefined;
   const exit = run.exit(attempt);
-  if (exit?.code === 0 || run.stopRequest(attempt)?.reason === "callback") return undefined;
-  const error = exit ? firstError(errorsOf(), exit) : errorsOf()[0];
-  return { rank: error?.rank ?? exit?.rank ?? 0, traceback: error?.traceback };
+  return failedRank(exit, run.stopRequest(attempt), () => (exit ? firstError(errorsOf(), exit) : errorsOf()[0]));
 }
 
 function readErrors(run: RunFolder, attempt: number): EventOf<"error">[] {

@@ -28,6 +28,16 @@ export function fillLate(text: string, context: LateContext): string {
   return text.includes("${") ? plainText(concatenate([evaluateText(text, scopeOf(context, context.env))])) : text;
 }
 
+/** Like `fillLate`, but undefined if a value is missing. That is for the pre-flight to report. */
+export function tryFillLate(text: string, context: LateContext): string | undefined {
+  try {
+    return fillLate(text, context);
+  } catch (error) {
+    if (!isRecipeError(error)) throw error;
+    return undefined;
+  }
+}
+
 /** The names of the secrets that a plan needs. */
 export function secretsOf(plan: Plan): string[] {
   const names = new Set<string>();

@@ -5,7 +5,7 @@ import { EnvironmentError } from "../base/errors.ts";
 import { stringifyJson } from "../config/json.ts";
 import { workerScript } from "./worker-paths.ts";
 
-/** A Python program of ours that answers each call with a line of JSON. See `recipe_worker/answering.py`. */
+/** A Python program that stays open, and answers each call with a line of JSON. See `recipe_worker/answering.py`. */
 export class PythonProcess {
   readonly #python: ChildProcessByStdio<Writable, Readable, null>;
   readonly #answers: AsyncIterator<string>;

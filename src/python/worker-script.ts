@@ -13,7 +13,10 @@ interface Message<Result> {
   notice?: string;
 }
 
-/** Runs one of the worker's scripts on this machine, with these arguments, and gives its answer. */
+/**
+ * Runs one of the worker's scripts once, for a command, and returns its answer. Unlike a `PythonProcess`, the script can
+ * show notices and report bad usage, and what its libraries print is hidden unless it crashes.
+ */
 export async function askWorker<Result>(
   script: string,
   args: object,

@@ -1,5 +1,7 @@
 import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
+import type { EventOf } from "../../schemas/events.ts";
+import type { ExitRecord, StopRequest } from "../../schemas/run.ts";
 import type { Home } from "./judging/run-view.ts";
 import { logPath } from "./store/log-tail.ts";
 
@@ -14,10 +16,23 @@ export interface FailureOutput {
   logEnd?: string;
 }
 
+export type FailedRank = Pick<FailureOutput, "rank" | "traceback">;
+
+/** The rank that made a failed attempt fail. Undefined if the workers exited 0, or if a callback stopped them. */
+export function failedRank(
+  exit: Pick<ExitRecord, "code" | "rank"> | undefined,
+  stop: StopRequest | undefined,
+  findError: () => EventOf<"error"> | undefined,
+): FailedRank | undefined {
+  if (exit?.code === 0 || stop?.reason === "callback") return undefined;
+  const error = findError();
+  return { rank: error?.rank ?? exit?.rank ?? 0, traceback: error?.traceback };
+}
+
 export async function readFailureOutput(
   { host, dir }: Home,
   attempt: number,
-  { rank, traceback }: Pick<FailureOutput, "rank" | "traceback">,
+  { rank, traceback }: FailedRank,
 ): Promise<FailureOutput | undefined> {
   const log = logPath(dir, attempt, rank);
   if (traceback !== undefined) return { rank, log, traceback };

@@ -71,6 +71,11 @@ export function snapshotFor(
   });
 }
 
+/** A snapshot, as a launcher is told of it. */
+export function codeOption({ record, file, files }: Snapshot): LaunchOptions["code"] {
+  return { hash: record.code_hash, archive: file, files };
+}
+
 /** The bundle that holds the custom callbacks of these plans, if they have any. */
 export function callbackCodeOf(plans: readonly Plan[]): Buffer | undefined {
   const plan = plans.find((candidate) => customCallbackNames(candidate).length > 0);
@@ -105,7 +110,7 @@ async function withDrafts<T>(
   const snapshot = request.snapshot ?? (await snapshotFor(context, plans, inPlace));
   try {
     const runs = { ...request, snapshot, callbackCode };
-    const code = { hash: snapshot.record.code_hash, archive: snapshot.file, files: snapshot.files };
+    const code = codeOption(snapshot);
     const drafts = draftRuns(context.workspace, context.launcher, runs);
     for (const draft of drafts) recordParents(draft, parents, request.stages);
     return await use(drafts, runs, { maxParallel, sharedBy, detach, skipPreflight, queue, inPlace, after, code });

@@ -20,7 +20,7 @@ import { sourceOf } from "../recipe/load/load.ts";
 import { newAudience, warnOfUnsetSecrets } from "../runs/audience.ts";
 import type { Snapshot } from "../runs/code/snapshot.ts";
 import { placeSnapshot } from "../runs/code/store.ts";
-import { checkHasTask, describeLaunch, type LaunchContext, snapshotFor } from "../runs/launch.ts";
+import { checkHasTask, codeOption, describeLaunch, type LaunchContext, snapshotFor } from "../runs/launch.ts";
 import type { Launch, Launcher } from "../runs/launcher.ts";
 import { pythonNeeds } from "../runs/python-needs.ts";
 import { draftRuns, makeRunsDir } from "../runs/store/create.ts";
@@ -83,9 +83,8 @@ export async function startSearch(
   const snapshot = await snapshotFor(context, plans, false);
   try {
     const drafts = draftRuns(workspace, launcher, { plans, varied, snapshot, runDir: placement.runDir });
-    const code = { hash: snapshot.record.code_hash, archive: snapshot.file, files: snapshot.files };
     const { skipPreflight, queue } = placement;
-    await launcher.preflight(drafts, { skipPreflight, queue, code, detach: true });
+    await launcher.preflight(drafts, { skipPreflight, queue, code: codeOption(snapshot), detach: true });
     const [{ run, plan }] = drafts as [Launch];
     const id = run.record.sweep?.id as string;
     const { job, ...handle } = launcher.handle(plan.recipe, run.id);

@@ -1,7 +1,7 @@
 import type { ExitRecord, Outcome } from "../../schemas/run.ts";
 import { messageOf } from "../base/errors.ts";
 import { localHost } from "../base/local-host.ts";
-import { type FailureOutput, readFailureOutput } from "../runs/evidence.ts";
+import { type FailureOutput, failedRank, readFailureOutput } from "../runs/evidence.ts";
 import type { CallbackAccess } from "../runs/judging/callback-code.ts";
 import { Monitor } from "../runs/judging/monitor.ts";
 import type { Launch } from "../runs/launcher.ts";
@@ -75,9 +75,9 @@ export class AttemptJudge {
   /** Undefined unless a worker has failed. */
   async failureOutput(ending: Ending): Promise<FailureOutput | undefined> {
     const { run, attempt } = this.launch;
-    if (ending.cause !== "exited" || ending.code === 0 || ending.stop?.reason === "callback") return undefined;
-    const blamed = this.#monitor.findError(ending) ?? { rank: ending.rank ?? 0 };
-    return readFailureOutput({ host: localHost, dir: run.dir }, attempt, blamed);
+    if (ending.cause !== "exited") return undefined;
+    const failed = failedRank(ending, ending.stop, () => this.#monitor.findError(ending));
+    return failed && readFailureOutput({ host: localHost, dir: run.dir }, attempt, failed);
   }
 
   /** Keeps `status.json` current, so that a listing of runs need not read their events. */

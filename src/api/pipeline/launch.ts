@@ -5,7 +5,7 @@ import { isRecipeError, UsageError } from "../../base/errors.ts";
 import type { CompiledPipeline, CompiledStage } from "../../pipeline/compile.ts";
 import { forPipeline, newAudience, warnOfUnsetSecrets } from "../../runs/audience.ts";
 import { forStage, type Snapshot } from "../../runs/code/snapshot.ts";
-import { callbackCodeOf, type LaunchContext, snapshotFor } from "../../runs/launch.ts";
+import { callbackCodeOf, codeOption, type LaunchContext, snapshotFor } from "../../runs/launch.ts";
 import type { Launch, Launcher, LaunchOptions } from "../../runs/launcher.ts";
 import { noteStageRun } from "../../runs/reuse/lookup.ts";
 import { createRuns, draftRuns, newId } from "../../runs/store/create.ts";
@@ -58,13 +58,14 @@ export async function launchPipeline(
       return decisions;
     };
     if (request.dryRun) return void (await decided());
-    return await alone(session, async () => carryOut(context, pipeline.name, await decided(), present, request));
+    return await alone(session, async () => launchStages(context, pipeline.name, await decided(), present, request));
   } finally {
     await context.launcher.close();
   }
 }
 
-async function carryOut(
+/** Takes the steps of `launchRuns`, but each for all stages, so that nothing starts if one stage fails its pre-flight. */
+async function launchStages(
   context: Context,
   name: string,
   decisions: readonly Decision[],
@@ -103,8 +104,7 @@ async function carryOut(
     for (const stages of batchesFor(context.launcher, toRun, maxParallel)) {
       // A launcher remembers what its pre-flight has found, so each batch has its own. They share one login.
       const launcher = await openLauncher(request.on, context);
-      const { record, file, files } = snapshot as Snapshot;
-      const code = { hash: record.code_hash, archive: file, files };
+      const code = codeOption(snapshot as Snapshot);
       const batch = {
         launcher,
         launches: [] as Launch[],

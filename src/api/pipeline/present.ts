@@ -1,12 +1,12 @@
 // How things stand today, against which earlier runs are compared.
 import type { Identity, Input } from "../../../schemas/pipeline.ts";
 import type { Plan } from "../../../schemas/plan.ts";
-import { isRecipeError, UsageError } from "../../base/errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { packageDir } from "../../base/install-paths.ts";
 import { mapLeaves } from "../../config/values.ts";
 import type { CompiledStage } from "../../pipeline/compile.ts";
 import { digestOf, keysThatMatter, planIdentity } from "../../pipeline/identity.ts";
-import { fillLate, type LateContext, variablesOf } from "../../plan/late-values.ts";
+import { type LateContext, tryFillLate, variablesOf } from "../../plan/late-values.ts";
 import type { Installed } from "../../python/installed.ts";
 import { projectFiles } from "../../runs/code/project-files.ts";
 import type { LaunchContext } from "../../runs/launch.ts";
@@ -59,7 +59,12 @@ export async function observePresent(context: LaunchContext, stages: readonly Co
       return content === undefined ? [] : [[input.kind === "listed" ? `the input ${input.pattern}` : name, content]];
     });
     const own = { "its cluster": place, "its list of inputs": digestOf(stage.inputs) };
-    return { ...planIdentity(stage.plan), ...lateValues(stage.plan, known), ...Object.fromEntries(files), ...own };
+    return {
+      ...planIdentity(stage.plan),
+      ...lateValueDigests(stage.plan, known),
+      ...Object.fromEntries(files),
+      ...own,
+    };
   };
   const identities = new Map(stages.map((stage) => [stage, identityOf(stage)]));
   digests.save();
@@ -80,23 +85,16 @@ function installedIn(launcher: Launcher, { isContained }: Observed): Present["in
 }
 
 /** What the keys that refer to `oc.env` or `cluster:` will be filled with. */
-function lateValues(plan: Plan, { env, clusterVars }: LateContext): Identity {
+function lateValueDigests(plan: Plan, { env, clusterVars }: LateContext): Identity {
   const parts: [string, unknown][] = [
     ...keysThatMatter(plan),
     ["its task", plan.task],
     ["launcher.env", plan.launcher.env],
   ];
   const fill = (leaf: unknown): unknown => {
-    try {
-      // A secret's value must not be stored, not even as a digest.
-      return typeof leaf === "string"
-        ? fillLate(leaf.replace(/\$\{\s*secret\s*:/g, "${hidden:"), { env, clusterVars })
-        : leaf;
-    } catch (error) {
-      // The pre-flight reports what cannot be filled, unless a Hydra program may never read it.
-      if (!isRecipeError(error)) throw error;
-      return null;
-    }
+    if (typeof leaf !== "string") return leaf;
+    // A secret's value must not be stored, not even as a digest.
+    return tryFillLate(leaf.replace(/\$\{\s*secret\s*:/g, "${hidden:"), { env, clusterVars }) ?? null;
   };
   const isLate = (value: unknown): boolean => {
     let found = false;

@@ -2,11 +2,10 @@
 import { join, normalize } from "node:path";
 import type { Input } from "../../../schemas/pipeline.ts";
 import type { Plan } from "../../../schemas/plan.ts";
-import { isRecipeError } from "../../base/errors.ts";
 import { packageDir } from "../../base/install-paths.ts";
 import { mapLeaves } from "../../config/values.ts";
 import { digestOf, keysThatMatter } from "../../pipeline/identity.ts";
-import { fillLate, type LateContext } from "../../plan/late-values.ts";
+import { type LateContext, tryFillLate } from "../../plan/late-values.ts";
 import type { Workspace } from "../../project/settings.ts";
 import type { Digests } from "./digests.ts";
 import { filesOf } from "./input-files.ts";
@@ -36,14 +35,8 @@ export function inputsOf(plan: Plan, listed: readonly string[], context: LateCon
 
 /** Undefined for a text that only the job can fill. The project's folder becomes `.`. */
 function fill(text: string, context: LateContext): string | undefined {
-  try {
-    const filled = fillLate(text, { ...context, projectDir: ".", packageDir: packageDir() });
-    return /\$\{\w+:/.test(filled) ? undefined : filled;
-  } catch (error) {
-    // The pre-flight reports what cannot be filled.
-    if (!isRecipeError(error)) throw error;
-    return undefined;
-  }
+  const filled = tryFillLate(text, { ...context, projectDir: ".", packageDir: packageDir() });
+  return filled === undefined || /\$\{\w+:/.test(filled) ? undefined : filled;
 }
 
 /** A digest of the names and contents of an input's files on this machine. Undefined if it has none. */
