@@ -8,3 +8,15 @@ export interface Dialog {
 }
 
 export const silentDialog: Dialog = { notice() {}, progress() {} };
+
+/** Shows each notice only once. */
+export function withoutRepeats(dialog: Dialog): Dialog {
+  const said = new Set<string>();
+  return {
+    ...dialog,
+    notice(message) {
+      if (!said.has(message)) dialog.notice(message);
+      said.add(message);
+    },
+  };
+}

@@ -1,7 +1,7 @@
 import { isAbsolute } from "node:path";
 import type { Plan } from "../../schemas/plan.ts";
 import type { Session } from "../api/session.ts";
-import type { Dialog } from "../base/dialog.ts";
+import { type Dialog, withoutRepeats } from "../base/dialog.ts";
 import { isRecipeError } from "../base/errors.ts";
 import { counted, some } from "../base/wording.ts";
 import { withoutAudience } from "../runs/audience.ts";
@@ -21,6 +21,7 @@ export interface Rehearsal extends Verdict {
 
 /** Finds out whether a plan survives preemption, by comparing an interrupted run of its first steps with unbroken ones. */
 export async function rehearse(session: Session, plan: Plan, steps: number, settings: RunSettings): Promise<Rehearsal> {
+  // Each launch would show the same notices about the same code and machine.
   const dialog = withoutRepeats(session.dialog);
   const runs = await RehearsalRuns.open(
     { ...session, dialog, workspace: withoutAudience(session.workspace) },
@@ -107,16 +108,4 @@ function strayCheckpoints(runs: readonly RunFolder[]): string[] {
   return [
     `warning: The program saved checkpoints outside its run's folder, and they are not removed: ${some([...new Set(paths)])}.`,
   ];
-}
-
-/** Each launch would say the same about the same code and machine. */
-function withoutRepeats(dialog: Dialog): Dialog {
-  const said = new Set<string>();
-  return {
-    ...dialog,
-    notice(message) {
-      if (!said.has(message)) dialog.notice(message);
-      said.add(message);
-    },
-  };
 }

@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { findProject } from "../../src/project/project.ts";
 import { openWorkspace } from "../../src/project/settings.ts";
 import { takeSnapshot } from "../../src/runs/code/snapshot.ts";
@@ -124,9 +124,10 @@ test("a project over the limit is refused with its largest files, and only warns
   expect(record.partial).toBe(true);
 });
 
-test("a file that is removed after it has been listed is left out", async () => {
+test("a file that is removed after it has been listed is left out, and the second try repeats no notice", async () => {
   const dir = folder({ "recipe.yaml": "", ".env": "A=1", "a.py.swp": "" });
   // The notice about .env comes between the listing and the packing.
-  const dialog = { notice: () => rmSync(join(dir, "a.py.swp"), { force: true }) };
-  expect((await snapshot(dir, { remote: true, dialog })).files).toEqual(["recipe.yaml"]);
+  const notice = vi.fn(() => rmSync(join(dir, "a.py.swp"), { force: true }));
+  expect((await snapshot(dir, { remote: true, dialog: { notice } })).files).toEqual(["recipe.yaml"]);
+  expect(notice.mock.calls).toEqual([[expect.stringContaining(".env")]]);
 });

@@ -5,7 +5,7 @@ import { create } from "tar";
 import type { CodeRecord, PrimaryChoice } from "../../../schemas/code.ts";
 import type { Plan } from "../../../schemas/plan.ts";
 import { taskScript } from "../../../schemas/task.ts";
-import type { Dialog } from "../../base/dialog.ts";
+import { type Dialog, withoutRepeats } from "../../base/dialog.ts";
 import { hashFile } from "../../base/digest.ts";
 import { codeOf, UsageError } from "../../base/errors.ts";
 import { scratchFolder, writingScratch } from "../../base/scratch.ts";
@@ -64,9 +64,10 @@ const MOST_TRIES = 5;
 
 /** Packs the project as it is now. The same content always gives the same bytes, and so the same hash. */
 export async function takeSnapshot(workspace: Workspace, options: SnapshotOptions): Promise<Snapshot> {
+  const dialog = withoutRepeats(options.dialog);
   for (let tries = 1; ; tries++) {
     try {
-      return await listAndPack(workspace, options);
+      return await listAndPack(workspace, { ...options, dialog });
     } catch (error) {
       // An editor, a job or another launch may remove a temporary file after it has been listed.
       if (codeOf(error) !== "ENOENT" || tries === MOST_TRIES) throw error;
