@@ -1,4 +1,5 @@
 import type { ModelConfig, TrainingConfig } from "../../schemas/training.ts";
+import { fnmatchPattern } from "../base/python-glob.ts";
 
 type Group = TrainingConfig["optim"]["groups"][number];
 
@@ -30,16 +31,6 @@ export function isDecayed(name: string): boolean {
 
 /** Finds the first of these groups whose pattern matches a parameter's name. */
 export function groupFinder(groups: readonly Group[]): (name: string) => Group | undefined {
-  const matchers = groups.map(({ pattern }) => globMatcher(pattern));
+  const matchers = groups.map(({ pattern }) => fnmatchPattern(pattern));
   return (name) => groups[matchers.findIndex((matcher) => matcher.test(name))];
-}
-
-/** Python's `fnmatch`, which the trainer uses: `*`, `?` and `[...]`, and none of the braces that glob packages add. */
-function globMatcher(pattern: string): RegExp {
-  const source = pattern.replace(/\[(!?)(.[^\]]*)\]|\W/gs, (token, negated?: string, members?: string) => {
-    const ascending = members?.replace(/(.)-(.)/gs, (range, low: string, high: string) => (low <= high ? range : ""));
-    if (ascending !== undefined) return `[${negated && "^"}${ascending.replace(/[\\\]^]/g, "\\$&")}]`;
-    return token === "*" ? ".*" : token === "?" ? "." : `\\${token}`;
-  });
-  return new RegExp(`^${source}$`, "s");
 }

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type { Plan } from "../../schemas/plan.ts";
 import type { TrainingConfig } from "../../schemas/training.ts";
-import { dataOf, trainingOf } from "./training-plan.ts";
+import { dataOf, namesAllItReads, READY_STAGES, trainingOf } from "./training-plan.ts";
 
 /** What the address of a model on the Hugging Face Hub starts with. */
 export const HUB_SCHEME = "hf://";
@@ -45,7 +45,11 @@ export function adviceOnMissing(plan: Plan, path: string): string[] {
   return [`${takesFolder} For a model on the Hugging Face Hub, write ${HUB_SCHEME}${source}, or use recipe bind --hf.`];
 }
 
-/** The folder that will do in place of this file. A data path with no extension may be a folder or a shard's prefix. */
+/**
+ * A data path with no extension, such as `corpus`, is either a folder or the prefix of a Megatron shard. Compiling reads
+ * no files, so the plan always requires `corpus.bin` and `corpus.idx`. Given one of those, this returns `corpus`, which
+ * the pre-flight accepts instead if it is a folder.
+ */
 export function dataFolderFor(plan: Plan, path: string): string | undefined {
   const [data, prefix] = [dataOf(plan), path.replace(/\.(bin|idx)$/, "")];
   return data && prefix !== path && allPaths(data).some((entry) => basename(entry) === basename(prefix))
@@ -53,7 +57,18 @@ export function dataFolderFor(plan: Plan, path: string): string | undefined {
     : undefined;
 }
 
-/** A pattern needs the folder in which its search begins. */
+/** The patterns among the data paths of the built-in trainer or of a tokenizing stage. */
+export function dataPatterns(plan: Plan): string[] {
+  // A data class of the user's own may read its paths in another way.
+  if (!namesAllItReads(plan)) return [];
+  const { task, config } = plan;
+  const data = dataOf(plan);
+  const isTokenizing = task?.kind === "python_function" && task.target === `${READY_STAGES}tokenize`;
+  const paths = isTokenizing ? (config as { paths: string[] }).paths : data ? allPaths(data) : [];
+  return paths.filter((path) => path.includes("*"));
+}
+
+/** A plan requires only the folder in which a pattern's search begins. */
 export function withoutPattern(path: string): string[] {
   if (!path.includes("*")) return [path];
   const folder = path.replace(/[^/]*[*?[].*/, "");

@@ -118,6 +118,8 @@ test("the launcher requires the data's files and the device's GPU, beside the re
 test.each([
   ["data.paths=[corpse]", "corpse is no folder, so it is taken for the prefix of a Megatron shard."],
   ["data.validation_paths=[corpse/*.txt]", "corpse does not exist"],
+  ["data.paths=[corpus/*.jsonl]", "No file matches corpus/*.jsonl, which tiny_llama reads its data from."],
+  ["data.validation_paths=[**/*.md]", "No file matches **/*.md"],
   ["checkpoint.load_from=latest", "takes a folder. `recipe status latest` shows that of the run."],
   ["checkpoint.load_from=20260102-0304", "`recipe status 20260102-0304`"],
   ["checkpoint.load_from=Qwen/Qwen2.5-7B", "write hf://Qwen/Qwen2.5-7B"],
