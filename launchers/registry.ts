@@ -39,7 +39,7 @@ export async function openLauncher(place: string | undefined, session: Session):
 export async function openRunLauncher(run: RunFolder, session: Session): Promise<Launcher> {
   const { kind, place } = run.record.launcher;
   if (kind !== "local" && !Object.hasOwn(clusterKinds, kind)) {
-    throw new UsageError(`${run.id} was launched with "${kind}", which this version lacks.`);
+    throw new UsageError(`${run.id} was launched with "${kind}", which this version lacks. Upgrade recipe-run.`);
   }
   return launcherFor(place, kind === "local" ? undefined : clusterOfRun(run, session), session);
 }

@@ -64,7 +64,9 @@ class Rendezvous implements Group {
     void own.then((outcome) => this.#link?.send({ type: "ended", outcome }));
     const message = await this.#link?.receive();
     if (message?.type === "outcome") return message.outcome;
-    throw new EnvironmentError("Another node's launcher was stopped, or the link to it broke, so the job has ended.");
+    throw new EnvironmentError(
+      "Another node's launcher was stopped, or the link to it broke, so the job has ended. Start `recipe exec` again on every node.",
+    );
   }
 
   leave(): void {

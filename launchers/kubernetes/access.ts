@@ -53,7 +53,7 @@ async function runningPod(kubectl: Kubectl, manifest: JobManifest, dialog: Dialo
       );
     }
     throw new EnvironmentError(
-      `No pod can start on ${kubectl.name}: ${reason}\nSee to the cluster's image, claim and pod settings in recipe.yaml.`,
+      `No pod can start on ${kubectl.name}: ${reason}\nCheck the cluster's image, claim and pod settings in recipe.yaml.`,
     );
   };
   let [isOurs, told]: [boolean, string?] = [false];

@@ -23,7 +23,9 @@ export async function reservePort(): Promise<{ port: number; release(): void }> 
     }
     lock?.close();
   }
-  throw new EnvironmentError(`No port from ${FIRST} to ${FIRST + 2 * PAIRS} on 127.0.0.1 could be opened.`);
+  throw new EnvironmentError(
+    `No port from ${FIRST} to ${FIRST + 2 * PAIRS} on 127.0.0.1 could be opened. The workers need one to find each other. Check that the loopback interface is up, and that programs may listen on it.`,
+  );
 }
 
 function listen(port: number): Promise<Server | undefined> {

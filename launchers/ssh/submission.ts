@@ -38,7 +38,7 @@ export function checkSettings(login: LoginNode<Box>, launches: readonly Launch[]
   }
   if (new Set(launches.map(({ plan }) => JSON.stringify(plan.launcher.setup ?? []))).size > 1) {
     throw new UsageError(
-      `On ${login.name} the setup lines run once for a whole launch, and its runs differ in launcher.setup. Give all the same, or launch them apart.`,
+      `On ${login.name} the setup lines run once for a whole launch, and its runs differ in launcher.setup. Give them all the same launcher.setup, or launch them separately.`,
     );
   }
 }

@@ -10,7 +10,7 @@ const ADVICE: Record<string, string> = {
   ENOSPC: `Free some space (\`recipe clean\` can), ${ELSEWHERE}`,
   EDQUOT: `Free some of your quota (\`recipe clean\` can), ${ELSEWHERE}`,
   EROFS: `Make it writable, ${ELSEWHERE}`,
-  EACCES: `Mend its permissions, ${ELSEWHERE}`,
+  EACCES: `Fix its permissions, ${ELSEWHERE}`,
 };
 
 // What a recipe or a callback prints must not spoil `--json`. Our own output does not go through the console.

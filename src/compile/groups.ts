@@ -68,7 +68,8 @@ export class Groups {
       if (destination === undefined && !key.includes("/")) return undefined;
       throw new UsageError(`there is no group ${key}. ${offer(key, Object.keys(this.all()))}`);
     }
-    if (destination !== undefined && isDeclared) throw new UsageError(`the group ${key} takes no @package.`);
+    if (destination !== undefined && isDeclared)
+      throw new UsageError(`the group ${key} takes no @package. Only the groups of a Hydra tree do.`);
 
     const nameOf = (item: Written): string => {
       const name = item.kind === "scalar" ? (item.bare ?? String(item.value)) : item.source;

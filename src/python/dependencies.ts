@@ -151,7 +151,7 @@ class Reader {
     }
     if (!this.isFile(path)) {
       if (isOptional) return "";
-      throw new UsageError(`${namedBy} needs ${path}, which does not exist.`);
+      throw new UsageError(`${namedBy} needs ${path}, which does not exist. Correct or remove that entry.`);
     }
     const content = readFileSync(join(this.dir, path));
     this.#files.set(path, content);

@@ -116,7 +116,10 @@ function stampFile(): string {
 
 async function namedPython(program: string, source: Python["source"], torch: boolean): Promise<Python> {
   const python = await probe(program, source);
-  if (!python) throw new EnvironmentError(`${source} names ${program}, which does not run as Python 3.10 or newer.`);
+  if (!python)
+    throw new EnvironmentError(
+      `${source} names ${program}, which does not run as Python 3.10 or newer. Correct the path, or name a newer Python.`,
+    );
   if (torch && !python.torch) {
     throw new EnvironmentError(
       `${source} names ${program}, which has no PyTorch. Run: ${program} -m pip install -r ${requirementsFile()}`,
@@ -151,7 +154,7 @@ async function step(program: string, args: string[], dialog: Dialog): Promise<vo
   if (!failed) return;
   throw new EnvironmentError(
     `${program} ${args.join(" ")} failed:\n${all.split("\n").slice(-15).join("\n")}\n` +
-      "Mend that and run `recipe setup`, or name a Python that has PyTorch in RECIPE_PYTHON.",
+      "Fix that and run `recipe setup`, or name a Python that has PyTorch in RECIPE_PYTHON.",
   );
 }
 

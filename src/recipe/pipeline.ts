@@ -100,5 +100,5 @@ export function recipeIn(exported: Recipe | Pipeline, stage: string | undefined,
   if (stage === undefined) throw new UsageError(`${name} is a pipeline, and this needs a single recipe.`);
   const found = pipelineDefinitionOf(exported).stages.find((each) => each.name === stage);
   if (found) return found.recipe;
-  throw new UsageError(`${name} no longer has the stage ${stage}.`);
+  throw new UsageError(`${name} no longer has the stage ${stage}. Put the stage back, or launch the pipeline again.`);
 }

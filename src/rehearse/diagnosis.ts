@@ -110,7 +110,7 @@ function fromFingerprints({ baseline, resumed }: Comparison, lossAt: number): Su
   }
   if (lost.length > 0) {
     const reason = `Training draws from ${lost.join(" and ")}, whose state after the resume is not the unbroken runs'.`;
-    const doubt = " A loader that starts again draws from it too, so mend the data position first.";
+    const doubt = " A loader that starts again draws from it too, so fix the data position first.";
     suspects.push({ part: "the random state", reason: suspects.length > 0 ? reason + doubt : reason });
   }
   return suspects;

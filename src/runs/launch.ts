@@ -104,7 +104,7 @@ async function withDrafts<T>(
   const custom = customCallbackNames(plan);
   if (custom.length > 0 && !callbackCode && !(inPlace && recipeOf(plan))) {
     throw new UsageError(
-      `The code of the callback ${custom.join(", ")} is not at hand. Launch from the recipe's file.`,
+      `The code of the callback ${custom.join(", ")} is not available to this launch. Launch from the recipe's file.`,
     );
   }
   const snapshot = request.snapshot ?? (await snapshotFor(context, plans, inPlace));

@@ -45,11 +45,15 @@ export function defineSearch(
   const tree = treeSearchOf(recipe, typed);
   const trials = choices.trials ?? tree?.trials;
   if (trials === undefined && choices.seed !== undefined) {
-    throw new UsageError("--seed seeds a search's choice of points, so it needs --trials. A run's own seed is a key.");
+    throw new UsageError(
+      "--seed seeds a search's choice of points, so it needs --trials. To seed the program itself, override the key that holds its seed.",
+    );
   }
   if (trials === undefined && !choices.prune) return undefined;
   if (trials !== undefined && options.zip) {
-    throw new UsageError("--zip pairs the values of a grid, and a search chooses each key's value by itself.");
+    throw new UsageError(
+      "--zip pairs the values of a grid, and a search chooses each key's value by itself. Leave out --zip.",
+    );
   }
   const composer = composerOf(definitionOf(recipe));
   const optionsOf = (group: string) => composer.groups.optionsOf(group);

@@ -157,10 +157,14 @@ export async function resumeSearch(
   const { trials = search.record.trials, maxParallel = max_parallel } = choices;
   const begun = (await lookAtSearch(session)).progress.trials.length;
   if (trials < begun) {
-    throw new UsageError(`--trials is the total, and ${search.id} has ${counted(begun, "trial")} already. Give more.`);
+    throw new UsageError(
+      `--trials is the total, and ${search.id} has ${counted(begun, "trial")} already. Give a higher number.`,
+    );
   }
   if (grid && trials > grid.length) {
-    throw new UsageError(`${search.id} is a grid of ${counted(grid.length, "point")}, so it cannot have more trials.`);
+    throw new UsageError(
+      `${search.id} is a grid of ${counted(grid.length, "point")}, so it cannot have more trials. Leave out --trials, or start a new search.`,
+    );
   }
   search.update({ trials, max_parallel: maxParallel });
   forgetWhatWasHeard(search);

@@ -45,7 +45,7 @@ function afterCrash(state: State, ending: Ending): Decision {
 
   const refuse = (reason: string): Decision => ({ refusal: ` (not retried: ${reason})` });
   if (evidence?.refusedInput || USAGE_EXIT_CODES.includes(ending.code)) {
-    return refuse("another allocation would not mend that");
+    return refuse("another allocation would not fix that");
   }
   if (view && !view.canRequeue) return refuse("the scheduler does not allow a requeue");
   const excludesNode = badNodes([...state.earlier, ending]).length > badNodes(state.earlier).length;

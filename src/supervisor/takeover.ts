@@ -27,7 +27,10 @@ async function shutOut(run: RunFolder, previous: number): Promise<void> {
     (!owner || isAlive(owner) !== false) &&
     (await isBeating(run.attemptPath(previous, markers.heartbeat)));
   while ((await isStillThere()) || owner?.workers?.some(isAlive)) {
-    if (performance.now() > deadline) throw new Error(`attempt ${previous} is still running, and could not be ended`);
+    if (performance.now() > deadline)
+      throw new Error(
+        `attempt ${previous} is still running, and could not be ended. End its processes, then resume the run`,
+      );
     await sleep(100);
   }
 }

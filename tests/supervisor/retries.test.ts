@@ -34,7 +34,7 @@ test.each([
 });
 
 const NO_PROGRESS = " (not retried: two allocations in a row made no progress)";
-const NO_USE = " (not retried: another allocation would not mend that)";
+const NO_USE = " (not retried: another allocation would not fix that)";
 
 test.each([
   ["it is 0", { policy: { maxRetries: 0 } }, ""],

@@ -19,7 +19,7 @@ def tokenize(config: dict[str, Any]) -> dict[str, int] | None:
         return None
     paths = [path for entry in config["paths"] for path in files_of(entry, job.notice)]
     if missing := [str(path) for path in paths if not path.is_file() or path.suffix in SHARD]:
-        raise UserError(f"paths must name text files, and these are none: {', '.join(missing)}")
+        raise UserError(f"paths must name text files, and these are not: {', '.join(missing)}")
     tokenizer, add_bos = load_tokenizer(config["tokenizer"]), config.get("add_bos", False)
     if not add_bos:
         warn_of_missing_bos(tokenizer, "add_bos", job.notice)

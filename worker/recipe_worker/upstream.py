@@ -38,7 +38,9 @@ def resolvers(run_dir: Path) -> dict[str, Callable[..., Any]]:
 
 def _value_of(parent: Path, value: str) -> Any:
     if not (parent / "attempts").is_dir():
-        raise UserError(f"this run takes its {value} from {parent}, which has been moved or removed")
+        raise UserError(
+            f"this run takes its {value} from {parent}, which has been moved or removed. Put it back, or run it again"
+        )
     attempts = 1 + max((int(path.name) for path in (parent / "attempts").iterdir() if path.name.isdigit()), default=0)
     if value == "dir":
         return str(parent)
@@ -73,7 +75,7 @@ def _checkpoint(parent: Path, attempts: int, is_best: bool) -> Path:
     kept = [report for report in reversed(reports) if report.path.exists()]
     chosen = _best(parent, attempts, kept) if is_best else next((one for one in kept if one.step == last_step), None)
     if chosen is None:
-        raise UserError(f"the checkpoint of step {last_step} is gone from {parent}")
+        raise UserError(f"the checkpoint of step {last_step} is gone from {parent}. Restore it, or run that again")
     if defect := defect_of(chosen):
         raise UserError(f"the checkpoint {chosen.path} cannot be used: {defect}")
     return chosen.path

@@ -21,7 +21,7 @@ export function readEntries(list: Node | undefined): Entry[] {
   if (list.kind !== "list") throw new UsageError(`${list.from}: defaults must be a list, as in "- model: small".`);
   const entries = list.items.map(readEntry);
   const [, second] = entries.filter((entry) => !entry.group && entry.choice === SELF);
-  if (second) throw new UsageError(`${second.from}: _self_ appears twice in the defaults list.`);
+  if (second) throw new UsageError(`${second.from}: _self_ appears twice in the defaults list. Remove one.`);
   const firstOverride = entries.findIndex((entry) => entry.override);
   const late = entries.find((entry, index) => index > firstOverride && !entry.override && entry.choice !== SELF);
   if (firstOverride >= 0 && late) throw new UsageError(`${late.from}: this must come before the list's overrides.`);

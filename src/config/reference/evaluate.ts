@@ -72,7 +72,10 @@ function interpolateNested(part: Interpolation, scope: Scope): unknown {
   const names = (part.kind === "key" ? part.keys : part.name).map((key) => evaluate([key], scope));
   const args = part.kind === "call" ? part.args.map((argument) => evaluateArgument(argument, scope)) : [];
   if (isForeign(names) || isForeign(args)) return FOREIGN;
-  if (findLate(names)) throw new UsageError(`names a key by a late value, in ${part.source}, which cannot be checked.`);
+  if (findLate(names))
+    throw new UsageError(
+      `names a key by a late value, in ${part.source}, which cannot be checked. Write the key's name out.`,
+    );
   // A nested reference may give several keys at once, as `a.b` does.
   const keys = names.flatMap((name) => pythonText(name).split("."));
   return part.kind === "key" ? scope.lookUp(part.dots, keys) : scope.call(keys.join("."), args, part.source);

@@ -121,7 +121,9 @@ function store(file: string, content: string): void {
     makeFolder(dirname(file));
     replaceFile(file, content);
   } catch (error) {
-    throw new EnvironmentError(`cannot write to the cache: ${messageOf(error)}. RECIPE_CACHE moves it.`);
+    throw new EnvironmentError(
+      `cannot write to the cache: ${messageOf(error)}. Set RECIPE_CACHE to a folder that you can write to.`,
+    );
   }
 }
 

@@ -44,7 +44,8 @@ export async function loadExport(name: string, options: LoadOptions): Promise<Re
   const cwd = resolve(options.cwd ?? options.project ?? ".");
   const here = realpathSync(options.project ?? findProject(cwd).dir);
   const found = findRecipe(name, here, cwd);
-  if (isProgramName(name)) throw new UsageError(`this needs a recipe. \`recipe init ${name}\` writes the program's.`);
+  if (isProgramName(name))
+    throw new UsageError(`this needs a recipe. \`recipe init ${name}\` writes one for this program.`);
   const file = realpathSync(found.file);
   const around = options.project || found.shipped ? { dir: here, hasProjectRoot: true } : findProject(dirname(file));
   const project = around.hasProjectRoot ? around.dir : here;

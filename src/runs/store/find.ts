@@ -73,7 +73,8 @@ export function pointsOf(workspace: Workspace, sweep: string): RunFolder[] {
 function stagesOf(workspace: Workspace, id: string): Found {
   const pipeline = readPipeline(workspace, id);
   const runs = runsOfPipeline(workspace, pipeline);
-  if (runs.length === 0) throw new UsageError(`The runs of the pipeline ${id} have all been removed.`);
+  if (runs.length === 0)
+    throw new UsageError(`The runs of the pipeline ${id} have all been removed. Launch it again with \`recipe run\`.`);
   return { runs, sweep: id, pipeline };
 }
 

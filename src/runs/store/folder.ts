@@ -155,7 +155,9 @@ export class RunFolder {
   refusalIfCleaned(): UsageError | undefined {
     const cleaner = this.#readLeniently(this.path(CLEANING_FILE), ownerSchema);
     if (!(cleaner && isAlive(cleaner) !== false) && RunFolder.isAt(this.dir)) return undefined;
-    return new UsageError(`${this.id} was not resumed, because \`recipe clean\` is removing its files.`);
+    return new UsageError(
+      `${this.id} was not resumed, because \`recipe clean\` is removing its files. Start a new run instead.`,
+    );
   }
 
   /** What `recipe resume` announced for this attempt, unless that is damaged. */
@@ -219,7 +221,10 @@ export class RunFolder {
   }
 
   #recoverRecord(): RunRecord {
-    if (!RunFolder.isAt(this.dir)) throw new UsageError(`${this.dir} is not a run folder: it has no run.json.`);
+    if (!RunFolder.isAt(this.dir))
+      throw new UsageError(
+        `${this.dir} is not a run folder: it has no run.json. \`recipe runs\` lists the project's runs.`,
+      );
     const file = this.path("run.json");
     const fault = this.damage.get(file) ?? `${file} is missing`;
     const copy = this.#readOwnRecord(BACKUP_FILE);

@@ -26,7 +26,7 @@ export function pipelineIds({ runsDir }: Workspace): string[] {
 export function readPipeline(workspace: Workspace, id: string): PipelineRecord {
   const file = fileOf(workspace, id);
   const record = readRecord(file, pipelineRecordSchema);
-  if (!record) throw new UsageError(`The pipeline ${id} has been removed.`);
+  if (!record) throw new UsageError(`The pipeline ${id} has been removed. Launch it again with \`recipe run\`.`);
   if (record.format <= PIPELINE_FORMAT) return record;
   throw new UsageError(
     `${file} has format ${record.format}, and this version reads up to ${PIPELINE_FORMAT}. Upgrade recipe-run.`,

@@ -55,7 +55,7 @@ describe.concurrent("a supervised job", () => {
 
   test.each([
     ["a failed callback", "job", ["loss=99", "hold_at=1"], 1, "the loss is 99"],
-    ["a program that is called wrongly", "shell", ['line="exit 2"'], 1, "would not mend that"],
+    ["a program that is called wrongly", "shell", ['line="exit 2"'], 1, "would not fix that"],
     ["a crash that never gets further", "shell", ['line="exit 9"'], 3, "made no progress"],
   ])("does not keep retrying %s", async (_, recipe, args, most, message) => {
     const run = await project(cluster).submit(recipe, [...args, "launcher.max_retries=9"]);

@@ -41,7 +41,9 @@ class ChatEncoder:
     def require_records(self, files: Iterable[Path]) -> None:
         for file in files:
             if not has_records(file):
-                raise UserError(f"data.format=chat reads JSON and Parquet files, and {file} is neither.")
+                raise UserError(
+                    f"data.format=chat reads JSON and Parquet files, and {file} is neither. Convert or remove it."
+                )
 
     def settings(self, path: Path) -> list[object]:
         return ["chat", self._tokenizer.digest, self._template.source, self._template.tokens, self._key, self._length]

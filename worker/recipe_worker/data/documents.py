@@ -62,11 +62,11 @@ def field_of(record: Record, key: str, kind: type, what: str) -> Any:
     if isinstance(fields, dict) and isinstance(value := fields.get(key), kind):
         return value
     if not isinstance(fields, dict):
-        raise UserError(f'{place} has no {what}, since it is no object. Write each record as {{"{key}": ...}}.')
+        raise UserError(f'{place} has no {what}, since it is not an object. Write each record as {{"{key}": ...}}.')
     if kind is str and isinstance(fields.get(key, fields.get("messages")), list):
         raise UserError(f"{place} has no {what}, but a list. If that is a conversation, set data.format=chat.")
     if key in fields:
-        raise UserError(f'{place} has no {what} under "{key}", which holds {fields[key]!r:.40}. Mend or remove it.')
+        raise UserError(f'{place} has no {what} under "{key}", which holds {fields[key]!r:.40}. Fix or remove it.')
     names = ", ".join(fields) or "none"
     raise UserError(f'{place} has no {what} under "{key}". Set data.json_key to the right field; it has: {names}.')
 

@@ -47,7 +47,7 @@ def encoded(pieces: Iterable[Piece]) -> Iterator[np.ndarray]:
 
 def at_least_one(path: Path, pieces: Iterator[Piece]) -> Iterator[Piece]:
     if (first := next(pieces, None)) is None:
-        raise UserError(f"{path} is empty.")
+        raise UserError(f"{path} is empty. Remove it from the data.")
     yield first
     yield from pieces
 

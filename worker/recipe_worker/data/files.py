@@ -32,7 +32,7 @@ def files_of(entry: str, log: Callable[[str], object]) -> list[Path]:
             "and a pattern such as corpus/**/*.md for any others."
         )
     if archive := next((file for file in found if format_of(file) == ".tar"), None):
-        raise UserError(f"{archive} is an archive, and no text. Unpack it, and name its folder.")
+        raise UserError(f"{archive} is an archive, not text. Unpack it, and name its folder.")
     return list(dict.fromkeys(file.with_suffix(".bin") if file.suffix in SHARD else file for file in found))
 
 

@@ -26,9 +26,9 @@ def read_shard(prefix: Path, vocab_size: int) -> Source:
     size = data.stat().st_size
     if size != expected:
         fault = "is truncated" if size < expected else "does not match its index"
-        raise UserError(f"{data} {fault}: it has {size} bytes, and {index.name} describes {expected}.")
+        raise UserError(f"{data} {fault}: it has {size} bytes, and {index.name} describes {expected}. Copy both again.")
     if size == 0:
-        raise UserError(f"{data} holds no tokens.")
+        raise UserError(f"{data} holds no tokens. Remove it from the data.")
     tokens = np.memmap(data, dtype, mode="r")
 
     # Every rank does this at every start, so a shard of over 32M tokens is only probed, at even distances.
@@ -61,14 +61,18 @@ def _read_index(index: Path) -> tuple[np.dtype, int]:
     """The tokens' type, and the size in bytes that the `.bin` must have."""
     size = index.stat().st_size
     if size < HEADER.size:
-        raise UserError(f"{index} is truncated: it has {size} bytes, and its header alone takes {HEADER.size}.")
+        raise UserError(
+            f"{index} is truncated: it has {size} bytes, and its header alone takes {HEADER.size}. Copy it again."
+        )
     with index.open("rb") as file:
         magic, version, token_type, sequences, boundaries = HEADER.unpack(file.read(HEADER.size))
     if magic != MAGIC or version != 1 or token_type not in TOKEN_TYPES:
         raise UserError(f"{index} is not a Megatron index of version 1. Make it with Megatron's preprocess_data.py.")
     expected = HEADER.size + 12 * sequences + 8 * boundaries
     if size < expected:
-        raise UserError(f"{index} is truncated: it has {size} bytes, and its header describes {expected}.")
+        raise UserError(
+            f"{index} is truncated: it has {size} bytes, and its header describes {expected}. Copy it again."
+        )
 
     dtype = np.dtype(TOKEN_TYPES[token_type])
     if sequences == 0:

@@ -26,7 +26,7 @@ def export(source: Path | str, target: Path | str, dtype: str = "fp32") -> Secti
     if tokenizer and checkpoint.metadata.get("tokenizer_digest", tokenizer.digest) != tokenizer.digest:
         raise UserError(
             f"the tokenizer {tokenizer.name} has changed since this run was trained, so its token ids may not be "
-            "the model's. Put the one that the run had back there"
+            "the model's. Restore the tokenizer that the run used"
         )
     for name, weight in weights.items():
         weights[name] = weight.to(DTYPES[dtype])

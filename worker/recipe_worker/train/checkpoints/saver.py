@@ -143,7 +143,7 @@ class Saver:
                 shutil.rmtree(path, ignore_errors=True)
             raise UserError(
                 f"cannot save the checkpoint {path}: {error}. Its disk had {free} MiB free. The earlier checkpoints "
-                "are intact: free some space or mend the folder, then resume the run"
+                "are intact: free some space or repair the folder, then resume the run"
             ) from error
 
 
