@@ -28,7 +28,7 @@ done`;
 /** The claim cannot be reached until a quota has room for one more pod. */
 export class NoRoomError extends EnvironmentError {}
 
-/** The way to the claim. With `account`, the pod has that service account's rights. */
+/** The route to the claim, through the access pod. With `account`, the pod has that service account's rights. */
 export function accessRoute(kubectl: Kubectl, cluster: KubernetesCluster, dialog: Dialog, account?: string): Route {
   const spec = helperPodSpec(cluster, ["bash", "-c", LIVE_WHILE_USED], account);
   const name = `recipe-access-${digest(JSON.stringify([hostname(), homedir(), spec])).slice(0, 12)}`;

@@ -20,7 +20,7 @@ export interface Sighting {
   job: Job | undefined;
   pods: readonly Pod[];
   warnings: readonly WarningEvent[];
-  /** What a held Job waits for. Undefined if nobody is left to let it start. */
+  /** What a held Job waits for. Undefined if no driver or command is left that would start it. */
   heldFor: string | undefined;
   /** Of the latest attempt. */
   exit: ExitRecord | undefined;
@@ -30,7 +30,7 @@ export interface Sighting {
   mayBeUnsubmitted: boolean;
 }
 
-/** The run's own record has the last word. Kubernetes says only whether one can still come. */
+/** The run's exit record decides its state. Without one, Kubernetes tells whether the job can still write it. */
 export function jobState(seen: Sighting): JobState {
   const { name, job, pods, exit, isBegun, heldFor } = seen;
   if (exit && !exit.next) return { phase: "ended", exit };
@@ -67,7 +67,7 @@ function ended({ name, job, pods, exit, isBegun, isCancelled, mayBeUnsubmitted }
     );
   }
   const end = endOf(job);
-  // One failed pod is over the limit, and a deleted pod leaves no account of its own.
+  // A single failed pod exceeds the Job's backoff limit, and a pod that was deleted leaves no reason behind.
   const unexplained =
     end?.reason === "BackoffLimitExceeded"
       ? `a pod of the Job ${name} failed and was deleted, as happens when it is removed with no grace period`

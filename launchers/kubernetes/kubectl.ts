@@ -92,7 +92,7 @@ export class Kubectl {
     const said = text(channel.stderr).catch(() => "");
     const stderr = new PassThrough();
     void said.then((all) => stderr.end(all));
-    // kubectl exits 1 also if the pod has gone, which another pod mends. Nothing mends a refusal.
+    // kubectl exits 1 both when the pod has gone and when access is denied. Only the first is cured by a new pod.
     const exitCode = channel.exitCode.then(async (code) =>
       code !== 1 || /Forbidden/.test(await said) ? code : undefined,
     );

@@ -8,7 +8,9 @@ export type Resources = Partial<Record<"requests" | "limits", Record<string, str
 /** A quota on CPUs or memory refuses a pod that states none. `recipe setup --on` needs this much memory. */
 const HELPER_RESOURCES: Resources = { requests: { cpu: "50m", memory: "128Mi" }, limits: { cpu: 1, memory: "2Gi" } };
 
-/** The spec of a pod that has the claim. The user's `pod` lies over our defaults, and under what must be so. */
+/**
+ * The spec of a pod that mounts the claim. The user's `pod` overrides our defaults, but not the fields that we need.
+ */
 export function podSpec(cluster: KubernetesCluster, main: Manifest, own: Manifest = {}): Manifest {
   const defaults = {
     automountServiceAccountToken: false,

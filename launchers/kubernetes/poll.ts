@@ -107,7 +107,7 @@ export class Poller {
         return { listing, warnings: needsEvents ? await this.kubectl.warnings() : [] };
       } catch (error) {
         if (!(error instanceof LinkError) || tries === MOST_TRIES) throw error;
-        // The way to the claim leads through the same server, and waits for it as long as is fitting.
+        // The claim is reached through the same API server, and that connection already waits out an outage.
         await this.login.askQuickly("reach the claim", []);
       }
     }

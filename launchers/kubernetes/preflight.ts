@@ -53,7 +53,7 @@ export async function preflight(
   refuseProblems(claim?.findings ?? []);
   for (const warning of claim?.warnings ?? []) dialog.notice(warning);
 
-  // The pod's own failure is the vaguer news where Kubernetes would refuse the Job, so it is reported second.
+  // If Kubernetes would refuse the Job, its reason is clearer than the access pod's failure, so it comes first.
   const inPod = checkLaunches(login, launches, options, podChecks(login));
   const [ofServer] = await Promise.allSettled([
     options.skipPreflight ? [] : askServer(kubectl, { namespace }, request),

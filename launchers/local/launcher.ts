@@ -139,7 +139,7 @@ export class LocalLauncher extends MachineWatcher implements Launcher {
   }
 
   async stop(runs: readonly RunFolder[], request: StopRequest): Promise<void> {
-    // Our own supervisor is also told directly, which works on a disk that takes no file at all.
+    // Our own supervisor is also told directly, which works even when the disk is too full for `stop.json`.
     const own = this.#own;
     const isAllOurs = own?.dirs.size === runs.length && runs.every(({ dir }) => own.dirs.has(dir));
     if (isAllOurs) own.stop(request);

@@ -174,7 +174,7 @@ export class BoxLauncher extends RemoteLauncher<Box, BoxJob> implements Launcher
     return { phase: "ended", exit };
   }
 
-  /** What a discovered run's record names was written by someone else, and is not run. */
+  /** Takes the Node path from a run's record, but not from a discovered run's, which someone else may have written. */
   #recallNode(runs: readonly RunFolder[]): void {
     this.#program.node ??= runs.map((run) => !run.record.discovered && jobOf(run)?.node).find(Boolean) || undefined;
   }

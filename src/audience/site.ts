@@ -9,7 +9,7 @@ export interface Site {
   env: NodeJS.ProcessEnv;
 }
 
-/** The project if it is at hand, or else the run's copy of it. A run that could not start may have neither. */
+/** The project if it is on this machine, or else the run's copy of it. A run that could not start may have neither. */
 export function siteOf(run: RunFolder, python: string, project?: string): Site {
   const dir = [project, workDir(run)].find((folder) => folder && existsSync(folder)) ?? run.dir;
   return { dir, python, env: process.env };

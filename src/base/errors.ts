@@ -1,7 +1,7 @@
 // A registered symbol, because a second installed copy of this package would defeat `instanceof`.
 const brand = Symbol.for("recipe-run.error");
 
-/** A failure that is the user's to mend. It is shown as its message alone, with no stack trace. */
+/** A failure that the user has to fix. It is shown as its message alone, with no stack trace. */
 export class RecipeError extends Error {
   readonly [brand] = true;
 

@@ -3,7 +3,7 @@ import { renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { type Durability, syncPath } from "./sync-to-disk.ts";
 
-/** Readers see the old content or the new, never a part. write-file-atomic's signal hooks cost a large sweep 0.6 s. */
+/** Readers see the old content or the new, never a part. write-file-atomic's signal hooks would slow a large sweep. */
 export function replaceFile(file: string, content: string | Buffer, { durable }: Durability = {}): void {
   const draft = `${file}.${randomUUID()}`;
   try {

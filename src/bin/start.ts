@@ -18,7 +18,7 @@ const kind = `${process.argv[2]}${extname(process.argv[3] ?? "")}`.replace(/\W/g
 const cache = join(cacheDir(), "compiled", `${BUILD_ID}-${process.version}-${process.arch}-${kind}`);
 
 const cachedData = unlessUnusable(load);
-// Not its path: the cache keeps the name, and two installations of one build share a cache.
+// The script is not named by its path, because the cache stores the name and two installations may share a cache.
 const script = new Script(readFileSync(bundle).toString("latin1"), { filename: "recipe-run:cli.cjs", cachedData });
 if (!cachedData || script.cachedDataRejected) process.on("exit", (code) => code === 0 && unlessUnusable(save));
 script.runInThisContext()(createRequire(bundle), bundle.href, (url: string) => import(url));

@@ -8,7 +8,7 @@ import { Saves } from "./checkpoints/saves.ts";
 import { checkTrainerRun, type Stretch } from "./checkpoints/trainer-run.ts";
 import { numberOrKey, readOption, withKeysChecked } from "./option.ts";
 
-/** All of these describe a program of your own. The built-in trainer's plan says it all. */
+/** These options are for a program of your own. For the built-in trainer, the values come from the plan. */
 const optionsSchema = z.strictObject({
   /** If unset, that of the framework under `attach`, and otherwise NeMo's folders. */
   layout: z.enum(["nemo", "files", "transformers"]).optional(),

@@ -115,7 +115,9 @@ export function hydraNodeOf(hydra: NonNullable<Composed["hydra"]>, problems: Pro
   return { node: read, folders: node, launcher, sweeper, passedOn };
 }
 
-/** What a tree says for every launch can give way to the run's folder. What is typed for this launch cannot. */
+/**
+ * The run's folder silently replaces the one that the tree sets. One that is typed as an override is refused instead.
+ */
 function refuseIgnored({ path: [, section, key] }: Override, hasSubmitit: boolean): void {
   if (section === "run" || section === "sweep") {
     throw new UsageError("the run's folder takes the place of Hydra's. To choose it, pass --run-dir DIR.");

@@ -285,7 +285,7 @@ function isConstant(node: Node): node is Leaf {
   return typeof value === "number" ? Math.abs(value) <= Number.MAX_SAFE_INTEGER : typeof value !== "function";
 }
 
-/** The way out, where `slot` lacks the first of a reference's remaining keys. */
+/** The advice for a reference whose next key `slot` does not have. */
 function referenceAdvice(slot: Slot, [key = "", ...rest]: Path): string {
   if (!slot.parent && rest.length === 0 && /^[A-Z][A-Z\d_]*$/.test(key)) {
     return `For the environment variable, write \${oc.env:${key}}, and for a literal \${, write \\\${.`;

@@ -2,7 +2,7 @@ import { childPath, listIndex } from "./paths.ts";
 import { type Field, type FieldsBelow, fieldAt, fieldsBelow } from "./schema/field.ts";
 import { childOf, type Node } from "./tree.ts";
 
-/** The value of a key whose problem has been reported. Whatever depends on it fails without a word more. */
+/** The value of a key whose problem has been reported. Whatever depends on it fails without another message. */
 export const INVALID = Symbol("invalid");
 
 /** One place in a config during one compilation. */

@@ -6,7 +6,7 @@ import { type Field, fieldAt, fieldsBelow } from "./schema/field.ts";
 import { type Mapping, showNode } from "./tree.ts";
 
 /**
- * The keys that a layer adds, where no schema has a say, and that are one typo away from a key that it leaves alone,
+ * The keys that a layer adds, where no schema applies, and that are one typo away from a key that it leaves alone,
  * or are a dotted path.
  * Any other new key is taken as meant, since an option often brings keys of its own.
  */

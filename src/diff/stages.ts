@@ -4,7 +4,7 @@ import type { CompiledStage } from "../pipeline/compile.ts";
 import { describeDifference, digestOf, planIdentity } from "../pipeline/identity.ts";
 import type { Variant } from "./variants.ts";
 
-/** What a variant knows of itself as a stage. */
+/** The facts about a variant that is a pipeline's stage. */
 export interface StageFacts {
   pipeline: string;
   name: string;

@@ -11,7 +11,7 @@ interface Ordered {
   parents: string[];
 }
 
-/** A stage's wait for another, with the key that causes it. */
+/** One stage's dependency on another, with the key that causes it. */
 interface Edge {
   parent: string;
   setting(): Setting;

@@ -12,7 +12,7 @@ import { decode, lateCall } from "../config/reference/resolvers.ts";
 import { mapLeaves, pythonText, showValue } from "../config/values.ts";
 import { exactConfig } from "./plan-file.ts";
 
-/** What is known of the place where a job runs. What is not stays as it is written. */
+/** What is known of the place where a job runs. A late value that needs anything else is left as it is written. */
 export interface LateContext {
   env?: Record<string, string | undefined> | undefined;
   runDir?: string | undefined;

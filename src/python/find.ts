@@ -13,7 +13,7 @@ import { SetUpProgress } from "./progress.ts";
 
 export interface Python {
   program: string;
-  /** Why this one was taken. */
+  /** Where this Python was found. */
   source: "RECIPE_PYTHON" | "launcher.python" | "PATH" | "recipe setup";
   version: string;
   /** PyTorch's version, if it is installed. */

@@ -8,7 +8,10 @@ import { checkNameAndSchema } from "./check-options.ts";
 import { captureSite, originOf } from "./origins/call-site.ts";
 import type { Rule } from "./types.ts";
 
-/** Makes a judge of runs. `hooks` may be a function of the options, to keep state for one judgement in a closure. */
+/**
+ * Defines a callback, which checks a run's events and can fail the run. `hooks` may be a function of the options, which
+ * is called afresh each time that a run is checked, and so can keep state in its variables.
+ */
 export function defineCallback<Schema extends z.ZodType<Record<string, unknown>>>(
   name: string,
   optionsSchema: Schema,

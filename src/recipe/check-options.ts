@@ -31,7 +31,7 @@ const SHAPES: Record<string, [fits: (value: unknown) => boolean, wanted: string]
   config_store: [(value) => isText(value) || listOf(isText)(value), "a list of names, or the path of a file"],
 };
 
-/** Refuses an option that a maker of recipes lacks, or one of the wrong shape. `own` are those that not all share. */
+/** Validates the options of `defineRecipe` and its variants. `own` lists the options that are specific to this one. */
 export function checkOptions(maker: string, given: unknown, own: string[], site: CallSite): void {
   if (!isRecord(given))
     throw new UsageError(`${originOf(site, [])}: ${maker} takes an object, not ${showValue(given)}`);
@@ -44,7 +44,7 @@ export function checkOptions(maker: string, given: unknown, own: string[], site:
   }
 }
 
-/** The first two arguments of `target` and of `defineCallback`. */
+/** Validates the name and the schema that are given to `target` or to `defineCallback`. */
 export function checkNameAndSchema(maker: string, name: unknown, schema: unknown): void {
   if (isText(name) && isSchema(schema)) return;
   throw new UsageError(`${originOf(captureSite(), [])}: ${maker} takes a name, and then ${SCHEMA}.`);

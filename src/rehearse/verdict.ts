@@ -7,7 +7,7 @@ import type { Schedule } from "./schedule.ts";
 
 export interface Verdict {
   result: "passed" | "failed" | "inconclusive";
-  /** Follows the result and a colon. */
+  /** Printed after the result and a colon. */
   message: string;
   notes?: string[];
   /** The attempt that differs, and what it was compared with. */
@@ -16,7 +16,7 @@ export interface Verdict {
   crash?: Pick<Ended, "evidence">;
 }
 
-/** A run that has ended, for now. */
+/** A run whose latest attempt has ended. It may still be resumed. */
 export interface Ended {
   attempts: Attempt[];
   status: Pick<Status, "state" | "message">;

@@ -1,4 +1,4 @@
-// Who hears of a run: the notification rules and the trackers that its record names.
+// A run's audience is its notification rules and its trackers, which `run.json` stores under that name.
 import { randomBytes } from "node:crypto";
 import { basename, dirname } from "node:path";
 import { type Audience, audienceSchema } from "../../schemas/audience.ts";
@@ -15,7 +15,7 @@ export function newAudience({ settings: { notify, trackers } }: Workspace): Audi
   return notify.length + trackers.length > 0 ? { notify, trackers, launch: randomBytes(4).toString("hex") } : undefined;
 }
 
-/** For runs that only test something, of which nobody should hear. */
+/** For runs that only test something, and so should send no notification and reach no tracker. */
 export function withoutAudience(workspace: Workspace): Workspace {
   return { ...workspace, settings: { ...workspace.settings, notify: [], trackers: [] } };
 }

@@ -26,7 +26,7 @@ export interface LaunchRequest extends Omit<LaunchOptions, "inPlace" | "code">, 
   parents?: readonly RunFolder[];
   /** The parents that `${stage:NAME...}` stands for, where a pipeline's stage is launched by itself. */
   stages?: ReadonlyMap<string, RunFolder>;
-  /** Hears of the runs before their jobs start, so that a caller can remove them if that is cut short. */
+  /** Called with the runs before their jobs start, so that a caller can remove them if that is cut short. */
   onCreated?(runs: readonly RunFolder[]): void;
 }
 

@@ -29,7 +29,7 @@ export interface LaunchOptions {
   sharedBy?: number;
   /** The jobs must outlive this process. */
   detach?: boolean;
-  /** Start although the checks that come first would refuse. */
+  /** Start even if the pre-flight would refuse. */
   skipPreflight?: boolean;
   /** False starts the runs at once, without waiting in a machine's GPU queue. */
   queue?: boolean;
@@ -59,7 +59,9 @@ export interface Launcher {
   handle(recipe: string, id: string): RunRecord["launcher"];
   /** The commands or scripts that `start` would carry out. It connects to nothing and changes nothing. */
   describe(launches: readonly Launch[], options: LaunchOptions): Promise<string>;
-  /** Throws for whatever would keep these from running. It is called before any folder is made. */
+  /**
+   * Throws an error for anything that would keep these attempts from running. It is called before any folder is made.
+   */
   preflight(launches: readonly Launch[], options: LaunchOptions): Promise<void>;
   /** Returns once the jobs are under way. `run.json`, the code snapshot and `attempts/N/plan.json` exist by now. */
   start(launches: readonly Launch[], options: LaunchOptions): Promise<void>;
@@ -111,7 +113,7 @@ export interface DriverCall {
   task: string;
   /** A command of `src/bin/search.ts`, and its argument. */
   words: readonly [string, string];
-  /** What a driver that is to start needs: the files of its folder, and a launch like those that it will make. */
+  /** What a new driver needs: the files of its folder, and a launch like those that it will make. */
   supplies?: { files: readonly (readonly [string, Buffer])[]; launch: Launch };
 }
 
@@ -126,7 +128,7 @@ export interface Observed {
   isContained: boolean;
 }
 
-/** What following runs needs of their launcher. */
+/** The part of a launcher that is needed to follow its runs. */
 export type JobWatcher = Pick<Launcher, "poll" | "pollMilliseconds" | "home">;
 
 export interface PullRequest {
@@ -143,7 +145,7 @@ export interface PulledFile extends FileEntry {
 export interface TrialRequest {
   workspace: Workspace;
   access: CallbackAccess;
-  /** Of launcher keys. */
+  /** Overrides of launcher keys. */
   overrides: readonly string[];
   /** How long the job may stay in the queue, each time. */
   waitSeconds: number;

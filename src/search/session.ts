@@ -63,7 +63,7 @@ export async function lookAtSearch(session: SearchSession): Promise<SearchView> 
   const { search, launcher, workspace } = session;
   if (!launcher.discover) return callDriver(session, "look");
   const heard = lastHeard(search);
-  // Only a resume from here can change a search that has ended, and that forgets what was heard.
+  // A search that has ended changes only if it is resumed from here, which clears the stored state.
   if (heard && heard.state !== "running") return heard;
   const view = await callDriver(session, "look");
   if (view.state !== "running" || view.progress.launches !== heard?.progress.launches) {

@@ -38,7 +38,9 @@ export class AttemptFiles {
     }
   }
 
-  /** Lets the trainer remove the checkpoints that those reported before `offset` replace. */
+  /**
+   * Records that the events up to `offset` have passed every callback, so that the trainer may prune older checkpoints.
+   */
   noteJudged(offset: number): void {
     const text = String(offset).padEnd(OFFSET_DIGITS);
     unlessDiskFails(() => writeFileSync(this.#path(markers.judged), text, { flag: "r+" }));
@@ -62,7 +64,7 @@ export class AttemptFiles {
     }
   }
 
-  /** Releases the reserve, or leaves word that the attempt has ended without a record. */
+  /** Frees the disk space that was reserved for `exit.json`, or marks the attempt as having ended without one. */
   end(): void {
     unlessDiskFails(() => rmSync(this.#path(markers.exitReserve), { force: true }));
     if (!this.run.exit(this.attempt)) unlessDiskFails(() => writeFileSync(this.#path(markers.unrecorded), ""));

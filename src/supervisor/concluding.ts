@@ -1,4 +1,4 @@
-// The second part of an attempt's life: the workers are gone, and the supervisor finds out what that amounts to.
+// The second part of an attempt's life: the workers are gone, and the supervisor works out why and with what result.
 import type { Outcome } from "../../schemas/run.ts";
 import { explainEnding, isWorkDone } from "./ending.ts";
 import { decideNext } from "./next-attempt.ts";

@@ -5,7 +5,7 @@ export type Obstacle = Extract<Observation, { type: "prepared" }>["obstacle"];
 export type KillCause = Extract<Observation, { type: "found" }>["killedBy"];
 export type WorkerNews = Extract<Observation, { type: "worker-exited" | "workers-gone" }>;
 
-/** What a launcher gives the supervisor to act with. It makes no decisions. */
+/** How the supervisor starts and signals workers, and reaches the scheduler. Each launcher supplies one. */
 export interface JobControl {
   /** Readies an attempt, and gives the reason if it must not start. An error that is thrown fails the attempt. */
   prepare(launch: Launch): Promise<Obstacle>;

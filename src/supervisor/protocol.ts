@@ -79,7 +79,7 @@ export type Observation =
       stop?: StopRequest;
       killedBy?: { cause: Ending["cause"]; message: string };
     }
-  /** Time during which the supervisor itself was frozen is left out. While it is `reading` events, there is news. */
+  /** Time during which the supervisor itself was frozen is left out. Time spent `reading` events is not silence. */
   | { type: "time"; seconds: number; reading?: boolean }
   | { type: "event"; event: EventSummary; attempt: "this" | "earlier" }
   | { type: "callback-failed"; message: string }
@@ -119,7 +119,7 @@ export type Action =
   | { type: "open" }
   /**
    * `revive` also brings back a job that the scheduler is ending. An attempt that `leavesNoTrace` may look untried to the
-   * next allocation, and then counts against no limit. It is followed by an `asked`.
+   * next allocation, and then counts against no limit. Its answer is an `asked` observation.
    */
   | { type: "requeue"; revive: boolean; exclude: string[]; leavesNoTrace?: boolean }
   /** Ends the supervisor, which releases the allocation. `withdraw` takes a requeued job out of the queue first. */

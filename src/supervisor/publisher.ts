@@ -18,20 +18,20 @@ const PATIENCE_SECONDS = 30;
 /** If a job that has succeeded stayed until its time limit, Slurm would cancel the jobs that wait for it. */
 const PATIENCE_NEAR_LIMIT_SECONDS = 3;
 
-/** What the launcher gives for telling the audience. */
+/** What the launcher supplies for notifications and trackers. */
 export interface PublisherHooks {
   site(): Site;
   warn(message: string): void;
 }
 
-/** The attempt that the supervisor is at. */
+/** The attempt that is being supervised. */
 interface CurrentAttempt {
   attempt: number;
   isFirst: boolean;
   failureOutput(ending: Ending): Promise<FailureOutput | undefined>;
 }
 
-/** Tells a run's audience what its supervisor does. The supervisor never waits for it, and never hears of its errors. */
+/** Sends a run's notifications and feeds its trackers. The supervisor never waits for it, and never sees its errors. */
 export class Publisher {
   readonly #giveUp = new AbortController();
   readonly #outbox: Outbox;
@@ -60,7 +60,7 @@ export class Publisher {
     this.#notifier = new Notifier(run, audience, this.#outbox);
   }
 
-  /** Hears of every turn of the core, before its actions are carried out. */
+  /** Called after every step of the core, before that step's actions are carried out. */
   onTurn(state: State, actions: readonly Action[], current: CurrentAttempt): void {
     const { watchdog, phase } = state;
     const { attempt } = current;

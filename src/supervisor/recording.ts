@@ -45,7 +45,9 @@ export function onOpened(turn: Turn, failure: string | undefined): void {
   else giveUp(turn, `, and the next attempt could not be made: ${failure}`);
 }
 
-/** Only the scheduler's own account shows whether a requeue worked, since the requeue kills the command that asks. */
+/**
+ * Only the job's state in the scheduler shows whether a requeue worked, since the requeue kills the command that asks.
+ */
 export function onRequeueAnswer(turn: Turn, view: SchedulerView | undefined): void {
   const { state } = turn;
   const ending = state.ending as Ending;
@@ -59,7 +61,7 @@ export function onRequeueAnswer(turn: Turn, view: SchedulerView | undefined): vo
     giveUp(turn, ", and the scheduler did not answer the request to requeue it");
   } else if (!view) retryLater(state, pauseAfter(hasJustRequeued ? state.tries : 1));
   else if (view.requeued || (ending.succeeded && !(revive && view.hasDependents && view.canRequeue))) finish(turn);
-  // The scheduler is ending the job for a reason that only its later account will tell.
+  // The scheduler is ending the job for a reason that only its accounting will show later.
   else if (state.tries > 0 && !view.running && !revive) finish(turn);
   else if (state.tries >= MOST_REQUEUE_REQUESTS || (state.tries > 0 && !view.canRequeue)) {
     giveUp(turn, ", and the scheduler would not requeue it");
@@ -83,7 +85,7 @@ function cancel(turn: Turn): void {
   record(turn, { ...ending, cause: "cancelled", message, next: undefined, outcome });
 }
 
-/** Takes back a record's promise of another attempt. */
+/** Rewrites an exit record that announced another attempt, so that it says that the run has failed. */
 function giveUp(turn: Turn, reason: string): void {
   const ending = turn.state.ending as Ending;
   if (!ending.next) {

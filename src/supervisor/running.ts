@@ -41,7 +41,7 @@ export function stop(turn: Turn, request: StopRequest): void {
   const { state } = turn;
   const before = state.stop;
   const winner = before && STOP_RANKS[request.reason] <= STOP_RANKS[before.reason] ? before : request;
-  // A person who has said not to wait is obeyed from then on. A stall that came first does not speak for them.
+  // Once a user has forced a stop, it stays forced. An earlier stall's own force does not carry over to a user's stop.
   const force = winner.force || [before, request].some((each) => isUsersStop(each) && each?.force);
   if (winner === before && force === before.force) return;
   state.stop = { ...winner, force };

@@ -31,11 +31,15 @@ export interface SupervisedJob extends PublisherHooks {
   storesStatus: boolean;
 }
 
-/** Sees one job through. It turns files, timers and the launcher's news into observations, and carries out the core's actions. */
+/**
+ * Supervises one job. It turns files, timers and workers' exits into observations, and carries out the core's actions.
+ */
 export class Supervisor {
   /** Resolves with the job's exit code. */
   readonly done: Promise<number>;
-  /** Resolves after that, once notifications and trackers have had all or have been given up on. */
+  /**
+   * Resolves after that, once everything has been sent to notifications and trackers, or the time for it has run out.
+   */
   readonly published: Promise<void>;
   readonly #publisher: Publisher | undefined;
   #state: State;
@@ -67,7 +71,7 @@ export class Supervisor {
   }
 
   observe(observation: Observation): void {
-    // What has been asked for must be known before anything is decided. An event alone decides nothing.
+    // Requests to stop are read before anything is decided. The observations listed here need no such look.
     if (!["event", "request", "superseded", "callback-failed", "found"].includes(observation.type)) this.#look();
     const { state, actions } = advance(this.#state, observation);
     this.#state = state;

@@ -7,7 +7,7 @@ export interface Turn {
   readonly actions: Action[];
 }
 
-/** The longest that each thing is waited for, in seconds. */
+/** The longest that the supervisor waits for each thing. */
 export const WAIT_SECONDS = {
   /** For an attempt's preparation, if it has been told to end meanwhile. */
   preparation: 10,
@@ -17,9 +17,11 @@ export const WAIT_SECONDS = {
   /** Workers that outlast KILL this long are on a node that no longer answers. */
   killedWorkers: 60,
   callbacks: 600,
-  /** For the callbacks, once a person has said not to wait, or nobody is left who wants their verdict. */
+  /** For the callbacks, after a forced stop, a killed foreground command, or a takeover by a later attempt. */
   hurriedCallbacks: 5,
-  /** For the scheduler: where the run's future depends on it, where only its cause does, and after TERM. */
+  /**
+   * For the scheduler's answer: to a requeue, to the question why the attempt ended, and to that question after TERM.
+   */
   requeue: 600,
   cause: 60,
   terminated: 3,

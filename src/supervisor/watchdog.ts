@@ -77,7 +77,10 @@ export function findStall(
   return stalled(`stalled: nothing was reported for ${limit} s after step ${dog.step} (${key})`);
 }
 
-/** Whether to tell the user. That harms nothing, so it may come sooner than `stall_timeout=auto` would end the attempt. */
+/**
+ * Whether to notify the user of a stall. That does no harm, so it may come before `stall_timeout=auto` would end the
+ * attempt.
+ */
 export function isUnusuallySilent(dog: Watchdog): boolean {
   const { stage, steps, silentSeconds, longestPause, trainedSeconds } = dog;
   // Until its first save has shown how long that takes, a run may pause for as long as it has trained.

@@ -51,7 +51,7 @@ function waysToFit(config: TrainingConfig, launcher: LauncherSettings, gib: numb
   ];
 }
 
-/** Those with the largest micro batch that has any, and of them those that take the fewest overrides. */
+/** The layouts that fit, at the largest micro batch size for which any does, and with the fewest overrides. */
 function layoutsThatFit(config: TrainingConfig, launcher: LauncherSettings, gib: number): string[] {
   for (const size of divisorsOf(config.data.micro_batch_size).reverse()) {
     const smaller = { ...config, data: { ...config.data, micro_batch_size: size } };

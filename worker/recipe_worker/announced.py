@@ -48,7 +48,7 @@ def superseding(rewinds: list[Rewind], attempt: int, step: int) -> Rewind | None
 
 
 def announced_step(run_dir: Path, attempt: int) -> int:
-    """The earliest step that this attempt may start from. Once the run has saved again, the word has been kept."""
+    """The earliest step that this attempt may start from. The limit ends once the run has saved again."""
     announcement = latest_announcement(run_dir) if attempt else None
     if announcement is None:
         return 0

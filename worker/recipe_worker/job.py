@@ -135,7 +135,7 @@ class Job:
         self.report("notice", message=message)
 
     def report(self, kind: str, /, **fields: Any) -> None:
-        """Writes an event. Rank 0 speaks for the job; the others report only their own failures."""
+        """Writes an event. Rank 0 writes all kinds, and the other ranks write only their own failures."""
         self.exit_if_replaced()
         rank = self.rank
         if rank == 0 or kind == "error" or (kind == "check" and not fields["ok"]):

@@ -36,7 +36,7 @@ class RecipeCallback(*callback_classes()):  # type: ignore[misc]
         self._reporter = Reporter()
         self._fits = 0
         self._step = 0
-        self._offset = 0  # The run's step less the trainer's.
+        self._offset = 0  # The run's step minus the trainer's own.
         self._max_steps: int | None = None
         self._lr: Any = None
         self._losses: list[Any] = []

@@ -183,7 +183,7 @@ def _check_first_step(job: Job, step: int) -> None:
 
 
 def _as_number(name: str, value: Any) -> float | None:
-    """Fails at the call, whose traceback shows the line to mend, and not later in whoever reads the event."""
+    """Fails at the call, whose traceback shows the line to fix, and not later in whoever reads the event."""
     try:
         return None if value is None else float(value.item() if hasattr(value, "item") else value)
     except (TypeError, ValueError, RuntimeError):

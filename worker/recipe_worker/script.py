@@ -1,4 +1,4 @@
-"""The frame of a script that a command runs: JSON comes in on stdin, and the answer is the last line of stdout."""
+"""Shared by the scripts that a command runs once: JSON comes in on stdin, and the answer is the last line of stdout."""
 
 import json
 import sys

@@ -21,7 +21,7 @@ class RecipeCallback(TrainerCallback):
     def __init__(self) -> None:
         self._reporter = Reporter()
         self._trainings = 0
-        self._offset = 0  # The run's step less the trainer's.
+        self._offset = 0  # The run's step minus the trainer's own.
         self._unreported_step: int | None = None
         self._stopping = False
 

@@ -1,4 +1,4 @@
-// The driver: a small Job that starts a submission's runs when their turn comes, so that they hold nothing meanwhile.
+// The driver: a small Job that starts a submission's runs in turn, so that a waiting run holds no GPUs.
 // It keeps no state of its own, so Kubernetes may replace it at any moment.
 import { basename, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -38,7 +38,7 @@ export async function drive(settings: DriverSettings, dir: string, notice: (mess
     try {
       if (await driver.look()) return;
     } catch (error) {
-      // An API that is down comes back. Rights do not.
+      // An API server that is down will come back, but a missing permission will not, so only that is fatal.
       if ((error as { statusCode?: number }).statusCode === FORBIDDEN) throw error;
       notice(`warning: ${messageOf(error)}`);
     }

@@ -12,9 +12,9 @@ export interface Member {
   isEvicted: boolean;
 }
 
-/** The other pods of a run, as the first one has them on the line. */
+/** The first pod's connections to the other pods of its run. */
 export class Gang {
-  /** Hears all that they say. No report means that the member's link has closed. */
+  /** Called with each message from another pod, and with no report when that pod's connection closes. */
   listener: (member: Member, report: Report | undefined) => void = () => {};
   /** This pod's address as the others reach it. */
   address = "127.0.0.1";

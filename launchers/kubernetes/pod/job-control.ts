@@ -13,7 +13,7 @@ import { PodScheduler } from "./scheduler.ts";
 
 const KILLED = 137;
 
-/** Starts and signals workers in the first pod, and through the gang in the others, until that loses a member. */
+/** Starts and signals workers in the first pod, and by messages in the others, until one of those pods is lost. */
 export class PodJobControl implements JobControl {
   readonly scheduler = new PodScheduler();
   readonly attemptFiles: Record<string, string>;

@@ -30,7 +30,7 @@ export async function lead(pod: OwnPod, access: CallbackAccess): Promise<number>
   }
 }
 
-/** Undefined once all pods are there. Otherwise it says what they do instead. */
+/** Undefined once all pods have connected. Otherwise it says how the pods that have come should end. */
 async function awaitGang(pod: OwnPod, gang: Gang): Promise<"stay" | number | undefined> {
   const deadline = performance.now() + pod.settings.placement_seconds * 1000;
   const over = codeIfOver(pod);

@@ -97,7 +97,7 @@ export class Batch {
   readonly #supervisors = new Map<Supervisor, { control: MachineJobControl; graceSeconds: number }>();
   /** What concerns every run, also those that have yet to start. */
   readonly #announced: Observation[] = [];
-  /** No run's GPUs or turn wait for these. */
+  /** Notifications and tracker uploads that are still under way. The next run does not wait for them. */
   readonly #published: Promise<void>[] = [];
   readonly #owner: Owner;
   readonly #queue: GpuQueue;

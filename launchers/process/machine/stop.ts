@@ -4,7 +4,7 @@ import { processState } from "../../../src/base/process-identity.ts";
 import type { RunFolder } from "../../../src/runs/store/folder.ts";
 import { signalGroups } from "../../../src/supervisor/takeover.ts";
 
-/** Asks a run of this machine to stop. If its supervisor `isTold` already, a disk that takes no file is no obstacle. */
+/** Asks a run of this machine to stop. If its supervisor `isTold` already, a failed write is ignored. */
 export function stopHere(run: RunFolder, request: StopRequest, isTold = false): void {
   const attempt = run.latestAttempt();
   const exit = run.exit(attempt);

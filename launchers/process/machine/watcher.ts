@@ -8,7 +8,7 @@ const IDLE_POLL_MILLISECONDS = 500;
 /** Of a sweep's waiting points, this many of the first are looked at in each poll, and as many of the rest in turn. */
 const SAMPLE = 5;
 
-/** Tells how this machine's runs stand. Points start in order, so a few that still wait speak for the rest. */
+/** Tells how this machine's runs stand. Points start in order, so if a few still wait, so do the later ones. */
 export class MachineWatcher implements JobWatcher {
   pollMilliseconds = POLL_MILLISECONDS;
   #pending = new WeakMap<RunFolder, JobState>();

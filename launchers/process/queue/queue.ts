@@ -29,7 +29,7 @@ type Gpus = GpuNeed["gpus"];
 
 export interface QueueRequest extends GpuNeed {
   run: string;
-  /** Otherwise only the runs of this launch are taken into account, and nobody else learns of this one. */
+  /** Whether the run joins the machine's queue. If not, it competes only with the other runs of its launch. */
   isShared: boolean;
   /** Whether the run has been cancelled, and so needs no GPUs after all. */
   isWithdrawn(): boolean;
@@ -135,7 +135,7 @@ export class GpuQueue {
     const isUsable = ({ id }: { id: string }): boolean => !(this.respectsOthers && busy.has(id));
     const gpus = bestFirst(free.filter(isUsable), load, busy).slice(0, request.count);
     if (gpus.length === request.count) return gpus;
-    // A run that waits for several GPUs keeps later ones from those that are free, in vain if others use the rest.
+    // A waiting run reserves the free GPUs against later runs, unless other programs leave too few for it anyway.
     const mustYield = request.gpus.filter(isUsable).length < request.count;
     const [state, waits_for_others] = [mustYield ? "yielding" : "waiting", hasRoom || mustYield] as const;
     const isNews = state !== claim.entry?.state || waits_for_others !== Boolean(claim.entry.waits_for_others);
@@ -143,7 +143,7 @@ export class GpuQueue {
     return undefined;
   }
 
-  /** Those that no earlier run waits for. The nearest such run is read first, as it usually settles the matter. */
+  /** The GPUs that no earlier run waits for. The nearest such run is read first, as it usually settles the matter. */
   #unreserved(claim: Claim, among: Gpus): Gpus {
     const { ticket, request } = claim;
     let gpus = among;

@@ -8,7 +8,7 @@ import { endsOf, type Group, groupOf } from "./group.ts";
 import type { Outbox } from "./outbox.ts";
 import { aboutGroup, aboutRun, type RunNews } from "./wording.ts";
 
-/** Of a sweep, a search or a pipeline, only the summary tells of these. */
+/** In a sweep, a search or a pipeline, these events are sent only as part of the summary. */
 const LEFT_TO_SUMMARY = ["succeeded", "stopped", "cancelled"];
 
 /** Decides which of a run's news is sent: each piece once, and in a group only the first of its kind. */
@@ -46,7 +46,10 @@ export class Notifier {
     if (this.outbox.wants(summary.event) && this.#claim(key)) this.outbox.send(key, summary);
   }
 
-  /** False if any process has taken this notification on. A group keeps these files in its first run. */
+  /**
+   * Claims a notification with a marker file. False if a process has done so already. A group keeps these files in its
+   * first run.
+   */
   #claim(key: string): boolean {
     if (this.#seen.has(key)) return false;
     this.#seen.add(key);

@@ -36,7 +36,7 @@ export class Outbox {
     for (const rule of this.#rulesFor(notification.event)) {
       const name = `${key} ${this.rules.indexOf(rule)}`;
       const subject = `the notification "${notification.event}" to ${targetOf(rule)}`;
-      // This stands if the process is killed before it knows more.
+      // Noted first, so that the user is warned if this process is killed during the delivery.
       this.#note(name, `${subject} has not been confirmed`);
       const turn = async (): Promise<void> => {
         const reason = await deliver(rule, payload, site, signal);

@@ -35,7 +35,7 @@ export function payloadOf(notification: Notification, mask: (text: string) => st
   return JSON.stringify({ id, event, recipe, step, text, content, ...quiet });
 }
 
-/** A space of no width breaks up all that a chat would take for a mention, or for the end of a block of code. */
+/** Puts a zero-width space into whatever a chat would read as a mention, or as the end of a code block. */
 function inert(text: string): string {
   return text.replace(/@|<(?=[!#])|`(?=`)/g, "$&\u200b");
 }

@@ -8,7 +8,7 @@ import type { Site } from "../site.ts";
 import { ownLoggerFile, TRACKER_NAMES, trackerDir } from "./files.ts";
 import { PointReader, type Position } from "./points.ts";
 
-/** How a run stands when a tracker is left. */
+/** The run's state, which a tracker is told when its feed ends. */
 export interface Standing {
   state: State;
   message: string;

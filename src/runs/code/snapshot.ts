@@ -131,7 +131,7 @@ async function listAndPack(workspace: Workspace, options: SnapshotOptions): Prom
 }
 
 /**
- * The folder to record whole. One that is marked as no project is taken for one only when a Hydra program in it is
+ * The folder to record whole. One with no `recipe.yaml` or git root is recorded only when a Hydra program in it is
  * run, and then without what earlier training left there. The home folder never is.
  */
 function recordedWhole(workspace: Workspace, recipe: RecipeFiles | undefined): Workspace | undefined {

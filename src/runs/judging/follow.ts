@@ -66,7 +66,7 @@ function finalStatus(run: RunFolder): Status | undefined {
   return size === status.events_bytes ? status : undefined;
 }
 
-/** A recorded verdict of code that we may not run is shown as skipped, but the state that it led to stands. */
+/** Shows the stored verdict of an untrusted callback as skipped. The run's stored state is kept. */
 async function withoutUntrusted(run: RunFolder, status: Status, access: CallbackAccess): Promise<Status> {
   const revived = await reviveCallbacks(run, run.plan(status.attempt), access);
   const checks = status.checks.map((check) => {
@@ -115,7 +115,7 @@ export class StatusPoller {
     let monitor = watched.monitor ?? new Monitor(run, judges ? options : undefined);
     const isGrowing = job.phase === "running";
     await monitor.advance({ isGrowing, onEvent: options.onEvent?.bind(options, run) });
-    // A restart may have added an attempt since the launcher spoke, and someone may have deleted one.
+    // A restart may have added an attempt since the launcher was polled, and someone may have deleted one.
     const exit =
       job.phase === "ended" && monitor.attempt >= run.latestAttempt()
         ? (job.exit ?? run.exit(monitor.attempt))

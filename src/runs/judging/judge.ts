@@ -5,7 +5,7 @@ import { unlessAbandoned } from "../../base/abandoned.ts";
 import { messageOf } from "../../base/errors.ts";
 import { type Callback, type EventHook, type Hooks, hookEvents, type RunView } from "../../recipe/callback.ts";
 
-/** A callback of a plan, or the reason why its code is not at hand. */
+/** A callback of a plan, or the reason why its code cannot be loaded. */
 export type Revived = Callback | ({ name: string } & Unavailable);
 
 export interface Unavailable {
@@ -14,7 +14,7 @@ export interface Unavailable {
   untrusted?: boolean;
 }
 
-/** How far the run got, which decides what a callback's silence means. */
+/** How far the run got, which decides whether a hook that was never called fails its callback. */
 export type Progress = "going" | "complete" | "crashed" | "cut short";
 
 class Failure extends Error {}

@@ -79,7 +79,7 @@ export class Monitor {
     return this;
   }
 
-  /** Gives the first callback whose code is not at hand, with the reason. */
+  /** Gives the first callback whose code cannot be loaded, with the reason. */
   async loadCallbacks(): Promise<string | undefined> {
     if (!this.#callbacks) {
       const plan = this.#plan(this.run.latestAttempt());
@@ -100,7 +100,7 @@ export class Monitor {
     return this.#failedAssertions().some(({ attempt }) => this.#history.started || attempt === this.attempt);
   }
 
-  /** Whether every callback's code was at hand. A judgement without some must not be stored as the run's. */
+  /** Whether every callback could be loaded. If not, the result must not be stored as the run's status. */
   get complete(): boolean {
     return !this.#callbacks?.some((callback) => "unavailable" in callback);
   }

@@ -13,14 +13,14 @@ export interface AttemptEnd {
   step: number;
 }
 
-/** `progress` tells the callbacks what their silence means. */
+/** `progress` decides whether a hook that was never called fails its callback. */
 export interface Verdict {
   state: "succeeded" | "stopped" | "failed" | "cancelled" | "pruned";
   message: string;
   progress: Progress;
 }
 
-/** What an attempt's end amounts to, before its callbacks have their say. */
+/** The state that an attempt's exit implies, before the callbacks' verdicts are added. */
 export function interpretExit({ exit, stop, trainEnd, error, step }: AttemptEnd): Verdict {
   const cut = (state: Verdict["state"], message: string): Verdict => ({ state, message, progress: "cut short" });
   const complete = (state: Verdict["state"], message: string): Verdict => ({ state, message, progress: "complete" });

@@ -12,7 +12,10 @@ export interface Home {
 
 const MOST_READ_BYTES = 256 << 20;
 
-/** What `onRunEnd` sees of a run. A lost link is no verdict on the run, so `rethrowTrouble` throws it afterwards. */
+/**
+ * What `onRunEnd` sees of a run. A lost connection must not fail the run, so `rethrowTrouble` throws that error
+ * afterwards.
+ */
 export function viewRun(
   run: RunFolder,
   facts: Pick<RunView, "step" | "reason" | "attempts">,

@@ -101,7 +101,7 @@ function planner(run: RunFolder, recipe: Recipe | undefined, renumbers: boolean)
   };
 }
 
-/** A change that nobody asked for would spoil the comparison with the first run. */
+/** Refuses a rerun whose plan differs in more than its overrides, since it could not be compared with the first run. */
 function refuseUnasked(id: string, unrecorded: Change[], changes: Change[], overrides: string[]): void {
   const outcome = ({ section, path, after }: Change): string => canonicalJson([section, path, after]);
   const made = new Set(changes.map(outcome));

@@ -29,7 +29,7 @@ export interface ResumeRequest
   fromStep?: number;
   /** Take that checkpoint although it has changed since the program reported it. */
   force?: boolean;
-  /** Who hears of the runs, where that is not a new audience from the settings. */
+  /** The runs' notification rules and trackers. If unset, they are taken from the settings. */
   audience?: Audience;
   overrides: readonly string[];
   allowChanges: boolean;
@@ -38,7 +38,7 @@ export interface ResumeRequest
 }
 
 export interface ResumedLaunch extends Launch {
-  /** What the user was told, which the worker is held to. */
+  /** The step that `recipe resume` announced. The worker refuses to start from an earlier one. */
   announced: ResumeRecord;
 }
 
@@ -101,7 +101,7 @@ export async function startResume(
 ): Promise<string | undefined> {
   const { launcher, workspace } = context;
   const { maxParallel, sharedBy, detach, after, skipPreflight, queue, allowChanges, currentCode } = request;
-  // Never the recorded one, whose commands may be somebody else's.
+  // Notifications follow today's settings. The recorded ones may hold commands that somebody else wrote.
   const { audience = newAudience(workspace) } = request;
   const [{ run: first }] = launches as [ResumedLaunch];
   const plans = launches.map(({ plan }) => plan);
@@ -144,7 +144,9 @@ export async function startResume(
   }
 }
 
-/** More time or other nodes give a finished run nothing more to do. Its environment might. */
+/**
+ * Whether an override changes only where a run happens, which gives a finished run no more to do. `launcher.env` may.
+ */
 function isAboutLaunching(override: string): boolean {
   return /^[+~]*launcher\.(?!env\b)/.test(override);
 }

@@ -6,7 +6,7 @@ import type { Input } from "../../../schemas/pipeline.ts";
 import { unlessDiskFails } from "../../base/disk-failure.ts";
 import { expandHome } from "../../base/home.ts";
 
-/** A folder's name in a config may as well be a word, and the Python files in it count when they are used. */
+/** A word in a config may name a folder by chance. The Python files in it count only if the stage uses them. */
 const CODE = /\.(pyc?|md)$/;
 
 /** The part of an input that holds no glob. */

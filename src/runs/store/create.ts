@@ -46,7 +46,7 @@ export interface NewRuns {
   rankBy?: MonitoredMetric;
   /** For one more point of a sweep that has begun: the sweep's id, and the point's place in it. */
   joins?: { id: string; index: number };
-  /** Who hears of the runs, where that is not a new audience from the settings. */
+  /** The runs' notification rules and trackers. If unset, they are taken from the settings. */
   audience?: Audience;
   snapshot: Snapshot;
   /** The recipe's bundle, where it has custom callbacks. */

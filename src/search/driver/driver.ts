@@ -21,9 +21,9 @@ interface Open {
   trial: Trial;
   run: RunFolder;
   curve: Curve;
-  /** Which interruptions it is continued after. Each driver continues a trial only once. */
+  /** After which kind of interruption the trial is resumed. Each driver resumes a trial only once. */
   outlives: "any" | "accident" | "none";
-  /** Nobody can say whether it lives. It is still looked at, but the search does not wait for it. */
+  /** The trial's state is unknown. It is still polled, but the search does not wait for it. */
   isUnknown?: boolean;
 }
 

@@ -16,7 +16,7 @@ export function interruptionOf(run: RunFolder, status: Status): "request" | "acc
   if (status.state !== "failed") return "request";
   const exit = run.exit(status.attempt);
   if (!exit || exit.cause === "lost" || exit.cause === "preempted") return "accident";
-  // While the driver lives, this is a trial that ran out of memory. If not, one kill may have taken both.
+  // If the driver survived, this trial ran out of memory. Otherwise one kill may have ended both.
   return signalOf(exit.code) === "SIGKILL" && !exit.stop ? "kill" : undefined;
 }
 

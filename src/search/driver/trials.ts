@@ -111,7 +111,7 @@ export class Trials {
 function workspaceOf(search: SearchFolder, request: DriverRequest, site: Site | undefined): Workspace {
   const { project, launcher, shared = [] } = search.record.template;
   const usual = settingsSchema.parse({ code: { shared }, queue: { respect_others: request.respect_others } });
-  // These were checked when they were read from recipe.yaml, and lack only the way in.
+  // These were checked when they were read from recipe.yaml, and lack only the SSH settings.
   const clusters = site ? { [launcher.place]: site.cluster as Cluster } : {};
   const runsDir = request.runs_dir ?? join(search.dir, ".runs");
   return { dir: project, hasProjectRoot: false, settings: { ...usual, clusters }, runsDir };

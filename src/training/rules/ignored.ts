@@ -4,7 +4,7 @@ import type { Rule, RuleInput, RuleProblem } from "../../recipe/types.ts";
 import { groupFinder, isDecayed, parameterNames } from "../parameter-groups.ts";
 import { problem } from "./advice.ts";
 
-/** A key, the value at which it asks for nothing, and another key at whose idle value it has no effect. */
+/** Each row has a key and its "off" value, and then the key that must be on for the first to have any effect. */
 const dependents: [key: string, idle: unknown, leader: string, leaderIdle: unknown, wanted: string][] = [
   ["parallel.sequence_parallel", false, "parallel.tp", 1, "above 1"],
   ["parallel.loss_parallel", false, "parallel.tp", 1, "above 1"],

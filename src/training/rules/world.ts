@@ -56,7 +56,7 @@ function gridsShareStages(input: Input): RuleProblem[] {
   );
 }
 
-/** Blames the last axis that could alone mend the product. */
+/** Reports the problem on the last axis whose change alone could make the layout fit the ranks. */
 function gridFits(degrees: Record<string, number>, world: number): RuleProblem[] {
   const taken = productOf(degrees);
   if (world % taken === 0) return [];

@@ -33,7 +33,7 @@ class Fit:
     checkpoint: str | None = None
     """The run's own checkpoint to load. Without one, the fit starts as the program says."""
     offset: int | None = None
-    """The run's step less the trainer's, if an earlier attempt has settled that."""
+    """The run's step minus the trainer's own, if an earlier attempt has fixed that offset."""
     is_replay: bool = False
     """Whether the run resumes in a later fit, so that all of this one has been reported already."""
 

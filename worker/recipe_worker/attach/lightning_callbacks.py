@@ -175,7 +175,7 @@ class FitCallback(RecipeCallback):
             try:
                 trainer.save_checkpoint(self._fit.end_checkpoint(self._job).with_suffix(".ckpt"))
             except Exception:
-                trainer.strategy.barrier()  # The ranks that had nothing to write are waiting at one.
+                trainer.strategy.barrier()  # The ranks that had nothing to write wait at this barrier.
                 raise
 
         if self in trainer.callbacks and not trainer.fast_dev_run:

@@ -90,7 +90,7 @@ class TokenCache:
                 raise UserError(f"{path} changed while it was being tokenized. Start again once it is complete.")
             if not any(part.stat().st_size for part in parts):
                 raise UserError(f"{path} holds nothing to train on. Check its content, or leave it out.")
-            # They are kept, since every run on these tokens must hear them.
+            # The warnings are cached too, since every run on these tokens must show them.
             caveat = " Those before tokenizing was interrupted are not counted." if is_continued else ""
             if remarks := [remark + caveat for remark in self._encoder.take_remarks()]:
                 (self._folder / f"{digest}.remarks").write_text(json.dumps(remarks))

@@ -54,7 +54,7 @@ class Search:
         return trial.should_prune()
 
     def tell(self, number: int, notes: dict[str, str], value: float | None = None) -> None:
-        """A trial without a value is told as pruned. A sampler ignores a failed one, and so returns to its region."""
+        """A trial without a value counts as pruned. A sampler ignores a failed one, and would try its region again."""
         trial = self.trial(number)
         for key, note in notes.items():
             trial.set_user_attr(key, note)

@@ -58,7 +58,7 @@ def _inside(path: str, folder: str) -> "str | None":
 
 
 def _is_own_module(path: str) -> bool:
-    """Whether it is code that no package's version stands for. Generated kernels do not lie on Python's path."""
+    """Whether it is code that belongs to no installed package. Generated kernels do not lie on Python's path."""
     if not path.endswith(".py") or "-packages/" in path:
         return False
     return any(_inside(path, os.path.realpath(folder)) for folder in sys.path if isinstance(folder, str))

@@ -14,7 +14,7 @@ from recipe_worker.train.layers import Linear
 from recipe_worker.train.loss import cross_entropy, cross_entropy_and_grad
 from recipe_worker.train.model import Decoder
 
-# Said when a backward pass starts with a matrix product, as ours does. PyTorch then makes the context itself.
+# PyTorch warns so when a backward pass starts with a matrix product, as ours does, and then makes the context itself.
 warnings.filterwarnings("ignore", "Attempting to run cuBLAS, but there was no current CUDA context")
 
 

@@ -38,12 +38,12 @@ export class KnownRun {
     this.refresh();
   }
 
-  /** Whether only its launcher can say how it stands. */
+  /** Whether its status has to be asked of its launcher. */
   get isOpen(): boolean {
     return !this.damage && (isLive(this.status.state) || this.status.state === "unknown");
   }
 
-  /** Whether the run may have moved on since its status was heard. */
+  /** Whether the run may have moved on since its status was last polled. */
   get isStale(): boolean {
     return isLive(this.status.state) && Date.now() - this.heardAt > STALE_MILLISECONDS;
   }

@@ -1,4 +1,4 @@
-"""The steps of a block, each with its way back. Weights are half-precision copies, whose gradients add up in fp32."""
+"""The steps of a block and their backward passes. Weights are half-precision copies, whose gradients add up in fp32."""
 
 from collections.abc import Sequence
 from typing import Any
