@@ -19,7 +19,7 @@ interface Allocation {
   working: Set<Link | Pod>;
 }
 
-/** Follows `leader.ts`, `gang.ts` and `means.ts` of `launchers/kubernetes/pod/`, around the real `PodScheduler`. */
+/** Follows `leader.ts`, `gang.ts` and `job-control.ts` of `launchers/kubernetes/pod/`, around the real `PodScheduler`. */
 export class Leader implements PodProgram {
   #allocation: Allocation | undefined;
   readonly #links: Link[] = [];
