@@ -12,7 +12,7 @@ import { decode, lateCall } from "../config/reference/resolvers.ts";
 import { mapLeaves, pythonText, showValue } from "../config/values.ts";
 import { exactConfig } from "./plan-file.ts";
 
-/** What is known of the place where a job runs. What is not stays as it is written. */
+/** What is known of the place where a job runs. A late value that needs anything else is left as it is written. */
 export interface LateContext {
   env?: Record<string, string | undefined> | undefined;
   runDir?: string | undefined;
@@ -26,6 +26,16 @@ export interface LateContext {
 /** A plan's string as the text that it stands for, secrets included. */
 export function fillLate(text: string, context: LateContext): string {
   return text.includes("${") ? plainText(concatenate([evaluateText(text, scopeOf(context, context.env))])) : text;
+}
+
+/** Like `fillLate`, but undefined if a value is missing. That is for the pre-flight to report. */
+export function tryFillLate(text: string, context: LateContext): string | undefined {
+  try {
+    return fillLate(text, context);
+  } catch (error) {
+    if (!isRecipeError(error)) throw error;
+    return undefined;
+  }
 }
 
 /** The names of the secrets that a plan needs. */

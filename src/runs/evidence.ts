@@ -1,5 +1,7 @@
 import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
+import type { EventOf } from "../../schemas/events.ts";
+import type { ExitRecord, StopRequest } from "../../schemas/run.ts";
 import type { Home } from "./judging/run-view.ts";
 import { logPath } from "./store/log-tail.ts";
 
@@ -7,18 +9,31 @@ const LAST_BYTES = 8192;
 const LAST_LINES = 12;
 
 /** The traceback of the rank that failed first, or without one the end of its log. */
-export interface LastWords {
+export interface FailureOutput {
   rank: number;
   log: string;
   traceback?: string;
   logEnd?: string;
 }
 
-export async function readLastWords(
+export type FailedRank = Pick<FailureOutput, "rank" | "traceback">;
+
+/** The rank that made a failed attempt fail. Undefined if the workers exited 0, or if a callback stopped them. */
+export function failedRank(
+  exit: Pick<ExitRecord, "code" | "rank"> | undefined,
+  stop: StopRequest | undefined,
+  findError: () => EventOf<"error"> | undefined,
+): FailedRank | undefined {
+  if (exit?.code === 0 || stop?.reason === "callback") return undefined;
+  const error = findError();
+  return { rank: error?.rank ?? exit?.rank ?? 0, traceback: error?.traceback };
+}
+
+export async function readFailureOutput(
   { host, dir }: Home,
   attempt: number,
-  { rank, traceback }: Pick<LastWords, "rank" | "traceback">,
-): Promise<LastWords | undefined> {
+  { rank, traceback }: FailedRank,
+): Promise<FailureOutput | undefined> {
   const log = logPath(dir, attempt, rank);
   if (traceback !== undefined) return { rank, log, traceback };
 
@@ -29,7 +44,7 @@ export async function readLastWords(
   return { rank, log, logEnd: end?.toString() ?? "" };
 }
 
-export function lastLines({ traceback, logEnd = "" }: LastWords): string[] {
+export function lastLines({ traceback, logEnd = "" }: FailureOutput): string[] {
   return linesAsShown(traceback ?? logEnd)
     .filter((line) => line.trim() !== "")
     .slice(-LAST_LINES);

@@ -26,7 +26,7 @@ export interface LaunchRequest extends Omit<LaunchOptions, "inPlace" | "code">, 
   parents?: readonly RunFolder[];
   /** The parents that `${stage:NAME...}` stands for, where a pipeline's stage is launched by itself. */
   stages?: ReadonlyMap<string, RunFolder>;
-  /** Hears of the runs before their jobs start, so that a caller can remove them if that is cut short. */
+  /** Called with the runs before their jobs start, so that a caller can remove them if that is cut short. */
   onCreated?(runs: readonly RunFolder[]): void;
 }
 
@@ -71,6 +71,11 @@ export function snapshotFor(
   });
 }
 
+/** A snapshot, as a launcher is told of it. */
+export function codeOption({ record, file, files }: Snapshot): LaunchOptions["code"] {
+  return { hash: record.code_hash, archive: file, files };
+}
+
 /** The bundle that holds the custom callbacks of these plans, if they have any. */
 export function callbackCodeOf(plans: readonly Plan[]): Buffer | undefined {
   const plan = plans.find((candidate) => customCallbackNames(candidate).length > 0);
@@ -99,13 +104,13 @@ async function withDrafts<T>(
   const custom = customCallbackNames(plan);
   if (custom.length > 0 && !callbackCode && !(inPlace && recipeOf(plan))) {
     throw new UsageError(
-      `The code of the callback ${custom.join(", ")} is not at hand. Launch from the recipe's file.`,
+      `The code of the callback ${custom.join(", ")} is not available to this launch. Launch from the recipe's file.`,
     );
   }
   const snapshot = request.snapshot ?? (await snapshotFor(context, plans, inPlace));
   try {
     const runs = { ...request, snapshot, callbackCode };
-    const code = { hash: snapshot.record.code_hash, archive: snapshot.file, files: snapshot.files };
+    const code = codeOption(snapshot);
     const drafts = draftRuns(context.workspace, context.launcher, runs);
     for (const draft of drafts) recordParents(draft, parents, request.stages);
     return await use(drafts, runs, { maxParallel, sharedBy, detach, skipPreflight, queue, inPlace, after, code });

@@ -1,5 +1,5 @@
 import type { StopRequest } from "../../schemas/run.ts";
-import type { Heard, Policy } from "./protocol.ts";
+import type { EventSummary, Policy } from "./protocol.ts";
 
 /** Tells a run that hangs from one that is only slow. */
 export interface Watchdog {
@@ -32,7 +32,7 @@ const LEARNED_FLOOR_SECONDS = 60;
 const UNLEARNED_FLOOR_SECONDS = 1800;
 const STEPS_TO_LEARN = 10;
 
-export function noteEvent(dog: Watchdog, event: Heard, attempt: "this" | "earlier"): Watchdog {
+export function noteEvent(dog: Watchdog, event: EventSummary, attempt: "this" | "earlier"): Watchdog {
   const { type, time } = event;
   const isOfTraining = type === "step" || type === "validation" || type === "checkpoint";
   const pause = isOfTraining && dog.lastTime !== undefined ? time - dog.lastTime : 0;
@@ -77,7 +77,10 @@ export function findStall(
   return stalled(`stalled: nothing was reported for ${limit} s after step ${dog.step} (${key})`);
 }
 
-/** Whether to tell the user. That harms nothing, so it may come sooner than `stall_timeout=auto` would end the attempt. */
+/**
+ * Whether to notify the user of a stall. That does no harm, so it may come before `stall_timeout=auto` would end the
+ * attempt.
+ */
 export function isUnusuallySilent(dog: Watchdog): boolean {
   const { stage, steps, silentSeconds, longestPause, trainedSeconds } = dog;
   // Until its first save has shown how long that takes, a run may pause for as long as it has trained.

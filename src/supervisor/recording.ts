@@ -3,7 +3,7 @@ import { badNodes } from "./next-attempt.ts";
 import type { Action, Ending, SchedulerView } from "./protocol.ts";
 import { prepare } from "./running.ts";
 import { isUsersStop, nextAttemptState, type State } from "./state.ts";
-import { enter, PATIENCE, retryLater, secondsInPhase, type Turn } from "./turn.ts";
+import { enter, retryLater, secondsInPhase, type Turn, WAIT_SECONDS } from "./turn.ts";
 
 const MOST_WRITES = 3;
 /** The pause after each doubles, so that together they outlast half a minute in which the scheduler loses requests. */
@@ -21,11 +21,11 @@ export function recordAction({ ending, superseded }: State): Action {
 export function onRecorded(turn: Turn, failure: string | undefined): void {
   turn.state.isUnrecorded = failure !== undefined;
   if (failure !== undefined && ++turn.state.tries < MOST_WRITES) retryLater(turn.state);
-  else goOn(turn);
+  else afterRecording(turn);
 }
 
 /** What follows the exit record, also if that could not be written. */
-export function goOn(turn: Turn): void {
+export function afterRecording(turn: Turn): void {
   const { state } = turn;
   const { next, succeeded } = state.ending as Ending;
   const { scheduler } = state.policy;
@@ -45,7 +45,9 @@ export function onOpened(turn: Turn, failure: string | undefined): void {
   else giveUp(turn, `, and the next attempt could not be made: ${failure}`);
 }
 
-/** Only the scheduler's own account shows whether a requeue worked, since the requeue kills the command that asks. */
+/**
+ * Only the job's state in the scheduler shows whether a requeue worked, since the requeue kills the command that asks.
+ */
 export function onRequeueAnswer(turn: Turn, view: SchedulerView | undefined): void {
   const { state } = turn;
   const ending = state.ending as Ending;
@@ -55,11 +57,11 @@ export function onRequeueAnswer(turn: Turn, view: SchedulerView | undefined): vo
   const revive = view?.interruption === "timeout";
   if (state.superseded) finish(turn);
   else if (ending.next && (isUsersStop(state.stop) || view?.interruption === "cancelled")) cancel(turn);
-  else if (!view && secondsInPhase(state) >= PATIENCE.requeue) {
+  else if (!view && secondsInPhase(state) >= WAIT_SECONDS.requeue) {
     giveUp(turn, ", and the scheduler did not answer the request to requeue it");
   } else if (!view) retryLater(state, pauseAfter(hasJustRequeued ? state.tries : 1));
   else if (view.requeued || (ending.succeeded && !(revive && view.hasDependents && view.canRequeue))) finish(turn);
-  // The scheduler is ending the job for a reason that only its later account will tell.
+  // The scheduler is ending the job for a reason that only its accounting will show later.
   else if (state.tries > 0 && !view.running && !revive) finish(turn);
   else if (state.tries >= MOST_REQUEUE_REQUESTS || (state.tries > 0 && !view.canRequeue)) {
     giveUp(turn, ", and the scheduler would not requeue it");
@@ -73,7 +75,7 @@ export function onRequeueAnswer(turn: Turn, view: SchedulerView | undefined): vo
 }
 
 function pauseAfter(requests: number): number {
-  return PATIENCE.betweenTries * 2 ** (requests - 1);
+  return WAIT_SECONDS.betweenTries * 2 ** (requests - 1);
 }
 
 function cancel(turn: Turn): void {
@@ -83,7 +85,7 @@ function cancel(turn: Turn): void {
   record(turn, { ...ending, cause: "cancelled", message, next: undefined, outcome });
 }
 
-/** Takes back a record's promise of another attempt. */
+/** Rewrites an exit record that announced another attempt, so that it says that the run has failed. */
 function giveUp(turn: Turn, reason: string): void {
   const ending = turn.state.ending as Ending;
   if (!ending.next) {
