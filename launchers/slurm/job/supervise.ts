@@ -10,7 +10,7 @@ import { Heartbeat } from "../../../src/runs/store/heartbeat.ts";
 import { policyFrom } from "../../../src/supervisor/policy.ts";
 import { Supervisor } from "../../../src/supervisor/supervisor.ts";
 import { ownAttempts } from "../../remote/job/own-attempts.ts";
-import { type JobRequest, SlurmJobControl } from "./means.ts";
+import { type JobRequest, SlurmJobControl } from "./job-control.ts";
 
 interface JobArguments extends Pick<JobRequest, "command" | "scriptFailure" | "notice"> {
   runDir: string;

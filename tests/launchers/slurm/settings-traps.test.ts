@@ -52,7 +52,7 @@ test.for([
 test("setup lines do not change how our own words are read, and dir loses its last slash", async () => {
   const lines = ['words="a b"; set -- $words /de[v]; send_text mine "$# $3 $recipe_dir"'];
   const login = here({ dir: "/d/", setup: ["IFS=,", "set -f"], node: false });
-  const { parts } = await surveySlurm(login, { lines, paths: [], variables: [], requests: [] });
+  const { parts } = await surveySlurm(login, { scripts: [lines], paths: [], variables: [], requests: [] });
   expect(`${parts.find(({ label }) => label[0] === "mine").data}`).toBe("3 /dev /d");
 });
 
