@@ -21,7 +21,7 @@ export function useRelease() {
 
   /** Like `recipe` of tests/support/cli.ts, with the release's command. */
   function recipe(cwd, args) {
-    const env = { RECIPE_PYTHON: devPython, NO_COLOR: "1" };
+    const env = { RECIPE_PYTHON: devPython, NO_COLOR: "1", NODE_EXTRA_CA_CERTS: undefined };
     return execa(process.execPath, [join(dir, "dist/recipe.js"), ...args], { cwd, reject: false, env });
   }
   return { dir, recipe };

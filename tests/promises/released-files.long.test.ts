@@ -151,11 +151,8 @@ describe.concurrent("training that the release began", () => {
     await outputOf(recipe(dir, ["verify", "stopped"]));
   });
 
-  test.each([
-    ["plain-loop", "regression"],
-    ["lightning", "regression"],
-    ["transformers", "counting"],
-  ])("in its example %s, and cancelled, goes on with the losses of an unbroken run", async (name, recipeName) => {
+  /** A copy of one of the release's examples, with a run called `cancelled` that has saved a checkpoint. */
+  async function cancelledExample(name, recipeName) {
     const project = example(name);
     const { dir } = project;
     cpSync(join(release.dir, "examples", name), dir, { recursive: true });
@@ -164,9 +161,27 @@ describe.concurrent("training that the release began", () => {
     await outputOf(release.recipe(dir, ["cancel", "cancelled"]));
     await running;
     expect(await status(dir, "cancelled")).toMatchObject({ state: "cancelled", step: HELD_STEP });
+    return project;
+  }
 
+  test.each([
+    ["plain-loop", "regression"],
+    ["transformers", "counting"],
+  ])("in its example %s goes on with the losses of an unbroken run", async (name, recipeName) => {
+    const project = await cancelledExample(name, recipeName);
     await project.command(["resume", "cancelled"]);
     expect(await project.run("unbroken", [recipeName])).toMatchObject({ state: "succeeded", step: 12 });
     expect(curve(project.events("cancelled", "step", [0, 1]))).toEqual(curve(project.events("unbroken", "step")));
+  });
+
+  // This example's loader has no state, so Lightning begins the epoch's data again, and an unbroken run differs.
+  test("in its example lightning goes on as it does under the release", async () => {
+    const project = await cancelledExample("lightning", "regression");
+    cpSync(join(project.dir, "cancelled"), join(project.dir, "copy"), { recursive: true });
+    await outputOf(release.recipe(project.dir, ["resume", "copy"]));
+    await project.command(["resume", "cancelled"]);
+    const [now, then] = ["cancelled", "copy"].map((run) => curve(project.events(run, "step", [1])));
+    expect(then).toHaveLength(12 - HELD_STEP);
+    expect(now).toEqual(then);
   });
 });
