@@ -1,5 +1,5 @@
 // What the first release stored must open, match and resume.
-import { cpSync, existsSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { folder, recipe, until, writeFiles } from "../support/cli.ts";
@@ -177,11 +177,15 @@ describe.concurrent("training that the release began", () => {
   // This example's loader has no state, so Lightning begins the epoch's data again, and an unbroken run differs.
   test("in its example lightning goes on as it does under the release", async () => {
     const project = await cancelledExample("lightning", "regression");
-    cpSync(join(project.dir, "cancelled"), join(project.dir, "copy"), { recursive: true });
-    await outputOf(release.recipe(project.dir, ["resume", "copy"]));
+    // Both resume at the same path, because Lightning forgets its checkpoints when their folder moves.
+    const [run, spare] = [join(project.dir, "cancelled"), join(folder(), "spare")];
+    cpSync(run, spare, { recursive: true, preserveTimestamps: true });
+    await outputOf(release.recipe(project.dir, ["resume", "cancelled"]));
+    const then = curve(events(run, 1, "step"));
+    rmSync(run, { recursive: true });
+    renameSync(spare, run);
     await project.command(["resume", "cancelled"]);
-    const [now, then] = ["cancelled", "copy"].map((run) => curve(project.events(run, "step", [1])));
     expect(then).toHaveLength(12 - HELD_STEP);
-    expect(now).toEqual(then);
+    expect(curve(events(run, 1, "step"))).toEqual(then);
   });
 });

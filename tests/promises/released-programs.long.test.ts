@@ -97,8 +97,8 @@ resume crashed --dry-run
 resume crashed
 cancel finished
 rerun finished
-run loop --detach --after finished --run-dir detached
-status detached --follow
+run loop --after finished --run-dir later
+status later --follow
 clean --state succeeded --dry-run
 clean finished --yes`;
 
