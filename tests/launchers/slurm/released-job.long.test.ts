@@ -1,27 +1,15 @@
-import { symlinkSync } from "node:fs";
-import { join } from "node:path";
-import { execa } from "execa";
-import { beforeAll, describe, expect, test } from "vitest";
-import { devPython, folder, root } from "../../support/cli.ts";
+import { describe, expect, test } from "vitest";
+import { useRelease } from "../../promises/release.ts";
 import { useCluster, withNode } from "../../support/cluster.ts";
 import { project, slowly, standIns, succeeds } from "./project.ts";
 
-const FIRST_RELEASE = "5d89ad5";
 const cluster = useCluster();
-const hasHistory = !(await execa("git", ["cat-file", "-e", FIRST_RELEASE], { cwd: root, reject: false })).failed;
+const release = useRelease();
 
-describe.skipIf(!hasHistory).concurrent("a job that the first release started, and that is still running", () => {
-  const released = folder();
-  beforeAll(async () => {
-    await execa("git", ["archive", FIRST_RELEASE], { cwd: root }).pipe("tar", ["-x"], { cwd: released });
-    symlinkSync(join(root, "node_modules"), join(released, "node_modules"));
-    await execa(process.execPath, ["scripts/build.mjs"], { cwd: released });
-  });
-
+describe.concurrent("a job that the first release started, and that is still running", () => {
   async function submit(settings, args) {
     const lab = project(cluster, { node: undefined, ...settings });
-    const command = [join(released, "dist/recipe.js"), "run", "job", "--detach", ...args];
-    await execa(process.execPath, command, { cwd: lab.dir, env: { RECIPE_PYTHON: devPython } });
+    await succeeds(release.recipe(lab.dir, ["run", "job", "--detach", ...args]));
     return { lab, run: lab.runs()[0] };
   }
 
