@@ -164,5 +164,6 @@ export const eventSchema = z.discriminatedUnion("type", [
   resultSchema,
 ]);
 
+/** One report from a worker, such as a finished step or a saved checkpoint. */
 export type RunEvent = z.infer<typeof eventSchema>;
 export type EventOf<Type extends RunEvent["type"]> = Extract<RunEvent, { type: Type }>;

@@ -45,5 +45,5 @@ export const planSchema = z.lazy(() =>
   }),
 );
 
-/** A compiled recipe: all that a launcher or a worker ever sees. */
+/** A compiled recipe. Launchers and workers read only the plan, and never the recipe itself. */
 export type Plan = z.infer<typeof planSchema>;

@@ -342,7 +342,7 @@ type Filled<T> = T extends readonly unknown[]
     ? { [K in Exclude<keyof T, OptIn>]-?: Filled<Exclude<T[K], undefined>> } & Pick<T, Extract<keyof T, OptIn>>
     : T;
 
-/** A training config once compiled, when the keys that follow others have their values. */
+/** The built-in trainer's config after compiling, when defaults that depend on other keys have been filled in. */
 export type TrainingConfig = Filled<z.output<typeof trainingSchema>>;
 export type ModelConfig = TrainingConfig["model"];
 export type ParallelConfig = TrainingConfig["parallel"];

@@ -25,24 +25,29 @@ export * from "./recipe/public.ts";
 export * from "./training/public.ts";
 export * from "./training/recipe.ts";
 
-/** Loads a recipe by its name, from a `.ts`, YAML, JSON or TOML file, or for a Hydra program. */
+/**
+ * Loads a recipe, given its name, a `.ts`, YAML, JSON or TOML file, or a Hydra program. The project is looked for in
+ * `cwd`, which is the current folder by default.
+ */
 export function loadRecipe(name: string, { cwd }: { cwd?: string } = {}): Promise<Recipe> {
   return openRecipe(name, { library, cwd });
 }
 
 // The launchers are loaded on first use, since every compile loads this file.
 
-/** Starts a plan, and resolves once it is under way. */
+/** Launches a plan and returns its run, without waiting for the run to end. */
 export async function launch(plan: Plan, settings: LaunchSettings = {}): Promise<Run> {
   return (await import("./api/library.ts")).launch(plan, settings, library);
 }
 
-/** Opens a run by its folder, its id, a unique prefix of that, or `latest`. */
+/** Opens an existing run. `name` is its folder, its id, a unique prefix of its id, or `latest`. */
 export async function openRun(name: string, settings: OpenSettings = {}): Promise<Run> {
   return (await import("./api/library.ts")).openRun(name, settings, library);
 }
 
-/** Compiles a point for each combination of the swept overrides, as `recipe run -m` does, and starts them all. */
+/**
+ * Launches a run for each combination of the swept overrides, such as `optim.lr=1e-3,1e-4`, as `recipe run -m` does.
+ */
 export async function launchSweep(
   recipe: Recipe,
   overrides: readonly string[],
@@ -51,12 +56,12 @@ export async function launchSweep(
   return (await import("./api/library.ts")).launchSweep(recipe, overrides, settings, library);
 }
 
-/** Opens a sweep by its folder, its id, a unique prefix of that, or `latest`. */
+/** Opens an existing sweep. `name` is its folder, its id, a unique prefix of its id, or `latest`. */
 export async function openSweep(name: string, settings: OpenSettings = {}): Promise<Sweep> {
   return (await import("./api/library.ts")).openSweep(name, settings, library);
 }
 
-/** The project's runs with their statuses, newest first. */
+/** Lists the project's runs with their statuses, newest first. */
 export async function listRuns(settings: ListSettings = {}): Promise<ListedRun[]> {
   return (await import("./api/library.ts")).listRuns(settings, library);
 }

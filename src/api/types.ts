@@ -2,7 +2,10 @@ import type { RunEvent } from "../../schemas/events.ts";
 import type { Plan } from "../../schemas/plan.ts";
 import type { State, Status } from "../../schemas/run.ts";
 
-/** How a run stands. `checks` holds the verdict of each callback, and `metrics` the latest value of each metric. */
+/**
+ * A run's `state`, and the `step` and `attempt` that it has reached. `checks` holds the verdict of each callback, and
+ * `metrics` holds the latest value of each metric.
+ */
 export interface RunStatus
   extends Pick<Status, "id" | "state" | "step" | "checks" | "attempt" | "message" | "metrics"> {
   /** Set by `wait()` when a worker has failed. */
@@ -25,12 +28,15 @@ export interface Evidence {
 
 /** An event, with the number of the attempt that wrote it. */
 export interface AttemptEvent {
+  /** The attempt's number, counting from 0. */
   attempt: number;
+  /** The event itself. */
   event: RunEvent;
 }
 
 /** A run that has been launched, on this machine or on a cluster. */
 export interface Run {
+  /** The run's id, which commands and `openRun` accept. */
   readonly id: string;
   /** The run folder on this machine. */
   readonly dir: string;
@@ -52,19 +58,30 @@ export interface Run {
   rerun(settings?: Omit<LaunchSettings, "cwd"> & { overrides?: readonly string[] }): Promise<Run>;
 }
 
-/** A sweep that has been launched. Its methods do for every point what those of `Run` do for one. Statuses come in the order of `runs`. */
+/**
+ * A sweep that has been launched. Its methods apply those of `Run` to each of its runs, and return statuses in the
+ * order of `runs`.
+ */
 export interface Sweep {
+  /** The sweep's id, which commands and `openSweep` accept. */
   readonly id: string;
+  /** The sweep's runs, one for each combination of values. */
   readonly runs: readonly Run[];
+  /** Gives the current status of each run. */
   status(): Promise<RunStatus[]>;
+  /** Waits until every run has ended. */
   wait(): Promise<RunStatus[]>;
+  /** Asks every run to save and stop, and waits for that. `force` kills them instead. */
   cancel(settings?: { force?: boolean }): Promise<RunStatus[]>;
-  /** With `failed`, it resumes only the points that have failed. */
+  /**
+   * Resumes the runs that have work left, or with `failed` only those that failed. `maxParallel` limits how many run at
+   * once.
+   */
   resume(
     overrides?: readonly string[],
     settings?: ResumeSettings & { failed?: boolean; maxParallel?: number },
   ): Promise<Sweep>;
-  /** `overrides` may sweep, and then every point is repeated for each of their values. */
+  /** Launches the same runs again as a new sweep. If `overrides` sweep a key, each run is repeated for each value. */
   rerun(settings?: Omit<SweepSettings, "cwd"> & { overrides?: readonly string[] }): Promise<Sweep>;
 }
 
@@ -88,13 +105,13 @@ export interface LaunchSettings {
 
 /** Where and when the runs of a new sweep start. */
 export interface SweepSettings extends LaunchSettings {
-  /** How many points run at once. */
+  /** The most runs that may be running at once. */
   maxParallel?: number;
   /** Lists of keys whose values are stepped through together, instead of in every combination. */
   zip?: string[][];
 }
 
-/** These mean what the flags of `recipe resume` mean. */
+/** The options for resuming a run. Each means the same as the matching flag of `recipe resume`. */
 export interface ResumeSettings {
   /** Accept changes that alter the results. */
   allowChanges?: boolean;
@@ -112,7 +129,7 @@ export interface ResumeSettings {
   queue?: boolean;
 }
 
-/** How to open runs that exist. */
+/** The options for opening existing runs. */
 export interface OpenSettings {
   /** Allow running the custom callbacks and the code of a run that someone else launched. */
   trust?: boolean;
@@ -134,7 +151,7 @@ export interface ListSettings extends OpenSettings {
   since?: number;
   /** Only runs that were launched more than this many seconds ago. */
   olderThan?: number;
-  /** Ask the clusters about their unfinished runs. */
+  /** Asks the clusters for the current status of their unfinished runs. */
   refresh?: boolean;
 }
 
@@ -142,13 +159,14 @@ export interface ListSettings extends OpenSettings {
 export interface ListedRun extends RunStatus {
   /** The run folder, which `openRun` takes. */
   dir: string;
+  /** The name of the run's recipe. */
   recipe: string;
-  /** A cluster's name, or `local`. */
+  /** The name of the cluster that the run is on, or `local` for this machine. */
   place: string;
   /** When it was launched, in seconds since 1970. */
   created: number;
-  /** `varied` holds the overrides that set this point apart. */
+  /** The sweep that the run belongs to, or null. `varied` holds the overrides that differ between the sweep's runs. */
   sweep: { id: string; index: number; varied: string[] } | null;
-  /** When the status was last heard from the run's cluster, in seconds since 1970. It is unset if the status is current. */
+  /** If the status may be out of date, this is when the cluster last reported it, in seconds since 1970. */
   asOf?: number;
 }

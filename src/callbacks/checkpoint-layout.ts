@@ -10,23 +10,38 @@ import { numberOrKey, readOption, withKeysChecked } from "./option.ts";
 
 /** These options are for a program of your own. For the built-in trainer, the values come from the plan. */
 const optionsSchema = z.strictObject({
-  /** If unset, that of the framework under `attach`, and otherwise NeMo's folders. */
+  /**
+   * How checkpoints are stored: as NeMo's folders, as single files, or as Transformers' folders. The default is `nemo`,
+   * or with `attach` the layout that the framework uses.
+   */
   layout: z.enum(["nemo", "files", "transformers"]).optional(),
-  /** Relative to the run folder. Where the program reported its checkpoints if unset, else `checkpoints`. */
+  /**
+   * The checkpoints' folder, relative to the run folder. The default is the folder in which the program reported them,
+   * or else `checkpoints`.
+   */
   dir: z.string().optional(),
-  /** Steps between saves. */
+  /** The number of steps between saves, or the name of the config key that holds that number. */
   every: numberOrKey,
-  /** The most checkpoints that are kept beside one named as the last. What the program reports, if unset. */
+  /**
+   * The most checkpoints that may be kept, not counting one that is named as the last. It may be the name of a config
+   * key. The default is the limit that the program reports.
+   */
   top_k: numberOrKey,
-  /** Whether the final step must have a checkpoint. If unset, it must in NeMo's layout and after a signal. */
+  /**
+   * Whether the final step must have a checkpoint. By default it must in NeMo's layout, and when a signal stopped the
+   * run.
+   */
   last: z.boolean().optional(),
-  /** Shards that each rank writes in NeMo's layout: 2 if unset. */
+  /** The number of shard files that each rank writes in NeMo's layout. The default is 2. */
   writer_threads: z.int().positive().optional(),
-  /** Whether NeMo's layout has a `common.pt`: true if unset. */
+  /** Whether a checkpoint in NeMo's layout must have a `common.pt`. The default is true. */
   common_pt: z.boolean().optional(),
 });
 
-/** Checks the checkpoints that a run leaves: their number, their steps and their files. */
+/**
+ * Checks the number, the steps and the files of the checkpoints that a run leaves. The options describe a program of
+ * your own. The built-in trainer needs none, because its config says what to expect.
+ */
 export const checkpointLayout = withKeysChecked(
   ["every", "top_k"],
   defineCallback("checkpointLayout", optionsSchema, createHooks),

@@ -7,10 +7,11 @@ const LOSS = /(?<![a-z])loss(?![a-z])/i;
 const NO_LOSS = "no step reported a loss";
 
 const options = z.strictObject({
-  optional: z.boolean().optional().describe("Whether a program that reports no loss passes."),
+  /** If true, a program that reports no loss passes. By default it fails. */
+  optional: z.boolean().optional(),
 });
 
-/** Fails at the first training or validation loss that is NaN or infinite. */
+/** Fails the run at the first training or validation loss that is NaN or infinite. */
 export const finiteLoss = defineCallback("finiteLoss", options, ({ optional }) => {
   let first: number | undefined;
   let latest: number | undefined;

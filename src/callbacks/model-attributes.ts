@@ -9,7 +9,10 @@ const attributes = z
   .record(z.string(), z.unknown())
   .refine((given) => Object.keys(given).length > 0, { error: "name at least one attribute" });
 
-/** Checks values in the config of every live module. A key that no module has fails too. */
+/**
+ * Checks the model that the program built against the given values, such as `{ num_layers: 12 }`. Each value must match
+ * in every module whose config has that key, and at least one module must have the key.
+ */
 export const modelAttributes = defineCallback("modelAttributes", attributes, {
   onTrainStart({ event, options, fail }) {
     const modules = Object.entries(event.modules ?? {});

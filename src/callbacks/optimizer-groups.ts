@@ -8,7 +8,11 @@ import { trainingOf } from "../training/training-plan.ts";
 
 type Groups = NonNullable<EventOf<"train_start">["optimizer_groups"]>;
 
-/** Checks the live optimizer: which parameters it holds, and the learning rate and weight decay of each. */
+/**
+ * Checks the optimizer that the program built. Every trainable parameter must be in exactly one group, and the groups
+ * must not all have the same nonzero weight decay, since norms and biases should have none. For the built-in trainer,
+ * each learning rate and weight decay must also match the config.
+ */
 export const optimizerGroups = defineCallback("optimizerGroups", z.strictObject({}), {
   onTrainStart({ plan, event, fail }) {
     const groups = event.optimizer_groups?.filter(({ parameters }) => parameters.length > 0);

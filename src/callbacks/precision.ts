@@ -2,7 +2,10 @@ import * as z from "zod";
 import { type Dtype, dtypes } from "../../schemas/training.ts";
 import { type Callback, defineCallback } from "../recipe/callback.ts";
 
-/** Checks the type that the live model computes in. Where a program does not say, that of its parameters. */
+/**
+ * Checks that the model computes in `dtype`, which is `fp32`, `bf16` or `fp16`. If the program does not report the type
+ * that it computes in, the type of the parameters is checked.
+ */
 export function precision(dtype: Dtype): Callback {
   return precisionCallback({ dtype });
 }

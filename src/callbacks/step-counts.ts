@@ -6,11 +6,17 @@ import { trainingOf } from "../training/training-plan.ts";
 import { numberOrKey, readOption, withKeysChecked } from "./option.ts";
 
 const optionsSchema = z.strictObject({
-  /** The run's length, for a program of your own. What the program reports, if unset. */
+  /**
+   * The run's length in steps, or the name of the config key that holds it. It is for a program of your own, and the
+   * default is the length that the program reports.
+   */
   max_steps: numberOrKey,
 });
 
-/** Checks that the plan, the trainer and the scheduler agree on the run's length, and that so many steps were done. */
+/**
+ * Checks that the plan, the trainer and the learning rate scheduler agree on the number of steps, and that the run did
+ * that many.
+ */
 export const stepCounts = withKeysChecked(["max_steps"], defineCallback("stepCounts", optionsSchema, createHooks));
 
 function createHooks(): Hooks<z.output<typeof optionsSchema>> {

@@ -23,16 +23,23 @@ import { applyRules } from "./rules.ts";
 
 export { draftOf, recipeOf } from "./plan-sources.ts";
 
+/** The options of `compile`. */
 export interface CompileOptions {
   /** Keeps `???` and unknown resolvers as they are written, instead of refusing them. */
   allowMissing?: boolean;
-  /** The plan's `recipe`, for one that was not loaded from a file. */
+  /** The recipe name to record in the plan. It is useful for a recipe that was not loaded from a file. */
   name?: string;
-  /** The variables that `oc.env` reads in a defaults list. What they choose is added to the plan's overrides. */
+  /**
+   * The environment variables that `oc.env` reads in a Hydra defaults list. The options that they select are added to
+   * the plan's overrides.
+   */
   environment?: Readonly<Record<string, string | undefined>>;
 }
 
-/** Turns a recipe and overrides into a plan, or throws one error that lists every problem. */
+/**
+ * Compiles a recipe into a plan. `given` holds overrides, such as `["optim.lr=1e-3"]`. If the config is invalid, it
+ * throws one error that lists every problem.
+ */
 export function compile(recipe: Recipe, given: readonly string[] = [], options: CompileOptions = {}): Plan {
   const definition = definitionOf(recipe);
   const { allowMissing = false, name = definition.source?.name.replace(/^.*\//, "") ?? "recipe" } = options;

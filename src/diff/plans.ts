@@ -6,32 +6,40 @@ import { worstOf } from "./impact.ts";
 import { estimates, type Section, type Side, sections, sideOf } from "./side.ts";
 import { type Edit, editsBetween } from "./values.ts";
 
+/** One value that differs between two plans. */
 export interface Change {
-  /** Dotted. A position in a list counts in the new list, except that of a removed item. */
+  /** The dotted key. An index refers to the new list, or to the old list if the item was removed. */
   path: string;
-  /** Undefined for what was added. */
+  /** The old value. It is undefined if the key was added. */
   before: unknown;
-  /** Undefined for what was removed. */
+  /** The new value. It is undefined if the key was removed. */
   after: unknown;
+  /** What the change affects: `cosmetic`, `resources`, `numerics`, `checkpoint` or `unknown`. */
   impact: Impact;
+  /** The part of the plan that changed: `config`, `launcher`, `task` or `callbacks`. */
   section: Section;
-  /** The `file:line` or the override that set it, or `default`. For what was removed, where it had been set. */
+  /**
+   * Where the new value was set: a `file:line`, an override, or `default`. For a removed key, it is where the old value
+   * was set.
+   */
   from?: string | undefined;
-  /** How it is written there, if it follows from other keys. */
+  /** If the value is computed from other keys, this is how it was written, such as `${data.seq_length}`. */
   via?: string | undefined;
-  /** The two values, with each whole float as an object that prints as `1.0`. */
+  /** The same two values, except that a float such as `1.0` is an object that prints as `1.0` and not as `1`. */
   exact: { before: unknown; after: unknown };
 }
 
+/** The result of `diffPlans`. */
 export interface PlanDiff {
+  /** The values that differ. The list is empty if both plans run the same thing. */
   changes: Change[];
-  /** The derived figures that differ. */
+  /** The figures in the plans' `derived` that differ, by name. */
   derived: Record<string, { before: unknown; after: unknown }>;
 }
 
 const UNTAGGED = { config: "unknown", launcher: "resources", task: "numerics", callbacks: "cosmetic" } as const;
 
-/** How two plans differ in what they run. The order of keys, and where a value was set, make no difference. */
+/** Compares what two plans would run. It ignores the order of keys, and where each value was set. */
 export function diffPlans(before: Plan, after: Plan): PlanDiff {
   return diffSides(sideOf(before), sideOf(after));
 }

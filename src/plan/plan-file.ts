@@ -11,7 +11,7 @@ import { derivedHash, planHash } from "./hash.ts";
 
 const readPlans = new WeakSet<Plan>();
 
-/** Reads a stored plan, given its file or its run's folder, and checks that it is as it was compiled. */
+/** Reads a stored plan, given its file or its run folder. It throws if the plan was edited after it was compiled. */
 export function readPlan(path: string): Plan {
   const file = statSync(path, { throwIfNoEntry: false })?.isDirectory() ? join(path, "plan.json") : path;
   try {

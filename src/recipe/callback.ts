@@ -41,11 +41,18 @@ export function isCallback(value: unknown): value is Callback {
   return isRecord(value) && typeof value.createHooks === "function";
 }
 
+/**
+ * A check that reads a run's events and can fail the run. You get one by calling a built-in callback, such as
+ * `finiteLoss()`, or the function that `defineCallback` returns.
+ */
 export interface Callback {
+  /** The name under which its verdict is shown. */
   name: string;
+  /** The options that it was given, with their defaults filled in. They are stored in the plan. */
   options: Record<string, unknown>;
+  /** Returns the hooks with which to check one run. `recipe` calls this for you. */
   createHooks(options: Record<string, unknown>): Hooks;
-  /** What it needs of the config, which is checked with the recipe's own rules. */
+  /** A check of the config that the callback depends on. It runs at compile time, with the recipe's own rules. */
   rule?: Rule;
 }
 
@@ -60,11 +67,13 @@ export const hookEvents = {
 export type EventHook = keyof typeof hookEvents;
 const HOOKS = [...Object.keys(hookEvents), "onRunEnd"];
 
+/** What every hook receives, in addition to `event` or `run`. */
 export interface HookContext<Options> {
   /** The plan of the attempt that wrote the event. */
   plan: Plan;
+  /** The options that the recipe gave to the callback. */
   options: Options;
-  /** Fails the callback, as any throw does. */
+  /** Fails the callback, and so the run, with this message. Throwing an error does the same. */
   fail(message: string): never;
 }
 
@@ -72,24 +81,36 @@ export interface HookContext<Options> {
 // biome-ignore lint/suspicious/noConfusingVoidType: a hook need not return anything
 type Hook<Context> = (context: Context) => string | void | Promise<string | void>;
 
+/**
+ * The functions that make up a callback. If a hook returns a string, that becomes the message of the callback's
+ * verdict.
+ */
 export type Hooks<Options = Record<string, unknown>> = {
   [Name in EventHook]?: Hook<HookContext<Options> & { event: EventOf<(typeof hookEvents)[Name]> }>;
 } & {
-  /** Called when the workers ended well: finished, or stopped on request. */
+  /** This is called once the workers have finished, or have stopped on request. It is not called if they failed. */
   onRunEnd?: Hook<HookContext<Options> & { run: RunView }>;
-  /** Hooks that may go uncalled. Any other whose event never came fails the callback. */
+  /** The hooks whose events may never come. If the event of any other hook never comes, the callback fails. */
   optional?: readonly EventHook[];
 };
 
-/** A run folder, read-only, here or over SSH. Paths are relative to it, or absolute. */
+/**
+ * Gives `onRunEnd` read-only access to the run folder, whether that is on this machine or on a cluster. A path is
+ * absolute, or relative to the run folder.
+ */
 export interface RunView {
+  /** The run folder on the machine where the callback runs. Use `list` and `read` to reach the run's files. */
   dir: string;
+  /** The step that the run reached. */
   step: number;
-  /** The `reason` of the last `train_end`. */
+  /** Why training ended, according to the last `train_end` event, such as `finished` or `SIGTERM`. */
   reason: string | undefined;
+  /** The plan of each attempt, oldest first. */
   attempts: Plan[];
   /** Whether `recipe clean` removed the checkpoints. */
   cleaned: boolean;
+  /** Lists the files in a folder and its subfolders, with their sizes in bytes. */
   list(subfolder: string): Promise<{ path: string; size: number }[]>;
+  /** Reads a text file of up to 256 MiB. It returns undefined if the file does not exist. */
   read(path: string): Promise<string | undefined>;
 }

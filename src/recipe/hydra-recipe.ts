@@ -4,14 +4,20 @@ import { captureSite, originOf } from "./origins/call-site.ts";
 import { recipeFrom } from "./recipe.ts";
 import type { AnyConfig, Recipe, RecipeOptions } from "./types.ts";
 
+/** The options that tell `hydraRecipe` where the configs are, and how to start the program. */
 export interface HydraOptions {
-  /** The tree's primary file, relative to the project. With `config_name`, the tree's folder, if it has one. */
+  /**
+   * The primary YAML file, relative to the project. If `config_name` is set, this is the config folder instead, and a
+   * program without such a folder leaves it out.
+   */
   config?: string;
-  /** The primary config by its name, in that folder or in the ConfigStore. Null for a program that has none. */
+  /** The name of the primary config, in that folder or in the ConfigStore. Use null if the program has none. */
   config_name?: string | null;
   /** The `@hydra.main` program, relative to the project. Without it or `module`, the recipe can only be planned. */
   script?: string;
+  /** The program as a module, which is run as `python -m` would run it. Give this or `script`, but not both. */
   module?: string;
+  /** More command-line arguments for the program. */
   args?: string[];
   /** Overrides for every attempt after the first, such as `ckpt_path=${run:last_checkpoint}`. */
   resume?: string[];
@@ -22,9 +28,9 @@ export interface HydraOptions {
    * that defaults lists use, such as `db/base_mysql`.
    */
   config_store?: string | readonly string[];
-  /** Adds our callback to each Lightning or Transformers `Trainer`, and resumes it from the run's checkpoint. */
+  /** Adds `RecipeCallback` to each Lightning or Transformers `Trainer`, and resumes it from the run's checkpoint. */
   attach?: boolean;
-  /** Honours the tree's `hydra` node, which is otherwise set aside. */
+  /** Applies the settings under the config's `hydra` key, which are otherwise ignored. */
   hydra_settings?: boolean;
 }
 
@@ -46,7 +52,7 @@ export function primaryName({ config, config_name }: HydraOptions): string {
   return ((config_name === undefined ? config : config_name) ?? "config").replace(/^.*\/|\.ya?ml$/gi, "");
 }
 
-/** Makes an existing Hydra tree, and the program that reads it, a recipe. */
+/** Makes a recipe from an existing Hydra program and its YAML configs. */
 export function hydraRecipe(recipe: HydraOptions & RecipeOptions): Recipe {
   const site = captureSite();
   checkOptions("hydraRecipe", recipe, OWN, site);

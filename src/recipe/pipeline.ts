@@ -9,7 +9,7 @@ import type { Recipe } from "./types.ts";
 const pipelineKey = Symbol.for("recipe-run.pipeline");
 
 declare const pipelineBrand: unique symbol;
-/** What `definePipeline` gives. A recipe's file exports it in place of a recipe. */
+/** The result of `definePipeline`. A recipe file can export it in place of a recipe. */
 export interface Pipeline {
   readonly [pipelineBrand]: true;
 }
@@ -17,11 +17,13 @@ export interface Pipeline {
 /** Any recipe will do, whatever the type of its config. */
 type AnyRecipe = Record<keyof Recipe, unknown>;
 
+/** A pipeline stage that needs more than its recipe. */
 interface StageOptions<Name> {
+  /** The recipe that the stage runs. */
   recipe: AnyRecipe;
   /** Stages that must succeed first, besides those that the recipe takes values from. */
   after?: readonly Name[];
-  /** Globs of the files that it reads. When one of them changes, the stage runs again. */
+  /** Glob patterns for the files that the stage reads. When one of those files changes, the stage runs again. */
   inputs?: readonly string[];
 }
 
@@ -41,7 +43,10 @@ export interface PipelineDefinition {
 const STAGE_NAME = /^[A-Za-z_][\w-]*$/;
 const OPTIONS = ["recipe", "after", "inputs"];
 
-/** Describes runs that build on each other. A stage whose work has been done before is not run again. */
+/**
+ * Defines a pipeline: named runs, its stages, of which later ones use the results of earlier ones. A stage whose work
+ * has been done before is not run again.
+ */
 export function definePipeline<Name extends string>(pipeline: {
   stages: Record<Name, AnyRecipe | StageOptions<NoInfer<Name>>>;
 }): Pipeline {

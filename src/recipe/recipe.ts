@@ -8,7 +8,7 @@ import type { HydraOptions } from "./hydra-recipe.ts";
 import { type CallSite, captureSite, originOf } from "./origins/call-site.ts";
 import type { AnyConfig, Compiled, Recipe, RecipeInput, RecipeOptions, Untyped } from "./types.ts";
 
-/** Describes a run: what to start, with which config, where, and how to judge it. */
+/** Defines a recipe: which program to run, with which config, on what resources, and with which callbacks. */
 export function defineRecipe<
   Schema extends z.ZodType | undefined = undefined,
   const Literal extends Record<string, Untyped<AnyConfig>> = Record<never, never>,

@@ -6,7 +6,11 @@ import { checkNameAndSchema } from "./check-options.ts";
 import { captureSite, originOf } from "./origins/call-site.ts";
 import type { AnyConfig, Instantiation, Reference, Settings, Target } from "./types.ts";
 
-/** Makes a builder of lazy nodes, `{_target_, ...arguments}`, which Python's `instantiate` turns into objects. */
+/**
+ * Makes a builder for the Python class or function with this dotted name. Calling the builder returns the config
+ * section `{ _target_: name, ...args }`, which `schema` checks at compile time. The object itself is created later, in
+ * Python, by `instantiate`.
+ */
 export function target<Schema extends z.ZodType>(
   name: string,
   schema: Schema,
@@ -27,12 +31,15 @@ export function markBuilder<Builder extends object>(builder: Builder): Builder {
   return Object.assign(builder, { [builderMark]: true });
 }
 
-/** A number that reaches Python as a float even if it is whole: `float(1)` is `1.0`. */
+/** Marks a number as a float, so that `float(1)` reaches Python as `1.0` and not as `1`. */
 export function float(value: number): number {
   return toFloat(Number(value)) as number;
 }
 
-/** The value of one of the submitter's environment variables, which reaches the job without being stored. */
+/**
+ * Refers to an environment variable of the shell that launches the run. Its value reaches the job, and is not stored in
+ * the plan or the run folder.
+ */
 export function secret(name: string): string & Reference {
   return `\${secret:${name}}`;
 }

@@ -45,13 +45,20 @@ export type Target<Arguments> = Arguments & { _target_: string } & Built;
 
 /** The keys that `instantiate` reads, with Hydra's meaning. */
 export interface Instantiation {
+  /** If true, the result is a `functools.partial`, and the target is not called yet. */
   _partial_?: boolean;
+  /** The positional arguments for the target. */
   _args_?: unknown[];
+  /** If false, nested sections that have a `_target_` are passed on as plain data. */
   _recursive_?: boolean;
+  /** This is accepted for compatibility with Hydra. `instantiate` always passes plain dicts and lists. */
   _convert_?: "none" | "partial" | "object" | "all";
 }
 
-/** Changes to a recipe: some of the config's keys, with `launcher` and `callbacks` beside them. */
+/**
+ * A set of changes to a recipe, for `.with()` or for an option of a config group. It holds any of the config's keys,
+ * and may also hold `launcher` and `callbacks`.
+ */
 export type Layer<Config = AnyConfig> = Settings<Config, Config> &
   Omit<{ launcher?: Settings<WrittenLauncherSettings, Config>; callbacks?: readonly Callback[] }, KnownKeys<Config>>;
 
@@ -60,37 +67,54 @@ type KnownKeys<T> = string extends keyof T ? never : keyof T;
 /** Named layers, chosen on the command line as `group=option`. */
 export type Groups<Config = AnyConfig> = Record<string, Record<string, Layer<Config>>>;
 
+/** What a rule, or a recipe's `derive` function, receives. */
 export interface RuleInput<Config = AnyConfig> {
+  /** The config, with all layers and overrides applied. */
   config: Config;
+  /** The recipe's `launcher` section, with all layers and overrides applied. */
   launcher: LauncherSettings;
 }
 
+/** One problem that a rule has found. */
 export interface RuleProblem {
   /** The key at fault, such as `data.global_batch_size` or `launcher.nodes`. */
   path: string;
+  /** What is wrong, and how to fix it. */
   message: string;
-  /** Other keys whose values and origins help to explain it. */
+  /** Other keys that help to explain the problem. The error shows their values, and where each was set. */
   related?: readonly string[];
 }
 
+/**
+ * A function that checks the config as a whole at compile time. It returns the problems that it finds, or nothing if
+ * there are none.
+ */
 // biome-ignore lint/suspicious/noConfusingVoidType: a rule that finds nothing need not return anything
 export type Rule<Config = AnyConfig> = (input: RuleInput<Config>) => readonly RuleProblem[] | void;
 
+/** The options that `defineRecipe`, `hydraRecipe` and `trainingRecipe` share. */
 export interface RecipeOptions<Config = AnyConfig> {
+  /** What the run needs, such as nodes, GPUs and time. */
   launcher?: Settings<WrittenLauncherSettings, Config>;
+  /** The checks that read the run's events and can fail it, such as `finiteLoss()`. */
   callbacks?: readonly Callback[];
+  /** Config groups. Each maps the names of its options to layers, and the override `group=option` chooses one. */
   groups?: Groups<Config>;
-  /** Impact classes by key, such as `{ "logger.*": "cosmetic" }`. The longest matching pattern wins. */
+  /** Says what a change to each key affects, as in `{ "logger.*": "cosmetic" }`. The longest matching pattern wins. */
   impact?: Record<string, Impact>;
+  /** Functions that check the config as a whole at compile time. */
   rules?: readonly Rule<Config>[];
-  /** Gives the plan's `derived`, once all is valid. */
+  /** Computes figures from a valid config, such as the tokens in a step. They are stored as the plan's `derived`. */
   derive?: (input: RuleInput<Config>) => object;
 }
 
+/** The argument of `defineRecipe`. */
 export interface RecipeInput<Schema, Literal> extends RecipeOptions<NoInfer<Compiled<Schema, Literal>>> {
+  /** The program to run, from `pythonFunction`, `pythonScript` or `command`. */
   task: Task;
-  /** The whole config's schema. Nodes made by builders bring their own. */
+  /** A zod schema that checks the whole config. Sections that builders made are checked by their own schemas. */
   schema?: Schema;
+  /** The config that the program receives, before any layers and overrides. */
   config?: Schema extends z.ZodType
     ? NoInfer<Settings<z.output<Schema>, z.output<Schema>>>
     : Literal & Record<string, Untyped<AnyConfig>>;
@@ -127,7 +151,14 @@ export type ConfigOf<Literal> = Literal extends Built
               ? ([Item] extends [never] ? unknown : ConfigOf<Item>)[]
               : { -readonly [Key in keyof Literal]: ConfigOf<Literal[Key]> };
 
+/**
+ * The description of a run, as `defineRecipe`, `hydraRecipe` and `trainingRecipe` return it. A recipe file exports one
+ * as its default.
+ */
 export interface Recipe<Config = AnyConfig> {
-  /** A variant, which leaves this recipe alone. Text is read as an override, such as `"experiment=full"`. */
+  /**
+   * Returns a new recipe with these changes applied in order, and leaves this one unchanged. A string is read as an
+   * override, such as `"experiment=full"`.
+   */
   with(...layers: ((Layer<Config> & Omit<{ groups?: Groups<Config> }, KnownKeys<Config>>) | string)[]): Recipe<Config>;
 }

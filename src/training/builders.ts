@@ -1,12 +1,15 @@
 import { DATA_TARGET, dataSchema, MODEL_TARGET, modelSchema, modelSchemaOf } from "../../schemas/training.ts";
 import { markBuilder, target } from "../recipe/target.ts";
 
-/** A Llama 3 decoder of 145M parameters. Its arguments give it any other size. */
+/** Describes a Llama 3 decoder. It has 145M parameters by default, and its arguments can give it any other size. */
 export const smallLlama = target(MODEL_TARGET, modelSchema);
 
 let qwen2Builder: typeof smallLlama | undefined;
 
-/** A Qwen2 decoder, with biases on its query, key and value projections. It has Qwen2.5 7B's size unless told. */
+/**
+ * Describes a Qwen2 decoder, which has biases on its query, key and value projections. By default it has the size of
+ * Qwen2.5 7B.
+ */
 export const qwen2: typeof smallLlama = markBuilder((args) => {
   // Made on first use, since every command loads this module and a schema takes time to build.
   qwen2Builder ??= target(
@@ -27,13 +30,19 @@ export const qwen2: typeof smallLlama = markBuilder((args) => {
   return qwen2Builder(args);
 });
 
-/** Text, JSON Lines or Megatron shards, in samples of 2,048 tokens and steps of 32 samples unless told. */
+/**
+ * Describes the training data: text, JSON or Parquet files, or Megatron shards. By default a sample has 2,048 tokens,
+ * and a step has 32 samples.
+ */
 export const trainData = target(DATA_TARGET, dataSchema);
 
 /** The path of 20 kB of English prose that ships with this package. */
 export const sampleText = "${package:dir}/data/sample.txt";
 
-/** A layer for `.with()`: save and stop after this step, with the schedule of the whole run. */
+/**
+ * Returns a layer for `.with()` that makes the run save and stop after this step. The learning rate schedule remains
+ * that of the full run.
+ */
 export function stopBeforeEnd(step: number): { trainer: { stop_on_step: number } } {
   return { trainer: { stop_on_step: step } };
 }

@@ -14,12 +14,20 @@ import { trainingRules } from "./rules/index.ts";
 
 type Sections = Settings<TrainingConfig, TrainingConfig>;
 
+/**
+ * The argument of `trainingRecipe`. It also takes the config sections `optim`, `parallel`, `trainer` and `checkpoint`.
+ */
 export interface TrainingOptions extends Omit<Sections, "model" | "data">, RecipeOptions<TrainingConfig> {
+  /** The model to train, from `smallLlama()` or `qwen2()`. */
   model: ReturnType<typeof smallLlama>;
+  /** The data to train on, from `trainData()`. */
   data: ReturnType<typeof trainData>;
 }
 
-/** Trains the built-in decoder. `callbacks` and `rules` are added to the default ones. */
+/**
+ * Makes a recipe that runs the built-in trainer. Your `callbacks` are added to the default ones, which are
+ * `optimizerGroups`, `stepCounts`, `checkpointLayout` and `finiteLoss`. Your `rules` are added to the trainer's own.
+ */
 export function trainingRecipe(options: TrainingOptions): Recipe<TrainingConfig> {
   checkOptions("trainingRecipe", options, Object.keys(trainingSchema.shape), captureSite());
   const { launcher, callbacks = [], groups, impact, rules = [], derive, ...config } = options;

@@ -9,23 +9,25 @@ import type { Recipe, RecipeOptions } from "../recipe/types.ts";
 import { requiredData, tokenizerFiles, withoutPattern } from "./requirements.ts";
 import { READY_STAGES } from "./training-plan.ts";
 
+/** The config of `tokenizeRecipe`. Only `paths` is required. */
 interface TokenizeConfig {
-  /** As for `data.paths`, but no Megatron shards. */
+  /** The files to tokenize. It takes what the trainer's `data.paths` takes, except for Megatron shards. */
   paths: string[];
-  /** As for `data.tokenizer`. It is `bytes` if unset. */
+  /** The tokenizer, named as in the trainer's `data.tokenizer`. The default is `bytes`. */
   tokenizer: string;
-  /** The field that holds the text in JSON and Parquet files. */
+  /** The field that holds the text in JSON and Parquet files. The default is `text`. */
   json_key: string;
-  /** As for `data.add_bos`. */
+  /** Starts each document with the BOS token, if the tokenizer would put one there. The default is false. */
   add_bos?: boolean;
 }
 
+/** The config of `exportRecipe`. */
 interface ExportConfig {
   /** A checkpoint of the built-in trainer, or the folder of its run. */
   checkpoint: string;
   /** The type of the stored weights. It is `fp32` if unset. */
   dtype?: Dtype;
-  /** The folder to make, in place of `model` in the run's folder. */
+  /** The folder to write the model to. The default is `model` in the run folder. */
   to?: string;
 }
 
@@ -33,7 +35,7 @@ type Options<Config, Needed extends keyof Config> = Partial<Config> &
   Pick<Config, Needed> &
   Pick<RecipeOptions<Config>, "launcher" | "callbacks">;
 
-/** Tokenizes text into one Megatron shard, whose prefix is `train` in the run's folder. */
+/** Makes a recipe that tokenizes text into one Megatron shard: `train.bin` and `train.idx` in the run folder. */
 export function tokenizeRecipe(options: Options<TokenizeConfig, "paths">): Recipe<TokenizeConfig> {
   const shape = {
     paths: z.array(z.string()).min(1),
@@ -48,7 +50,7 @@ export function tokenizeRecipe(options: Options<TokenizeConfig, "paths">): Recip
   ]);
 }
 
-/** Writes a checkpoint as a Hugging Face model, in the folder `model` of the run's folder. */
+/** Makes a recipe that converts a checkpoint of the built-in trainer into a Hugging Face model. */
 export function exportRecipe(options: Options<ExportConfig, "checkpoint">): Recipe<ExportConfig> {
   const shape = { checkpoint: z.string(), dtype: z.enum(dtypes).optional(), to: z.string().optional() };
   checkOptions("exportRecipe", options, Object.keys(shape), captureSite());

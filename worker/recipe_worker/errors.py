@@ -1,2 +1,2 @@
 class UserError(Exception):
-    """A failure whose message says all that there is to say, so that it is shown without a traceback."""
+    """Raise this to fail the run with a message that is shown without a traceback."""

@@ -30,7 +30,10 @@ def callback_classes() -> list[type]:
 
 
 class RecipeCallback(*callback_classes()):  # type: ignore[misc]
-    """Reports a fit to recipe, and on a stop signal saves and exits. Outside recipe it does nothing."""
+    """A Lightning callback that reports training to `recipe`. On a stop signal, it saves a checkpoint and exits.
+
+    It does nothing if `recipe` did not start the program.
+    """
 
     def __init__(self) -> None:
         self._reporter = Reporter()

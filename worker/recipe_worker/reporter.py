@@ -28,9 +28,11 @@ class _Progress:
 
 
 class Reporter:
-    """Writes the standard events. Every rank makes the same calls. Outside recipe, each does nothing.
+    """Reports the progress of your training loop to `recipe`. Every rank should make the same calls.
 
-    Making one turns the stop signals into a request, which the loop reads from `should_stop()`.
+    Once you have created a reporter, a stop signal such as SIGTERM no longer kills the process. It makes
+    `should_stop()` return true, so that the loop can save first. If `recipe` did not start the program, a reporter
+    does nothing.
     """
 
     def __init__(self) -> None:
@@ -45,11 +47,14 @@ class Reporter:
 
     @property
     def last_checkpoint(self) -> str | None:
-        """What to resume from: the newest complete checkpoint of this run's earlier attempts."""
+        """The path of the checkpoint to resume from, or None. It is the newest complete one of earlier attempts."""
         return self._job.last_checkpoint if self._job else None
 
     def train_start(self, model: Any = None, optimizer: Any = None, scheduler: Any = None, **fields: Any) -> None:
-        """Reports what the live objects say. `fields` add to that or replace it: `max_steps`, `step` and so on."""
+        """Reports that training begins or resumes, and describes the model, optimizer and scheduler that you pass.
+
+        `fields` add to or replace the fields of the `train_start` event, such as `max_steps` and the starting `step`.
+        """
         if not self._job:
             return
         if "step" in fields:
@@ -88,6 +93,7 @@ class Reporter:
         rehearsal.kill_if_due(self._job, step, _Progress.max_steps)
 
     def validation(self, step: int, **metrics: Any) -> None:
+        """Reports the results of a validation, as in `validation(step, val_loss=loss)`."""
         if self._job:
             self._job.report("validation", step=step, metrics=metrics)
 
@@ -97,7 +103,10 @@ class Reporter:
             self._job.report("test", step=step, metrics=metrics)
 
     def checkpoint(self, step: int, path: str | os.PathLike[str], *, resumable: bool = True, **metrics: Any) -> None:
-        """Reports a file or folder once it is wholly written. One that holds only weights is not `resumable`."""
+        """Reports a checkpoint's file or folder. Call it after the checkpoint has been written completely.
+
+        Pass `resumable=False` if it holds only weights, so that the run is never resumed from it.
+        """
         if not self._job:
             return
         self._job.exit_if_replaced()
@@ -117,11 +126,12 @@ class Reporter:
         self._job.report("checkpoint", step=step, **fields, metrics=metrics, resumable=resumable)
 
     def notice(self, message: str) -> None:
+        """Shows a message to whoever follows the run. Only rank 0's messages are recorded."""
         if self._job:
             self._job.notice(str(message))
 
     def check(self, name: str, ok: Any, message: str = "") -> None:
-        """Records an assertion. A false one, on any rank, ends the job."""
+        """Records an assertion. If `ok` is false on any rank, it raises `UserError` and the run fails."""
         if not self._job:
             return
         self._job.report("check", name=name, ok=bool(ok), message=str(message))
@@ -130,18 +140,26 @@ class Reporter:
 
     @property
     def stop_signal(self) -> str | None:
-        """The stop signal that this process got, such as `SIGTERM`. Ranks get it at different steps."""
+        """The name of the stop signal that this process has received, such as `SIGTERM`, or None.
+
+        Ranks may receive it at different steps, so use `should_stop()` to decide when to leave the loop.
+        """
         return stopping.received()
 
     def should_stop(self) -> bool:
-        """Whether to save and leave the loop. All ranks must ask at the same point, and get the same answer."""
+        """Returns true if the run has been asked to stop, in which case the loop should save and end.
+
+        All ranks must call it at the same point in the loop, and they all get the same answer.
+        """
         if self._job:
             self._job.exit_if_replaced()
             _Progress.agreed_signal = _Progress.agreed_signal or stopping.agreed()
         return _Progress.agreed_signal is not None
 
     def train_end(self, step: int, reason: str | None = None, *, stopped_early: bool = False) -> None:
-        """Without a `reason`, it is the signal for which `should_stop()` cut the run short, or else `finished`.
+        """Reports that training has ended at this step.
+
+        By default, `reason` is the name of the stop signal if one cut the run short, and otherwise `finished`.
 
         `stopped_early` says that the program chose to end before `max_steps`, as early stopping does.
         """

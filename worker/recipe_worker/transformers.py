@@ -16,7 +16,10 @@ _TIMINGS = ("_runtime", "_per_second", "_model_preparation_time")
 
 
 class RecipeCallback(TrainerCallback):
-    """Reports a training to recipe, and on a stop signal saves and exits. Outside recipe it does nothing."""
+    """A Transformers callback that reports training to `recipe`. On a stop signal, it saves a checkpoint and exits.
+
+    It does nothing if `recipe` did not start the program.
+    """
 
     def __init__(self) -> None:
         self._reporter = Reporter()

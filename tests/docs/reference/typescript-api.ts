@@ -34,7 +34,7 @@ function describe(declaration) {
     name: declaration.getName(),
     file: declaration.getSourceFile().getFilePath().slice(root.length).replace(/^\//, ""),
     isType: Node.isInterfaceDeclaration(declaration) || Node.isTypeAliasDeclaration(declaration),
-    doc: documented.getJsDocs().at(-1)?.getDescription().trim() ?? "",
+    doc: documented.getJsDocs().at(-1)?.getDescription().trim().replace(/\n/g, " ") ?? "",
     signature: isInferred(declaration) ? undefined : signatureOf(declaration),
   };
 }
@@ -59,7 +59,7 @@ function constantSignature(declaration) {
   if (textOf(call.getReturnType()) !== "Callback") return `function ${name}(keys?: object): Target`;
   const options = call.getParameters()[0].getTypeAtLocation(declaration).getNonNullableType();
   const fields = options.getProperties().flatMap((field) => {
-    const doc = ts.displayPartsToString(field.compilerSymbol.getDocumentationComment(undefined));
+    const doc = ts.displayPartsToString(field.compilerSymbol.getDocumentationComment(undefined)).replace(/\n/g, " ");
     return [
       ...(doc ? [`  /** ${doc} */`] : []),
       `  ${field.getName()}?: ${textOf(field.getTypeAtLocation(declaration))};`,
