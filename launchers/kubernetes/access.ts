@@ -17,7 +17,7 @@ const PATIENCE_SECONDS = 900;
 const LOOK_MILLISECONDS = 250;
 const LOOKS_BETWEEN_EVENTS = 8;
 
-/** Each command touches this file, and a long one is seen as a process beside the pod's own. */
+/** Each command touches this file to keep the pod alive. A long command shows up as an extra process instead. */
 const USED = "/dev/shm/recipe-used";
 const LIVE_WHILE_USED = `trap exit TERM; idle=0
 while ((idle++ < ${IDLE_SECONDS})); do

@@ -54,6 +54,6 @@ export async function checkDriverRights(
       return { ok: false, text: "it does not exist" };
     })
     .finally(() => asAccount.connection.close());
-  const problem = `The service account ${account} cannot drive runs on ${name}: ${text}. ${roleToAskFor(login, namespace)}`;
+  const problem = `The service account ${account} cannot start waiting runs on ${name}: ${text}. ${roleToAskFor(login, namespace)}`;
   return finding("driver", !ok && problem, `${account} may start runs that have to wait`);
 }

@@ -22,7 +22,7 @@ export interface Sighting {
   warnings: readonly WarningEvent[];
   /** What a held Job waits for. Undefined if no driver or command is left that would start it. */
   heldFor: string | undefined;
-  /** Of the latest attempt. */
+  /** The latest attempt's exit record. */
   exit: ExitRecord | undefined;
   isBegun: boolean;
   isCancelled: boolean;
@@ -40,7 +40,7 @@ export function jobState(seen: Sighting): JobState {
   }
   if (isHeld(job)) {
     return heldFor === undefined
-      ? lost("it was to be started by a command or a driver that has gone")
+      ? lost("the command or driver that should have started it is no longer running")
       : pending(heldFor);
   }
   const why = whyNotRunning(job, pods, seen.warnings);

@@ -8,9 +8,9 @@ import { expandHome } from "../../src/base/home.ts";
 import { type Channel, LinkError, spawnChannel } from "../remote/ssh/transport.ts";
 import { type Job, Listing, MAIN, type Pod, type WarningEvent } from "./objects.ts";
 
-/** It allows for a login in a browser, and for a thousand Jobs. */
+/** This time-out is long enough for a login in a browser, or for a thousand Jobs. */
 const COMMAND_MILLISECONDS = 300_000;
-/** What a command says and then goes on waiting for this long is a login plugin's request. */
+/** If kubectl prints something and then waits this long, the text is taken to be a login plugin's prompt. */
 const PROMPT_MILLISECONDS = 1500;
 const UNREACHABLE =
   /Unable to connect to the server|connection to the server .* was refused|connection re(fused|set)|i\/o timeout|\bEOF\b|ServiceUnavailable|TooManyRequests|etcdserver:/;
@@ -73,14 +73,14 @@ export class Kubectl {
     );
   }
 
-  /** Events only explain, so a user who may not read them gets none. */
+  /** Events only add detail to a status, so it is not an error if the user may not read them. */
   async warnings(): Promise<WarningEvent[]> {
     const words = ["get", "events", "--field-selector=type=Warning", "--chunk-size=0", "--output=json"];
     const { ok, stdout } = await this.attempt(words);
     return ok ? JSON.parse(stdout).items : [];
   }
 
-  /** Their pods get TERM and their grace, and what the Jobs own goes with them. */
+  /** Deletes Jobs and the objects that they own. Their pods get SIGTERM and their grace period. */
   async deleteJobs(names: readonly string[]): Promise<void> {
     if (names.length === 0) return;
     await this.run("delete the Job", ["delete", "jobs.batch", ...names, "--ignore-not-found", "--wait=false"]);
@@ -100,7 +100,7 @@ export class Kubectl {
   }
 }
 
-/** Its library logs each retry, in lines such as `E0102 15:04:05.000000`. */
+/** Drops the lines in which kubectl logs its retries, such as `E0102 15:04:05.000000`. */
 function withoutLogLines(stderr: string): string {
   return stderr.replace(/^[EWI]\d{4} \d\d:.*\n/gm, "").trim();
 }

@@ -82,7 +82,7 @@ export class KubernetesLauncher extends RemoteLauncher<KubernetesCluster, JobRec
     login.dialog.notice(`Submitted ${what} to ${login.name}.`);
   }
 
-  /** The request comes first, or the pods would take the deletion for an eviction. */
+  /** The stop request is written first. Otherwise the pods would mistake the deletion for an eviction. */
   async stop(runs: readonly RunFolder[], request: StopRequest): Promise<void> {
     const names = runs.map((run) => {
       const job = jobOf(run);
@@ -95,7 +95,7 @@ export class KubernetesLauncher extends RemoteLauncher<KubernetesCluster, JobRec
       await this.login.askQuickly("stop the run", [runFolderFunctions(), ...stopRequests(runs, request)]);
     } catch (error) {
       if (!(request.force && error instanceof NoRoomError)) throw error;
-      // These runs may be what fills the quota, and then their end makes the room in which to see it.
+      // These runs may be what fills the quota. If so, the access pod can start as soon as they have ended.
       wait = true;
     }
     noteStop(runs, request);

@@ -6,7 +6,7 @@ import { helperPodSpec, type Manifest, podSpec, type Resources } from "./pod-spe
 
 /** How long a finished Job stays, so that the cause of a pod's death can still be read. */
 const TTL_SECONDS = 3600;
-/** For the supervisor to judge the attempt and record it, once the workers have had their grace. */
+/** The time that the supervisor gets to check and record the attempt, after the workers' grace period. */
 const RECORDING_SECONDS = 15;
 const DRIVER_TRIES = 6;
 
@@ -87,7 +87,7 @@ export function accessJob(name: string, pod: Manifest): JobManifest {
   return job(name, {}, { backoffLimit: 0, activeDeadlineSeconds: 12 * 3600, ttlSecondsAfterFinished: 30 }, pod);
 }
 
-/** As `kubectl apply` reads them, which follows YAML 1.1. */
+/** Writes the objects as YAML 1.1, which is the version that `kubectl apply` reads. */
 export function manifestsText(objects: readonly Manifest[]): string {
   const options = { aliasDuplicateObjects: false, lineWidth: 0, version: "1.1" } as const;
   return objects

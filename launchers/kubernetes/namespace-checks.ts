@@ -7,10 +7,10 @@ import { type JobManifest, service } from "./manifests.ts";
 import { judgeQuotas, type Quota } from "./quotas.ts";
 import { accessReviews, type Review, type Rule, refusedRights } from "./rights.ts";
 
-/** Where the settings and the kubeconfig lead today. */
+/** The context and namespace that the settings and the kubeconfig currently select. */
 export type Whereabouts = Pick<KubernetesCluster, "context" | "namespace">;
 
-/** What is about to be made. */
+/** The objects that the launch is about to create. */
 export interface Request {
   name: string;
   jobs: readonly JobManifest[];
@@ -32,7 +32,7 @@ const USER_RULES: Rule[] = [
 ];
 const SECRET_RULE: Rule = { apiGroups: [""], resources: ["secrets"], verbs: ["create"] };
 
-/** It connects to nothing. Inside a pod there may be no kubeconfig, and then nothing is known. */
+/** Reads the kubeconfig without connecting. Inside a pod there may be none, and then neither value is known. */
 export async function whereabouts(kubectl: Kubectl, cluster: KubernetesCluster): Promise<Whereabouts> {
   if (cluster.context && cluster.namespace) return cluster;
   const { ok, stdout } = await kubectl.attempt(["config", "view", "--minify", "--output=jsonpath={.contexts[0]}"]);
@@ -41,7 +41,7 @@ export async function whereabouts(kubectl: Kubectl, cluster: KubernetesCluster):
   return { context: name, namespace: cluster.namespace ?? context.namespace ?? "default" };
 }
 
-/** The claim and the quotas. A user who may not read them is left to find out from the pods. */
+/** Checks the claim and the quotas. If the user may not read them, any problem shows only when the pods start. */
 export async function checkClaimAndQuotas(
   kubectl: Kubectl,
   cluster: KubernetesCluster,
@@ -89,10 +89,18 @@ export async function checkRights(kubectl: Kubectl, { namespace }: Whereabouts, 
   const answers = await kubectl.run("ask for your rights", words, reviews);
   const refused = refusedRights(answers.split("\n").map((line): Review => JSON.parse(line)));
   const problem = `In the namespace ${namespace} of ${kubectl.name}, you may not ${refused.join(", ")}. Ask for the role "edit" there.`;
-  return [finding("rights", refused.length > 0 && problem, `enough in the namespace ${namespace}`)];
+  return [
+    finding(
+      "rights",
+      refused.length > 0 && problem,
+      `you have the rights that runs need in the namespace ${namespace}`,
+    ),
+  ];
 }
 
-/** Only a pod is tried against limit ranges and pod security, so one is tried beside each kind of Job. */
+/**
+ * Kubernetes applies limit ranges and pod security only to pods, so each kind of Job also gets a dry run of its pod.
+ */
 export async function checkDryRun(kubectl: Kubectl, { name, jobs, driver }: Request): Promise<Finding[]> {
   const shapeOf = ({ spec }: JobManifest): string =>
     JSON.stringify([spec.parallelism, spec.template.spec], (key, value) => (key === "command" ? undefined : value));
@@ -104,7 +112,8 @@ export async function checkDryRun(kubectl: Kubectl, { name, jobs, driver }: Requ
     spec: spec.template.spec,
   }));
   const { stderr } = await kubectl.attempt(["create", "--dry-run=server"], [...distinct, ...pods, service(name)]);
-  // Users need not be allowed to make pods, a full quota of pods only delays them, and rights are reported by themselves.
+  // These refusals are ignored: users need no right to create pods, a full quota only delays pods, and missing rights
+  // have a check of their own.
   const excused = /cannot create resource|pods "[^"]*" is forbidden: exceeded quota/;
   const refusals = stderr
     .split(/^(?=Error from server|error:|The \w+ ")/m)

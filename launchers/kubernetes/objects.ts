@@ -4,7 +4,7 @@ export const LABELS = {
   submission: "recipe/submission",
   /** The Job that a pod belongs to. Kubernetes' own label for that has changed its name. */
   job: "recipe/job",
-  /** On a Job that is suspended until this launcher or its driver lets it start. */
+  /** Marks a Job that is suspended until this launcher or its driver lets it start. */
   held: "recipe/held",
   kueue: "kueue.x-k8s.io/queue-name",
 };
@@ -156,7 +156,7 @@ export function whyNotRunning(job: Job, pods: readonly Pod[], warnings: readonly
   return reason && (running > 0 ? `${running} of ${wanted} pods are placed, and ${reason}` : reason);
 }
 
-/** How one of these pods has failed. Those that were ended because of it, or that asked to be replaced, are passed over. */
+/** Describes how one of these pods failed. It skips pods that were ended as a result, or that asked to be replaced. */
 export function podFailure(pods: readonly Pod[], replacedOn: readonly number[] = []): string | undefined {
   const undisturbed = pods.filter((pod) => conditionOf(pod, "DisruptionTarget")?.status !== "True");
   const failures = undisturbed.flatMap(({ metadata, status }) => {
@@ -178,5 +178,5 @@ export function stuckPod(pods: readonly Pod[], placedBefore: number): string | u
   });
   if (!stuck) return undefined;
   const trouble = containerTrouble(stuck);
-  return `the pod ${stuck.metadata.name} had a node and did not start within the cluster's placement_timeout${trouble ? `: ${trouble}` : ""}`;
+  return `the pod ${stuck.metadata.name} was given a node but did not start within the cluster's placement_timeout${trouble ? `: ${trouble}` : ""}`;
 }

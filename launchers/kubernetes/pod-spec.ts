@@ -37,7 +37,7 @@ export function podSpec(cluster: KubernetesCluster, main: Manifest, own: Manifes
   return merge(merge(defaults, cluster.pod), required) as Manifest;
 }
 
-/** The same for a small pod of our own, which does not take the user's resources. */
+/** The spec of an access pod or a driver, which does not use the resources that the user set for runs. */
 export function helperPodSpec(cluster: KubernetesCluster, command: string[], serviceAccountName?: string): Manifest {
   const account = serviceAccountName && { serviceAccountName, automountServiceAccountToken: true };
   const { resourceClaims, ...spec } = podSpec(cluster, { command }, { terminationGracePeriodSeconds: 5, ...account });

@@ -86,7 +86,7 @@ export class Poller {
         .map(({ metadata }) => ({ name: metadata.name, uid: `${metadata.uid}` }));
       return service(submission, owners);
     });
-    // It is refused if it was made after all.
+    // If the Service does exist, Kubernetes refuses this, which does no harm.
     await this.kubectl.attempt(["create", "--validate=false"], services);
   }
 
@@ -140,7 +140,7 @@ function heldFor({ job, mirror }: Polled<JobRecord>, { listing, warnings }: News
   const driver = listing.job(name);
   if (!driver || endOf(driver)) return undefined;
   const trouble = whyNotRunning(driver, listing.pods(name), warnings);
-  if (trouble) return `the driver that is to start it is not running, since ${trouble}`;
+  if (trouble) return `the driver that should start it is not running, since ${trouble}`;
   const { after = [], sweep } = mirror.run.record;
   const awaited = [after.length > 0 && some(after.map(({ id }) => id)), (sweep || after.length === 0) && "its turn"];
   return `waiting for ${awaited.filter(Boolean).join(", and for ")}`;

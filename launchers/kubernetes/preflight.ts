@@ -24,7 +24,7 @@ export interface Facts extends Whereabouts {
   python?: string;
 }
 
-/** Throws for all that would keep these from running. With `skipPreflight`, it only gathers the facts. */
+/** Throws if anything would keep these launches from running. With `skipPreflight`, it only gathers the facts. */
 export async function preflight(
   login: KubernetesLogin,
   kubectl: Kubectl,
@@ -105,7 +105,7 @@ async function askServer(kubectl: Kubectl, where: Whereabouts, request: Request)
   return (await Promise.all([checkRights(kubectl, where, request), checkDryRun(kubectl, request)])).flat();
 }
 
-/** The pod that reaches the claim has the runs' image and settings, so it answers for their pods. */
+/** The access pod has the same image and settings as the runs' pods, so it is checked in their place. */
 function podChecks(login: KubernetesLogin): OwnChecks<Answers> {
   return {
     ask: (questions) => survey(login, questions),

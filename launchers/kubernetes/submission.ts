@@ -46,7 +46,7 @@ export interface Submission {
   name: string;
   entries: { launch: Launch; job: JobRecord; manifest: JobManifest }[];
   secrets: string[];
-  /** Whether runs have to wait for others, which takes the driver. */
+  /** Whether some runs have to wait for others, which requires the driver. */
   waits: boolean;
   driver: JobManifest | undefined;
   /** The files of its folder on the claim, by name. */
@@ -85,7 +85,7 @@ export function planSubmission(
       grace_seconds: toSeconds(own.grace ?? cluster.grace ?? DEFAULT_GRACE_SECONDS),
       max_requeues: own.max_requeues ?? cluster.max_requeues ?? DEFAULT_MAX_REQUEUES,
     };
-    // Runs that agree in these share their files.
+    // Runs with the same settings and setup lines share their files.
     const key = JSON.stringify([settings, setup]);
     const part = parts.get(key) ?? parts.size;
     if (!parts.has(key)) {
@@ -150,7 +150,7 @@ function resourcesOf(own: SubmittedSettings, cluster: KubernetesCluster): Resour
   return Object.keys(limits).length > 0 ? { requests: limits, limits: { ...limits } } : {};
 }
 
-/** `mem` counts as Slurm does, in powers of two and in megabytes unless it says otherwise. */
+/** `mem` is read as Slurm reads it: its units are powers of two, and a bare number is in megabytes. */
 function memoryOf(mem: string | undefined): string | undefined {
   if (mem === undefined) return undefined;
   const [, amount, unit = "M"] = /^(\d+(?:\.\d+)?)(?:([KMGT])i?B?)?$/i.exec(mem) ?? [];

@@ -28,7 +28,7 @@ import { codePath } from "./stored.ts";
 const ID = /^\d{8}-\d{6}-[0-9a-f]+(-\d+)?$/;
 const SUBMITTED = /^(runs\/\w[\w.-]*\/([^/]+))\/attempts\/(\d{1,6})\/submission (.*)$/;
 const ATTEMPT_FILE = /^attempts\/(0|[1-9]\d{0,5})\/(.+)$/;
-/** What polling mirrors. For a run's latest attempt that is left to polling, which knows when a record is final. */
+/** The files that polling copies. Those of the latest attempt are left to polling, which knows when they are final. */
 const MIRRORED = /^(exit\.json|stop\.json|events\/rank-\d+\.jsonl)$/;
 
 /** Makes local folders for the cluster's runs that have none, and catches up with resumes from elsewhere. Returns the new runs' number. */
@@ -219,7 +219,7 @@ function catchUp(
 ): void {
   const [own, theirs] = [jobOf(run)?.attempt ?? 0, jobOf(copy)?.attempt ?? 0];
   if (theirs <= own) return;
-  // Marked first, so that what follows is never taken for this user's own.
+  // The run is marked first, so that the files copied below are never trusted as this user's own.
   run.update({ discovered: true });
   for (const file of files) {
     const [, attempt, name = ""] = ATTEMPT_FILE.exec(file) ?? [];

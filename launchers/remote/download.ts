@@ -7,7 +7,7 @@ import { shellPath } from "../../src/base/shell.ts";
 import { parseVersion, type RemoteFile, VERSION_FORMAT, type Version } from "./remote-files.ts";
 import type { Connection } from "./ssh/connection.ts";
 
-/** A larger file is worth a command of its own, which can continue where a cut left it. */
+/** A larger file is downloaded by a command of its own, which can resume after a lost connection. */
 const SMALL_BYTES = 16 << 20;
 const MOST_TRIES = 3;
 
@@ -21,7 +21,7 @@ export class Download {
   /** Files that were checked as they came, and so need not have the version of a listing. */
   readonly #checked = new Set<string>();
 
-  /** `onBytes` hears how many bytes the drafts have gained, or lost. */
+  /** `onBytes` is called with the number of bytes that the drafts have gained or lost. */
   constructor(
     private readonly connection: Connection,
     private readonly dir: string,

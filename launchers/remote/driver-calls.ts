@@ -62,7 +62,7 @@ function siteOf(cluster: Cluster, { plan }: Launch, node: string): Site {
   return { cluster: { ...fromWithin, node }, python: ["bash", "-c", script.join("\n"), "bash"] };
 }
 
-/** What a submission takes from the environment of the command, which is the driver's from now on. */
+/** Exports the variables that a submission reads from the user's shell, since the driver submits from now on. */
 function exportedFromHere(launch: Launch): string[] {
   const { env, requires, ...submitted } = launch.plan.launcher;
   const names = variablesOf([{ launcher: submitted } as Launch["plan"]]).filter((name) => name in process.env);

@@ -47,7 +47,7 @@ export function recordJobs(entries: readonly { launch: Launch; job: BaseJob }[])
   syncRecords(unrecorded.map(({ launch }) => launch));
 }
 
-/** Adds what was learnt by submitting. The cluster can always tell that again, so it needs no copy. */
+/** Adds what the submission returned. The cluster can always be asked for that again, so it is stored only here. */
 export function noteSubmitted<Job extends BaseJob>(run: RunFolder, job: Job): void {
   run.update({ launcher: { ...run.record.launcher, job } }, { backup: false, durable: false });
 }

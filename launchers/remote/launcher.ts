@@ -24,7 +24,7 @@ import { installedFor } from "./python/uses.ts";
 import { type RemoteHost, remoteHost } from "./ssh/host.ts";
 import { unusedSnapshots } from "./upload.ts";
 
-/** Someone who follows a job would rather wait for the link than start again. */
+/** While it follows a job, a command keeps trying to reconnect for this long, so that the user need not restart it. */
 export const FOLLOWING_PATIENCE_SECONDS = 24 * 3600;
 
 const POLL_MILLISECONDS = 1000;
@@ -59,7 +59,9 @@ export abstract class RemoteLauncher<Settings extends Cluster, Job extends BaseJ
     return { ...makeHandle(this.login.name, this.login.cluster, { recipe, id }, job), ...(python && { python }) };
   }
 
-  /** Gives new runs that name no Python this one, and then has them made with the jobs that `plan` gives them. */
+  /**
+   * Assigns this Python to the new runs that name none, and then creates the runs with the jobs that `plan` returns.
+   */
   protected planJobs(
     launches: readonly Launch[],
     python: string | undefined,

@@ -41,7 +41,7 @@ export class LoginNode<Settings extends Cluster = Cluster> {
     return splitParts(await this.connection.output(task, script.join("\n"), options));
   }
 
-  /** The same without the user's profile, which can take a login node seconds to load. */
+  /** Like `ask`, but it skips the user's profile, which can take a login node seconds to load. */
   async askQuickly(task: string, lines: readonly string[]): Promise<Part[]> {
     const script = ["set +efuxC; shopt -u failglob", SEND_PARTS, dirAssignment(this.cluster), ...lines];
     return splitParts(await this.connection.output(task, script.join("\n")));
@@ -69,7 +69,7 @@ export function setupLines({ setup }: Pick<Cluster, "setup">, onFailure: string)
   return [`recipe_depth=\${#BASH_SOURCE[@]}`, trap, ...setup, "trap - ERR", PLAIN_WORDS];
 }
 
-/** The same, but a failure calls the bash function `report` with what has failed, in the user's own words. */
+/** Like `setupLines`, but a failure calls the bash function `report` with the failed line as the user wrote it. */
 export function checkedSetupLines(cluster: Cluster, report: string): string[] {
   const [first, ...rest] = setupLines(cluster, 'recipe_name_failure "$BASH_COMMAND" $LINENO');
   if (!first) return [];
@@ -81,7 +81,7 @@ export function checkedSetupLines(cluster: Cluster, report: string): string[] {
     "  local line=${recipe_written[$2 - recipe_start]-}",
     `  if [[ ! $line || $line == *"$1"* ]]; then ${report} "$1"; else ${report} "$line"; fi`,
     "}",
-    // The trap takes the line between this one and the first of the user's.
+    // The offset is 2 because the trap occupies the line between this one and the user's first.
     `${first}; recipe_start=$((LINENO + 2))`,
     ...rest,
   ];

@@ -16,7 +16,7 @@ const EVENT_FILE = /^rank-\d+\.jsonl$/;
 /** Copies what a run's folder on the cluster has gained: attempts, events, and stop and exit records. */
 export class Mirror {
   attempt: number;
-  /** The job's own record of `attempt`. It is stored only once it is known to be the last word. */
+  /** The job's own exit record for `attempt`. It is stored only once it is known to be final. */
   exit: ExitRecord | undefined;
 
   isBegun = false;
@@ -58,7 +58,7 @@ export class Mirror {
     } else if (kind === "attempt") {
       const plan = planText(run.plan(attempt));
       buildAtomically(run.attemptPath(attempt + 1), (dir) => writeFileSync(join(dir, "plan.json"), plan));
-      // Only now, or the run would seem to have ended.
+      // The exit record is written last. Any earlier, and the run would seem to have ended.
       if (this.exit) run.setExit(attempt, this.exit);
       this.attempt++;
       this.exit = undefined;
@@ -76,7 +76,7 @@ function parsed<T>(data: Buffer, schema: ZodType<T>): T | undefined {
   }
 }
 
-/** At an offset and not at the end, so that two processes may follow one run. */
+/** Writes at an offset instead of appending, so that two processes can follow the same run. */
 function writeAt(dir: string, name: string, offset: number, data: Buffer): void {
   makeFolder(dir);
   const file = openSync(join(dir, name), constants.O_WRONLY | constants.O_CREAT);

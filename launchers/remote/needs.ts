@@ -9,7 +9,7 @@ import { fillLate, secretsOf, variablesOf } from "../../src/plan/late-values.ts"
 import type { Launch } from "../../src/runs/launcher.ts";
 import { dataFolderFor } from "../../src/training/requirements.ts";
 
-/** Set in a job and not on the login node, so their absence there means nothing. */
+/** These variables exist only inside a job, so it is not a problem if the login node lacks them. */
 const JOB_VARIABLES =
   /^(SLURM_|RECIPE_|CUDA_|TORCHELASTIC_|MASTER_|GROUP_|ROLE_|(LOCAL_|NODE_)?(RANK|WORLD_SIZE)$|NNODES$|OMP_NUM_THREADS$|TMPDIR$)/;
 
@@ -26,7 +26,7 @@ export function expectedEnvironment(plan: Plan, found: Record<string, string>, u
 }
 
 export interface RequiredFiles {
-  /** To be looked for on the cluster. */
+  /** The paths to look for on the cluster. */
   paths: string[];
   /** Relative paths that the job's working folder will lack. */
   lacking: { path: string; problem: string }[];

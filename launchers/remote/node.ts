@@ -15,7 +15,7 @@ import { receive } from "./upload.ts";
 export interface NodeFacts {
   /** A Node 20+ that runs there. */
   found?: { path: string; version: string };
-  /** As Node's releases name it, such as `linux-x64`. */
+  /** The platform, as Node's releases name it, such as `linux-x64`. */
   platform: string;
   /** The hashes of the programs that were sent earlier and did not run. */
   unusable: string[];
@@ -53,7 +53,7 @@ export function nodeQuestions({ node }: Cluster): string[] {
     `try_node node || for file in "$recipe_dir"/node/*; do`,
     `  [[ $file != *.unusable ]] || { send_text unusable "$(basename "$file" .unusable)"; continue; }`,
     `  [[ -f $file ]] && is_intact "$file" || continue`,
-    // It was tried in full when it was sent, and asking only for its version is ten times as quick.
+    // It was tested fully when it was sent, and asking only for its version is ten times as quick.
     `  version=$(NODE_OPTIONS='' "$file" --version 2>/dev/null) && send_text node "$version $file" && break`,
     "done",
   ];
@@ -85,7 +85,7 @@ export async function provideNode(login: LoginNode, { found, platform, unusable 
   return (await send(release)) ?? { obstacle: `Node's release for ${platform} does not run there` };
 }
 
-/** The same, for a kind of cluster on which jobs cannot run unguarded. */
+/** Finds or sends a Node, and throws if neither works. It is for clusters whose jobs cannot run without one. */
 export async function requireNode(login: LoginNode, facts: NodeFacts): Promise<string> {
   const { name, cluster } = login;
   const node =

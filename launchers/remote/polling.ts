@@ -1,4 +1,4 @@
-// What asking about runs takes on any kind of cluster.
+// The parts of polling that all kinds of cluster share.
 import { isAlive, isOfEarlierBoot } from "../../src/base/process-identity.ts";
 import type { JobState } from "../../src/runs/launcher.ts";
 import { RunFolder } from "../../src/runs/store/folder.ts";
@@ -31,7 +31,7 @@ export function lookLocally<Job extends BaseJob>(
   const known = jobOf(run);
   if (known && isSubmitted(known) && isCurrent(known)) return { mirror, job: known, submitting: false };
 
-  // Another process is submitting, or was. Whether it lives is asked first, so that what it wrote is not missed.
+  // Another process is submitting, or was. Check that it is alive before reading, so that nothing it wrote is missed.
   const submitting = owner !== undefined && isAlive(owner) !== false && !isOfEarlierBoot(owner);
   const job = jobOf(new RunFolder(run.dir));
   if (job && isCurrent(job)) return { mirror, job, submitting: submitting && !isSubmitted(job) };

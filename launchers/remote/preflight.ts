@@ -15,7 +15,7 @@ import { settingWarnings } from "./settings.ts";
 import { newCodeQuestions, rememberStored } from "./stored.ts";
 import { type Answers, type Questions, survey } from "./survey.ts";
 
-/** What one kind of cluster adds. */
+/** The checks that one kind of cluster adds to the common ones. */
 export interface OwnChecks<Found extends Answers> {
   /** Asks these questions together with its own. */
   ask(questions: Questions): Promise<Found>;
@@ -37,7 +37,7 @@ export function finding(name: string, problem: string | false | undefined, fine 
   return { name, ok: !problem, message: problem || fine };
 }
 
-/** Throws one error for all of these that are problems. */
+/** Throws one error that lists every problem among these findings. */
 export function refuseProblems(findings: readonly Finding[]): void {
   const problems = findings.filter(({ ok }) => !ok);
   if (problems.length === 0) return;
@@ -45,7 +45,9 @@ export function refuseProblems(findings: readonly Finding[]): void {
   throw new Failure([...new Set(problems.map(({ message }) => message)), SKIP_ADVICE].join("\n"));
 }
 
-/** Throws for all that would keep these from running, at once. With `skipPreflight`, it only gathers the facts. */
+/**
+ * Throws one error for all that would keep these launches from running. With `skipPreflight`, it only gathers facts.
+ */
 export async function checkLaunches<Found extends Answers>(
   login: LoginNode,
   launches: readonly Launch[],
@@ -90,7 +92,7 @@ export async function checkLaunches<Found extends Answers>(
   return checked;
 }
 
-/** The same for `recipe doctor`, which knows no run. */
+/** The pre-flight for `recipe doctor`, which checks the cluster without a particular run. */
 export async function checkCluster<Found extends Answers>(
   login: LoginNode,
   own: OwnChecks<Found>,
@@ -116,7 +118,7 @@ async function check<Found extends Answers>(
     return { found, findings: [finding("setup", `A setup line of ${name} failed: ${found.setupFailure}`)] };
   }
   const dirProblem = `${cluster.dir} cannot be made on ${name}: ${found.dir.text} is not a folder that you may write to.`;
-  const nodeProblem = `${cluster.node} does not run as Node 20 or later on ${name}. Mend the cluster's node setting, or leave it out.`;
+  const nodeProblem = `${cluster.node} does not run as Node 20 or later on ${name}. Fix the cluster's node setting, or leave it out.`;
   const findings = [
     ...own.findings(found),
     finding("dir", !found.dir.ok && dirProblem, `${cluster.dir} is writable`),

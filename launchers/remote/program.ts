@@ -15,7 +15,7 @@ export interface ProgramCall {
   /** Lines of bash to run before and after it. */
   before?: readonly string[];
   after?: readonly string[];
-  /** It starts something that needs the environment of a login. */
+  /** Whether the call starts something that needs the environment of a login shell. */
   needsProfile?: boolean;
 }
 

@@ -17,7 +17,7 @@ import type { RemoteHost } from "./ssh/host.ts";
 
 interface Candidate extends Root {
   step: number;
-  /** Named as the newest. */
+  /** Whether its name marks it as the newest, as `-last` does. */
   last: boolean;
   /** The monitored metric, or else the validation loss. NaN if it is not known. */
   score: number;

@@ -14,15 +14,15 @@ import type { RemoteFile } from "./remote-files.ts";
 export const REPLACED = ".replaced";
 const BLOCK_BYTES = 1 << 20;
 
-/** A checkpoint or a single file that has come. It is kept, set aside or replaced as a whole. */
+/** A downloaded checkpoint or single file. It is kept, set aside or replaced as a whole. */
 export interface Delivery {
   /** Its place in the local folder. */
   root: string;
   files: RemoteFile[];
-  /** The step of its report, or else the step that the run has reached. */
+  /** The step at which the program reported it, or else the step that the run has reached. */
   step: number | undefined;
   isReported: boolean;
-  /** How it differs from its report. */
+  /** How its files differ from those that the program reported. */
   defect: string | undefined;
 }
 
@@ -108,7 +108,9 @@ export function freeShelf(run: RunFolder): string {
   return `${REPLACED}/${number}`;
 }
 
-/** Puts a local file on the shelf. One that `stays` in its place too is copied, so that its checkpoint is whole in both. */
+/**
+ * Moves a local file to the folder of old copies. If it `stays`, it is copied, so that both checkpoints are complete.
+ */
 export function setAside(run: RunFolder, shelf: string, path: string, stays: boolean): void {
   const target = run.path(shelf, path);
   // The files may come from private folders.

@@ -20,7 +20,10 @@ interface Arrival {
   dialog: Dialog;
 }
 
-/** It is called only when all have come, so a cut leaves no half of a checkpoint. Returns the paths that it placed. */
+/**
+ * Moves the downloaded files into the run folder, and returns their paths. It is called only when all have arrived, so
+ * that a lost connection never leaves half a checkpoint.
+ */
 export async function moveIntoPlace(
   run: RunFolder,
   deliveries: readonly Delivery[],

@@ -25,7 +25,7 @@ import { type Listing, listRemote, type RemoteFile } from "./remote-files.ts";
 import type { RemoteHost } from "./ssh/host.ts";
 
 const BY_DEFAULT = /^(?!checkpoints\/|work\/|attempts\/\d+\/damaged\/)/;
-/** Holds the files that are on their way, also from one pull to the next. */
+/** Holds the files that are being downloaded. An interrupted pull leaves them there for the next one. */
 const DRAFTS = ".pull";
 /** The folder of a checkpoint in NeMo's layout. */
 const NEMO_CHECKPOINT = /^checkpoints\/[^/]+(?=\/weights\/)/;
@@ -149,7 +149,7 @@ function matcherFor(glob: string, { files, misnamed }: Listing, place: string): 
   throw new UsageError(`Nothing in ${place} matches ${glob}.`);
 }
 
-/** Lets one process at a time use the run's drafts. Each notes itself and then looks for the others. */
+/** Lets one process at a time use the run's drafts. Each records its own id, and then looks for any other. */
 async function withDrafts<T>(run: RunFolder, use: (dir: string) => Promise<T>): Promise<T> {
   const [dir, own] = [run.path(DRAFTS), `puller.${process.pid}`];
   makeFolder(dir, 0o700);

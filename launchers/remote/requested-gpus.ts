@@ -18,7 +18,7 @@ export function checkRequestedGpus(
     const ranks = ranksPerNode(plan.launcher);
     if (gpusPerNode > 0 && gpusPerNode < ranks) {
       warnings.add(
-        `warning: each node has more ranks (${ranks}) than GPUs (${gpusPerNode}), so LOCAL_RANK names no GPU for some of them. Lower launcher.nproc_per_node, or ask for more GPUs.`,
+        `warning: each node has more ranks (${ranks}) than GPUs (${gpusPerNode}), so some ranks have no GPU with the index LOCAL_RANK. Lower launcher.nproc_per_node, or ask for more GPUs.`,
       );
     }
     if (nodes * gpusPerNode < requires.min_gpus) {

@@ -49,7 +49,7 @@ export function refuseContainer({ launcher }: Plan, place: string): void {
 
 const SLURM_KEYS = ["time", "partition", "account", "qos", "constraint", "sbatch", "srun", "signal"] as const;
 
-/** One recipe may serve several kinds of cluster, so what it says to Slurm is no error elsewhere. */
+/** One recipe may serve several kinds of cluster, so its Slurm settings get only a notice on the other kinds. */
 export function noteUnusedKeys(
   { name, dialog }: LoginNode,
   launches: readonly Launch[],
@@ -67,11 +67,11 @@ export function checkParentsOn({ name, cluster }: LoginNode, parents: readonly R
   );
   if (!foreign) return;
   throw new UsageError(
-    `${foreign.id} is no job on ${name}, so a job there cannot wait for it. Launch once it has ended.`,
+    `${foreign.id} is not a job on ${name}, so a job there cannot wait for it. Launch once it has ended.`,
   );
 }
 
-/** About settings that work, but probably not as they were meant. */
+/** Warns about settings that work, but probably not as they were meant. */
 export function settingWarnings({ dir }: Cluster): string[] {
   const variable = /\$(\w+|\{.*?\})/.exec(dir)?.[0];
   if (!variable) return [];

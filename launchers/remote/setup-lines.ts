@@ -7,7 +7,7 @@ const NEEDS_SETUP = '"$recipe_dir/slurm-needs-setup"';
 /** Makes bash split words and match file names as it does by default. */
 export const PLAIN_WORDS = "set +f; IFS=$' \\t\\n'";
 
-/** Undoes the preferences that would change what our lines mean. */
+/** Resets the user's shell options and functions that would change what our commands do. */
 export const PLAIN_SHELL = `set +aeuxC; ${PLAIN_WORDS}; shopt -u failglob; unset -f cd cp grep ls mv rm sacct squeue; cd`;
 
 export const quietly = (lines: readonly string[]): string => `{ :\n${lines.join("\n")}\n} </dev/null &>/dev/null`;
@@ -17,7 +17,7 @@ export function setupIfSlurmNeedsIt({ setup }: Cluster): string {
   return `if [[ -e ${NEEDS_SETUP} ]] || ! command -v sbatch >/dev/null; then ${quietly(setup)}; fi`;
 }
 
-/** The same for a Node that may need a module's libraries. */
+/** Runs `setup` only if Node needs it, as when its libraries come from a module. */
 export function setupIfNodeNeedsIt({ setup }: Cluster, node: string): string {
   return `NODE_OPTIONS='' ${shellPath(node)} --version &>/dev/null || { ${quietly(setup)}; ${PLAIN_SHELL}; }`;
 }
@@ -36,7 +36,7 @@ export function setupBeforeSbatch({ setup }: Cluster): string[] {
     PLAIN_SHELL,
     `[[ $(which_slurm) == "$recipe_slurm" ]] || : >${NEEDS_SETUP}`,
     'for recipe_name in $(compgen -e) "${!recipe_before[@]}"; do',
-    // The job's own Slurm commands need the first kind, and Slurm or bash sets the others anew.
+    // These are left alone: the job's Slurm commands need `SLURM_*`, and Slurm or bash sets the others again.
     "  [[ ! $recipe_name =~ ^(SLURM_.*|CUDA_VISIBLE_DEVICES|(OLD)?PWD|_)$ ]] || continue",
     '  [[ ${recipe_before[$recipe_name]} == "${!recipe_name+=}${!recipe_name}" ]] ||',
     '    export "RECIPE_BEFORE_SETUP_$recipe_name=${recipe_before[$recipe_name]}"',

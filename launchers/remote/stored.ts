@@ -12,7 +12,7 @@ import type { Script } from "./survey.ts";
 export const codePath = (hash: string): string => `code/${plainName(hash)}.tar`;
 export const packagePath = (): string => `package/${packageFiles().name}`;
 
-/** By a path in the cluster's `dir`: `intact`, `missing` or `damaged`. */
+/** Maps each path in the cluster's `dir` to `intact`, `missing` or `damaged`. */
 type States = Map<string, string>;
 
 const CHECKS = `
@@ -74,7 +74,7 @@ function readStates(parts: readonly Part[]): States {
   return new Map(parts.flatMap(({ label: [kind, path = ""], data }) => (kind === "stored" ? [[path, `${data}`]] : [])));
 }
 
-/** The argument for `chmod` or `umask` that shuts out those whom this mode does not let read. Empty if all may. */
+/** The `chmod` or `umask` argument that denies access to whoever cannot read under this mode. Empty if all can read. */
 export function withoutReaders(mode: number): string {
   const classes = (mode & 0o040 ? "" : "g") + (mode & 0o004 ? "" : "o");
   return classes && `${classes}-rwx`;

@@ -9,7 +9,7 @@ export type Script = readonly string[];
 export interface Questions {
   /** Further scripts, each given as its lines of bash. They run at the same time, and their answers are among `parts`. */
   scripts?: readonly Script[];
-  /** The same, but they do not see the cluster's `env`. */
+  /** Like `scripts`, but these run without the cluster's `env`. */
   scriptsWithoutEnv?: readonly Script[];
   paths?: readonly string[];
   /** Names of environment variables. */

@@ -12,7 +12,10 @@ const LITTLE_MEGABYTES_PER_GPU = 8000;
 const AMPLE_CPUS_PER_GPU = 8;
 const AMPLE_GIB_PER_GPU = 64;
 
-/** Where the site's defaults would starve a GPU job. `trial` is what `sbatch --test-only` said of it. */
+/**
+ * Warns if the site's defaults give a GPU job too few CPUs or too little memory. `trial` is the answer of `sbatch
+ * --test-only`.
+ */
 export function gpuJobWarnings({ sbatch, srun, ranksPerNode, nodes }: Resources, trial: Answer, site: Site): string[] {
   const options = withDefaults(sbatch, site);
   const gpus = gpusPerNode(options);
@@ -22,7 +25,7 @@ export function gpuJobWarnings({ sbatch, srun, ranksPerNode, nodes }: Resources,
   const jobDefaults = `${partition.JobDefaults},${site.config.JobDefaults}`;
   const perGpu = (name: string): number => Number(new RegExp(`${name}=(\\d+)`, "i").exec(jobDefaults)?.[1] ?? 0);
   const node = site.nodeGroups.find((group) => group.partition === partition.PartitionName && gpusInGres(group.gres));
-  /** What goes with the job's GPUs, if a node is divided evenly between its GPUs. */
+  /** The job's share of a node's resource, if that is divided evenly between the node's GPUs. */
   const share = (whole = Number.POSITIVE_INFINITY): number => (whole * gpus) / (node ? gpusInGres(node.gres) : 1);
 
   const cpus = Math.max(
@@ -31,7 +34,7 @@ export function gpuJobWarnings({ sbatch, srun, ranksPerNode, nodes }: Resources,
     options["cpus-per-task"] ? 0 : gpus * Number(options["cpus-per-gpu"] ?? perGpu("DefCpuPerGPU")),
   );
   const isChosen = options["cpus-per-task"] ?? options["cpus-per-gpu"];
-  // A number that the user chose stands, unless it was meant for each rank and now has to do for a whole node.
+  // A CPU count that the user chose gets a warning only if it is less than one for each rank on the node.
   const hasFewCpus = isChosen ? cpus < ranksPerNode : cpus <= FEW_CPUS_PER_RANK * ranksPerNode;
   const betterCpus = Math.floor(Math.min(AMPLE_CPUS_PER_GPU * gpus, share(node?.cpus)) / tasks);
 

@@ -79,7 +79,7 @@ function caveats(name: string, { node }: Facts, { after = [] }: LaunchOptions): 
   return [
     ...(node.path === undefined
       ? [
-          `warning: no Node can be had on ${name}, because ${node.obstacle}. The job runs unguarded: callbacks and time-outs stop it only while \`recipe run\` or \`recipe status --follow\` follows it, launcher.max_retries has no effect, and it sends nothing to notify or trackers. To mend that, set \`node\` for ${name} in recipe.yaml.`,
+          `warning: Node is not available on ${name}, because ${node.obstacle}. The job runs unguarded: callbacks and time-outs stop it only while \`recipe run\` or \`recipe status --follow\` follows it, launcher.max_retries has no effect, and it sends nothing to notify or trackers. To fix that, set \`node\` for ${name} in recipe.yaml.`,
         ]
       : []),
     ...(unjudged.length > 0

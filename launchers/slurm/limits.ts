@@ -27,7 +27,7 @@ export function judgeRequest(given: Options, trial: Answer, site: Site): Verdict
   const mayWait = messages.map((text) => `warning: Slurm may take this job and never start it: ${text}`);
 
   if (trial.timedOut && !/retrying/.test(trial.text)) {
-    const silence = "warning: Slurm did not answer a trial of the job in time, so the job is submitted untried.";
+    const silence = "warning: sbatch --test-only did not answer in time, so the job is submitted without that check.";
     return { problems: [], warnings: [silence, ...mayWait] };
   }
   if (trial.ok) {
@@ -80,7 +80,10 @@ export function rewritesJobs({ config }: Site): boolean {
   return [config.JobSubmitPlugins, config.CliFilterPlugins].some((plugins) => plugins && plugins !== "(null)");
 }
 
-/** The limits that the job is past. They are not certain if its QOS is unknown, or another of the user's accounts lifts them. */
+/**
+ * The limits that the job exceeds. They are uncertain if its QOS is unknown, or another of the user's accounts lifts
+ * them.
+ */
 function limitsPassed(options: Options, partition: Partition, site: Site): { message: string; isCertain: boolean }[] {
   const associations = site.associations.filter(
     ({ account, partition: only }) =>
@@ -104,7 +107,7 @@ function limitsUnder(qos: Qos | undefined, accountWall: string, options: Options
   const deciding = ranked.find((one) => one?.maxWall);
 
   const nodes = Number(options.nodes);
-  // Slurm shortens a job that has a least time until it fits.
+  // Slurm shortens a job that has `--time-min` until it fits, so that is the time to check.
   const seconds = slurmSeconds(String(options["time-min"] ?? options.time)) ?? 0;
   const timeLimit = (limit: string, of: string): string | false =>
     seconds > (slurmSeconds(limit) ?? seconds) &&
@@ -122,11 +125,11 @@ function limitsUnder(qos: Qos | undefined, accountWall: string, options: Options
   ].filter((problem) => problem !== false);
 }
 
-/** Every task of an array counts as a job. Other users' jobs count too, and the trial meets those. */
+/** Every task of an array counts as a job. Other users' jobs count too, but only `sbatch --test-only` sees those. */
 export function jobCountProblem(jobs: number, { site, ownJobCount }: SlurmAnswers): string | undefined {
   const most = Number(site.config.MaxJobCount ?? Number.POSITIVE_INFINITY);
   if (ownJobCount + jobs < most) return undefined;
-  return `Too many jobs: Slurm holds ${ownJobCount} of yours, these are ${jobs} more, and it must stay under its MaxJobCount of ${most}. Submit fewer, or wait.`;
+  return `Too many jobs: Slurm already has ${ownJobCount} of yours, this launch adds ${jobs}, and the total must stay under its MaxJobCount of ${most}. Submit fewer, or wait.`;
 }
 
 /** The most tasks that one array may have. */

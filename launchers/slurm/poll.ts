@@ -37,7 +37,7 @@ export class Poller {
 
     return local.map((entry, index) => {
       const run = runs[index] as RunFolder;
-      // While the controller restarts, a job that was seen alive is taken to be so still.
+      // While the controller restarts, a job that was last seen alive is assumed to be still alive.
       const asBefore: JobState = {
         phase: this.#lastStates.get(run.dir)?.phase ?? "unknown",
         detail: this.queue.trouble,
@@ -49,7 +49,7 @@ export class Poller {
     });
   }
 
-  /** Between two questions to Slurm, only the job's own files can end it. */
+  /** Between two queries to Slurm, a job counts as ended only if its own files say so. */
   #fromFiles(entry: Polled): JobState | undefined {
     const { job, mirror } = entry;
     const { exit, run } = mirror;

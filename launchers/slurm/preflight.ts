@@ -22,7 +22,9 @@ export interface Facts {
   python?: string;
 }
 
-/** Throws for all that would keep these from running, at once. With `skipPreflight`, it only gathers the facts. */
+/**
+ * Throws one error for all that would keep these launches from running. With `skipPreflight`, it only gathers facts.
+ */
 export async function preflight(
   login: SlurmLogin,
   launches: readonly Launch[],

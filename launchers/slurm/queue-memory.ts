@@ -7,7 +7,9 @@ export interface JobFiles {
   key: string;
   attempt: number;
   isBegun: boolean;
-  /** It has asked to be requeued, or has been asked to stop, so Slurm has news of it. */
+  /**
+   * Whether the job has asked to be requeued or has been asked to stop, so that its state in Slurm is about to change.
+   */
   isLeaving: boolean;
 }
 
@@ -20,7 +22,7 @@ export class QueueMemory {
   #askedAt = Number.NEGATIVE_INFINITY;
   #pause = FIRST_PAUSE_MILLISECONDS;
 
-  /** Waiting jobs are asked about at growing intervals, since their reason is only Slurm's to tell. */
+  /** Pending jobs are queried at growing intervals, since only Slurm knows why they are waiting. */
   isDue(keys: readonly string[], now = performance.now()): boolean {
     const files = keys.map((key) => ({ before: this.#filesThen.get(key), latest: this.#filesNow.get(key) }));
     const isNews = ({ before, latest }: (typeof files)[number]): boolean =>
@@ -43,7 +45,7 @@ export class QueueMemory {
     this.#filesNow = new Map(files.map((each) => [each.key, each]));
   }
 
-  /** Whether the job has begun an attempt since Slurm last spoke of it. */
+  /** Whether the job has begun an attempt since Slurm was last asked about it. */
   hasBegunSince(key: string): boolean {
     const [before, latest] = [this.#filesThen.get(key), this.#filesNow.get(key)];
     return latest?.isBegun === true && !(before?.isBegun && before.attempt === latest.attempt);

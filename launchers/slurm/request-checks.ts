@@ -82,5 +82,5 @@ function stepProblem(cluster: string, srunSaid: string): string {
   const [line] = srunSaid.split("\n");
   return line?.includes("--container-image")
     ? `${line}. ${cluster} seems not to have Pyxis. Set container.runtime to apptainer, or use no container.`
-    : `${line}. Mend it under srun.`;
+    : `${line}. Fix that option in the srun settings.`;
 }

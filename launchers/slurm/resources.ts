@@ -24,11 +24,11 @@ export interface Resources {
   python: string;
   container: LauncherSettings["container"];
   signal: NonNullable<LauncherSettings["signal"]>;
-  /** Nobody asked for a warning, so it must not kill a program that has no handler for it. */
+  /** True if the user chose no `signal`. The warning must then not kill a program that has no handler for it. */
   signalIsDefault: boolean;
   maxRequeues: number;
   maxRestarts: number;
-  /** How long workers get to stop when they are asked to, as against when the time limit warns them. */
+  /** How long workers get to stop on request. The warning before the time limit may allow a different time. */
   graceSeconds: number;
   warnings: string[];
 }

@@ -3,7 +3,7 @@ import type { Part } from "../remote/ssh/parts.ts";
 import type { Script } from "../remote/survey.ts";
 import type { Options } from "./options.ts";
 
-/** How a cluster's Slurm is set up, as far as a user may see. A list that could not be had is empty. */
+/** How a cluster's Slurm is set up, as far as a user may see. A list that could not be read is empty. */
 export interface Site {
   /** The values of `scontrol show config`, by name. */
   config: Record<string, string>;
@@ -11,7 +11,7 @@ export interface Site {
   partitions: Record<string, string>[];
   nodeGroups: NodeGroup[];
   qos: Qos[];
-  /** This user's. */
+  /** This user's associations in Slurm's accounting database. */
   associations: Association[];
   /** The options that sbatch takes from the environment, unless a job gives its own. */
   defaults: Options;

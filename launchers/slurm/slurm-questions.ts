@@ -4,7 +4,7 @@ import type { SlurmLogin } from "./login.ts";
 import { loginNodeFunctions } from "./login.ts";
 import { hasEnded, type JobRow, parseRows } from "./slurm-state.ts";
 
-/** Of many jobs that fail in one way, a few logs say enough. */
+/** When many jobs fail in the same way, a few of their logs are enough to show why. */
 const MOST_LOGS = 20;
 
 /** A job, and its run's folder relative to the cluster's `dir`. */
@@ -16,13 +16,15 @@ export interface AskedJob {
 
 export interface Explanations {
   history: Map<string, JobRow>;
-  /** By submission, a run that it waited for and that has not succeeded. */
+  /** For each submission, a run that it waited for and that has not succeeded. */
   blockers: Map<string | undefined, string>;
-  /** By path, the end of the job's own log. */
+  /** The end of each job's own log, by the path of its run. */
   logs: Map<string | undefined, string>;
 }
 
-/** About jobs that are gone without an exit record. sacct lags, so it is believed only where it says that a job has ended. */
+/**
+ * Asks about jobs that are gone without an exit record. sacct lags, so it is believed only if it says that a job ended.
+ */
 export async function askWhy(login: SlurmLogin, gone: readonly AskedJob[]): Promise<Explanations> {
   const lines = [
     loginNodeFunctions(),
@@ -41,7 +43,7 @@ export async function askWhy(login: SlurmLogin, gone: readonly AskedJob[]): Prom
   };
 }
 
-/** The paths of those of these runs whose supervisors give signs of life, for when Slurm cannot say. */
+/** Returns the paths of the runs whose supervisors still write a heartbeat. It is used when Slurm does not answer. */
 export async function askHeartbeats(
   login: SlurmLogin,
   doubtful: readonly AskedJob[],

@@ -64,7 +64,7 @@ export interface Evidence {
   id: string;
   /** Undefined if Slurm has forgotten the job. */
   row: JobRow | undefined;
-  /** The job's own record. With `next`, it expected to go on. */
+  /** The job's own exit record. If that has `next`, the job expected another attempt. */
   exit: ExitRecord | undefined;
   /** We asked Slurm to end the job. */
   cancelled: boolean;
@@ -74,7 +74,7 @@ export interface Evidence {
   log?: string;
 }
 
-/** The job's own record counts first, then Slurm's. */
+/** Works out a job's state from its own exit record if there is one, and otherwise from Slurm's. */
 export function jobState({ id, row, exit, cancelled, blocker, log }: Evidence): JobState {
   if (exit && !exit.next) return { phase: "ended", exit };
   if (row && !hasEnded(row)) {

@@ -28,7 +28,7 @@ export async function stop(login: SlurmLogin, runs: readonly RunFolder[], reques
 
 /** Bash that has `shell/task.sh` kill the workers, once `stop.json` is written. URG makes Python print its stacks. */
 function killWorkers(jobIds: readonly string[], { reason }: StopRequest): string {
-  // By number, since scancel does not know WINCH by name.
+  // The signal is given by number, since scancel does not know WINCH by name.
   const send = (signal: string): string =>
     `scancel --quiet --state=RUNNING --signal=$(kill -l ${signal}) ${jobIds.join(" ")}`;
   return reason === "stalled" ? `${send("URG")}; sleep 1; ${send("WINCH")}` : send("WINCH");

@@ -21,7 +21,7 @@ export interface Submission {
   jobs: Job[];
   /** The folders of the runs that must succeed first. */
   after: string[];
-  /** Each job waits for the one before it, since Slurm throttles an array only by itself. */
+  /** Whether each job waits for the one before it. Slurm can limit parallel tasks only within a single array. */
   inTurn: boolean;
 }
 
@@ -47,7 +47,7 @@ export function planSubmission(
     const { id } = jobOf(run) ?? {};
     if (run.record.launcher.place === place && id) return id;
     throw new UsageError(
-      `${run.id} is no job on ${place}, so a job there cannot wait for it. Launch once it has ended.`,
+      `${run.id} is not a job on ${place}, so a job there cannot wait for it. Launch once it has ended.`,
     );
   });
 

@@ -63,7 +63,7 @@ export function superviseOnBox(dir: string, input: Readable, dialog: Dialog, acc
       openFolder: (run) => openJobFolder(run, dir, folders[run.id] as BoxRequest["folders"][string]),
     });
   };
-  // Nobody types at this process, so TERM comes from a shutdown, and is no request of the user's.
+  // This process has no terminal, so a SIGTERM comes from a shutdown, and is not a request from the user.
   return serveBatch(input, begin, "leave");
 }
 

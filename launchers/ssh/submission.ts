@@ -16,7 +16,7 @@ import { codePath, packagePath } from "../remote/stored.ts";
 import { codeHashOf } from "../remote/submit.ts";
 import type { BoxRequest } from "./on-box.ts";
 
-/** What one launch asks of a box: a script that starts one supervisor for all its runs, and what that is to do. */
+/** One launch on a box: a script that starts one supervisor for all its runs, and that supervisor's request. */
 export interface Submission {
   name: string;
   script: string[];

@@ -7,12 +7,12 @@ const LONGEST = 60_000;
 
 /** A report as a pull request comment. All that users wrote is in code spans or fences, where nothing is markup. */
 export function markdownOf(report: Report): string {
-  const { broken, mended, added, removed, changes, consequences, tally } = summarize(report);
+  const { broken, fixed, added, removed, changes, consequences, tally } = summarize(report);
   const blocks = [
     `### Recipe diff: ${code(oneLine(report.before))} → ${code(oneLine(report.after))}`,
     tally,
     ...broken.map(({ names, item }) => `**Broken:** ${list(names)}\n\n${fenced(item)}`),
-    ...mended.map(({ names, item }) => `**Compiles now, and did not before:** ${list(names)}\n\n${fenced(item)}`),
+    ...fixed.map(({ names, item }) => `**Compiles now, and did not before:** ${list(names)}\n\n${fenced(item)}`),
     ...(added.length > 0 ? [`**Added:** ${list(added)}`] : []),
     ...(removed.length > 0 ? [`**Removed:** ${list(removed)}`] : []),
     ...changes.map(changeTable),

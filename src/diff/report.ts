@@ -42,10 +42,10 @@ export function compareVariants(before: Variant[], after: Variant[]): Omit<Repor
     const [a, b] = [old.get(name), now.get(name) ?? (root?.unloaded ? root : stage)];
     // A pipeline that does not compile is one variant, and its stages have been neither removed nor added.
     if ((!a || !b) && isOfBrokenPipeline(recipe, a ? now : old, a ? old : now)) continue;
-    // The options of a recipe that has just broken, or been mended, would only repeat that.
+    // The options of a recipe that has just broken, or been fixed, would only repeat that.
     const brokeWithRoot = root && !root.side && !(oldRoot && !oldRoot.side) && !b?.side;
-    const mendedWithRoot = root?.side && oldRoot && !oldRoot.side && b?.side && !a?.side;
-    if (option !== undefined && (brokeWithRoot || mendedWithRoot)) continue;
+    const fixedWithRoot = root?.side && oldRoot && !oldRoot.side && b?.side && !a?.side;
+    if (option !== undefined && (brokeWithRoot || fixedWithRoot)) continue;
     if (a && !a.side && b && !b.side) {
       report.stillBroken.push({ recipe, option, error: b.error });
       continue;

@@ -8,7 +8,7 @@ import { nameOf } from "./variants.ts";
 /** A report arranged for people: each change, consequence and error once, with the recipes that it hits. */
 export interface Summary {
   broken: Shared<string>[];
-  mended: Shared<string>[];
+  fixed: Shared<string>[];
   added: string[];
   removed: string[];
   changes: Shared<ChangeRow[]>[];
@@ -54,7 +54,7 @@ export function summarize(report: Report): Summary {
   const compared = having("changed").filter(({ error }) => error === undefined);
   return {
     broken: share(having("broken"), ({ error = "" }) => error),
-    mended: share(
+    fixed: share(
       having("changed").filter(({ error }) => error !== undefined),
       ({ error = "" }) => error,
     ),

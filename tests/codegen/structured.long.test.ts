@@ -143,7 +143,7 @@ test("a refusal names the field, and the line of YAML that is at fault", async (
   );
 });
 
-test("check tells an edit that changes a config from one that does not, and bind mends the file", async () => {
+test("check tells an edit that changes a config from one that does not, and bind fixes the file", async () => {
   const cwd = structuredPrograms();
   const noPython = { env: { RECIPE_PYTHON: "/nonexistent/python" } };
   const edit = (file, old, text) =>

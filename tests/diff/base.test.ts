@@ -33,7 +33,7 @@ test("a change to a shared builder lists exactly the recipes and options that it
   expect(state()).toEqual(before);
 });
 
-test("added, removed, newly broken and mended recipes are reported, and those broken all along fail nothing", async () => {
+test("added, removed, newly broken and fixed recipes are reported, and those broken all along fail nothing", async () => {
   const [good, bad] = [source("config: { a: 1 }, groups: { g: { x: { a: 2 } } }"), source('config: { a: "${nope}" }')];
   const dir = repository({
     "recipes/gone.ts": source("config: {}"),

@@ -26,7 +26,7 @@ test.each(["a*b", "**", "a?b#c", "100%", "%41", "[a]{b,c}", "a (b) 'c' \"d\"", "
 test.each([
   ["recipes", (bytes) => Buffer.from(bytes.toString().replace("width = 12345", "width = 54321"))],
   ["compiled", (bytes) => Buffer.from(bytes).fill(0, 4096)],
-])("damage in the cache's folder %s is found and mended", async (part, damage) => {
+])("damage in the cache's folder %s is found and fixed", async (part, damage) => {
   const [dir, cache] = [join(folder(projectFiles("project", "net")), "project"), folder()];
   const plan = () => recipe(dir, ["plan", "net", "--json"], { env: { RECIPE_CACHE: cache } });
   const { stdout } = await plan();

@@ -20,7 +20,9 @@ class InstantiationError(Exception):
 
 
 def instantiate(node: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Builds every `_target_` in `node`, innermost first. `args` replace its `_args_`, and `kwargs` are merged in.
+    """Creates the object for each config section in `node` that has a `_target_`, innermost first, as Hydra does.
+
+    `args` replace the `_args_` of `node`, and `kwargs` are merged into its other keys.
 
     Containers are always plain dicts and lists, as under Hydra's `_convert_: all`.
     """

@@ -24,7 +24,7 @@ export interface DrivenRun {
 export interface DriverSettings {
   runs: DrivenRun[];
   parents: DrivenRun[];
-  /** False if the driver only looks out for pods that do not start. */
+  /** Whether the driver starts waiting runs. If false, it only watches for pods that fail to start. */
   releases: boolean;
   max_parallel?: number;
   queue?: string;
@@ -71,7 +71,7 @@ class Driver {
     const live = runs.filter(({ job }) => !listing.isOver(job));
     const held = live.filter(({ job }) => listing.job(job) && isHeld(listing.job(job) as Job));
 
-    // The records are read after the Jobs, so one that is over has written all that it will.
+    // The records are read after the Jobs, so a Job that was seen to be over has finished writing them.
     const unfinished = parents.filter((parent) => !this.#finalExit(parent)?.succeeded);
     const blocker = unfinished.find((parent) => this.#hasFailed(parent, listing));
     if (blocker) {

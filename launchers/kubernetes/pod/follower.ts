@@ -1,4 +1,4 @@
-// The life of every pod but the first: it starts and signals its workers as the first pod says.
+// What every pod except the first does: it starts and signals its workers when the first pod tells it to.
 import { once } from "node:events";
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";

@@ -25,7 +25,7 @@ export class Gang {
     private readonly token: string,
   ) {}
 
-  /** Those that could take part in a new attempt. */
+  /** The pods that could take part in a new attempt. */
   get members(): Member[] {
     return [...this.#members.values()].filter(({ isEvicted }) => !isEvicted);
   }
@@ -45,7 +45,7 @@ export class Gang {
     for (const { link } of this.#members.values()) link.send(order);
   }
 
-  /** Resolves once the order has left, so that this process may exit. */
+  /** Resolves once the message has been sent, so that this process may exit. */
   async dismiss(code: number): Promise<void> {
     this.tell({ type: "end", code });
     const links = [...this.#members.values()].map(({ link }) => link);

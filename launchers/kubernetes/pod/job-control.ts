@@ -33,7 +33,7 @@ export class PodJobControl implements JobControl {
     this.#members = gang.members;
   }
 
-  /** Takes what a pod has said, or the news that it is gone. True if that is an eviction, on which all are to save. */
+  /** Handles a pod's message or its disconnection. Returns true for an eviction, after which all ranks must save. */
   hear(member: Member, report: Report | undefined): boolean {
     if (!this.#members.includes(member)) return false;
     if (report?.type === "evicted") this.scheduler.noteEviction();

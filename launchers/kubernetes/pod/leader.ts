@@ -1,4 +1,4 @@
-// The life of a run's first pod: it waits for the others, and supervises the run.
+// What a run's first pod does: it waits for the others, and supervises the run.
 import { setTimeout as sleep } from "node:timers/promises";
 import { siteOf } from "../../../src/audience/site.ts";
 import type { CallbackAccess } from "../../../src/runs/judging/callback-code.ts";
@@ -30,7 +30,7 @@ export async function lead(pod: OwnPod, access: CallbackAccess): Promise<number>
   }
 }
 
-/** Undefined once all pods have connected. Otherwise it says how the pods that have come should end. */
+/** Returns undefined once all pods have connected. If some never do, it returns how the connected ones should end. */
 async function awaitGang(pod: OwnPod, gang: Gang): Promise<"stay" | number | undefined> {
   const deadline = performance.now() + pod.settings.placement_seconds * 1000;
   const over = codeIfOver(pod);
@@ -38,13 +38,16 @@ async function awaitGang(pod: OwnPod, gang: Gang): Promise<"stay" | number | und
   for (; !pod.eviction.aborted; await sleep(LOOK_MILLISECONDS)) {
     if (gang.isWhole) return undefined;
     if (performance.now() > deadline) {
-      return giveUpWaiting(pod, `only ${gang.members.length + 1} of ${gang.size} pods started and met`);
+      return giveUpWaiting(
+        pod,
+        `only ${gang.members.length + 1} of ${gang.size} pods started and connected to each other`,
+      );
     }
   }
   return "stay";
 }
 
-/** One allocation, in the supervisor's terms: it lasts until the run has ended, or a pod is taken away. */
+/** Supervises the run until it ends or a pod is taken away. The supervisor treats that span as one allocation. */
 async function supervise(
   pod: OwnPod,
   gang: Gang,

@@ -9,7 +9,7 @@ import { ownAttempts } from "../../remote/job/own-attempts.ts";
 import type { Start } from "./messages.ts";
 import { type PodSettings, REPLACE } from "./settings.ts";
 
-/** One pod of a run, as it knows itself. */
+/** What a pod knows about itself and its run. */
 export interface OwnPod {
   settings: PodSettings;
   run: RunFolder;
@@ -53,13 +53,13 @@ export function giveUpWaiting(pod: OwnPod, what: string): number {
     code: 1,
     time: Date.now() / 1000,
     cause: "lost" as const,
-    message: `${message}, so the others let go of their GPUs`,
+    message: `${message}, so the others released their GPUs`,
   };
   unlessDiskFails(() => run.setExit(attempt, exit));
   return 1;
 }
 
-/** Starts this pod's workers. If that fails, it reports a failed worker and gives nothing. */
+/** Starts this pod's workers. If that fails, it reports a failed worker and returns undefined. */
 export function startWorkers(pod: OwnPod, start: Start, onExit: (exit: WorkerExit) => void): Workers | undefined {
   const { run, index: nodeRank, settings } = pod;
   const { python, vars: clusterVars, cpus } = settings;

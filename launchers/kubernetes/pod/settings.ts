@@ -9,13 +9,15 @@ export interface PodSettings
   cpus?: number;
   service: string;
   placement_seconds: number;
-  /** Tells the run's own pods from anything else that connects. */
+  /** Distinguishes the run's own pods from anything else that connects. */
   token: string;
 }
 
 /** A pod exits with this to be replaced. */
 export const REPLACE = STOPPED_EXIT_CODE;
-/** The codes on which Kubernetes is to replace a pod. The other is that of a TERM which came before its handler. */
+/**
+ * The exit codes on which Kubernetes replaces a pod: `REPLACE`, and that of a SIGTERM which came before its handler.
+ */
 export const REPLACED_ON = [REPLACE, 143];
 
 /** Where the first pod listens for the others. */

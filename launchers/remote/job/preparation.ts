@@ -31,7 +31,7 @@ export async function openJobFolder(
   const folder = await openWorkingCopy(run, join(clusterDir, settings.code));
   for (const [name, written] of Object.entries(settings.links)) {
     const [link, target] = [join(folder.dir, name), resolve(expandHome(written))];
-    // Beyond another link lie the user's own files.
+    // A path under another symbolic link leads to the user's own files, which must not be changed.
     if (!`${nearestRealPath(dirname(link))}${sep}`.startsWith(`${realpathSync(folder.dir)}${sep}`)) {
       throw new Error(`${name} lies under another symbolic link`);
     }
@@ -47,7 +47,7 @@ function nearestRealPath(path: string): string {
   return unlessMissing(() => realpathSync(path)) ?? nearestRealPath(dirname(path));
 }
 
-/** What went wrong outside any worker is told only in the job's own log. */
+/** Appends the end of the job's own log, which is the only record of a failure outside the workers. */
 export function withLogEnd(message: string, path: string): string {
   const end = unlessDiskFails(() => readRange({ path, offset: Math.max(0, statSync(path).size - LOG_END_BYTES) }));
   const lines = end?.toString().trimEnd().split("\n").slice(-LOG_END_LINES).join("\n");

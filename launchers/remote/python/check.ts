@@ -97,7 +97,7 @@ export class PythonCheck {
   #questions(use: PythonUse, words: string): string[] {
     const kept = use.resumes?.python;
     if (kept) {
-      // The environment is the first user's, also if someone else resumes the run.
+      // The environment belongs to the user who launched the run, even if someone else resumes it.
       const folder = shellQuote(dirname(dirname(dirname(kept))));
       return [`environments=${folder} ${environmentQuestion(hashOf(kept), "", hashOf(kept), words)}`];
     }
@@ -133,7 +133,7 @@ export class PythonCheck {
       const damage =
         environment.damage || (environment.state === "absent" ? "its folder is gone" : "its set-up has not finished");
       const advice = use.resumes ? `, with the files that it was built from. ${elsewhere}` : ".";
-      const message = `The Python environment ${environment.path} on ${name} is damaged: ${damage}. To mend it, run ${setUp}${advice}`;
+      const message = `The Python environment ${environment.path} on ${name} is damaged: ${damage}. To fix it, run ${setUp}${advice}`;
       verdict.findings.push({ name: "python", ok: false, message });
       return environment;
     }
@@ -160,7 +160,9 @@ export class PythonCheck {
   #adviceWithout(use: PythonUse): string {
     const settings = `python or setup for ${this.login.name} in recipe.yaml`;
     if (this.#takesEnvironment(use)) return `Run ${this.#setUp} to build an environment there, or set ${settings}.`;
-    return use.launcher.python ? "Mend launcher.python, or install there what it lacks." : `Set ${settings}.`;
+    return use.launcher.python
+      ? "Fix launcher.python, or install what is missing into that Python."
+      : `Set ${settings}.`;
   }
 
   #judgePython(
@@ -216,7 +218,7 @@ export class PythonCheck {
   }
 }
 
-/** A label is one word. */
+/** Encodes a Python's path as a label, which must not contain spaces. */
 const labelOf = (python: string): string => encodeURIComponent(python);
 const hashOf = (python: string): string => basename(dirname(dirname(python)));
 

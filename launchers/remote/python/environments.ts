@@ -60,7 +60,7 @@ export function readEnvironment(parts: readonly Part[], label: string): Environm
   return { hash: part?.label[2] ?? "", path, state: state as Environment["state"], damage };
 }
 
-/** What a Python has installed, or else what it said instead. */
+/** The packages that a Python has installed, or its error output if it could not list them. */
 export function readProbe(parts: readonly Part[], label: string): Installed | string {
   const text = `${parts.find((part) => part.label[0] === "python" && part.label[1] === label)?.data ?? ""}`;
   return readInstalled(text) ?? text.replace(/^bash: line \d+: /, "");

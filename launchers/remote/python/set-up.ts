@@ -16,7 +16,7 @@ import { environmentFunctions } from "../shell-source.ts";
 import { type Part, SEND_PARTS, splitParts } from "../ssh/parts.ts";
 import { environmentQuestion, ownerOf, pythonIn, readEnvironment, readProbe, TRAINER } from "./environments.ts";
 
-/** The build goes on without us, so it is worth waiting for the link. */
+/** The build continues on the cluster if the connection drops, so it is worth waiting to reconnect. */
 const PATIENCE_SECONDS = 600;
 const LOG_END_LINES = 15;
 

@@ -45,7 +45,7 @@ export function checkForLaunches(login: LoginNode, launches: readonly Launch[], 
   return new PythonCheck(login, project, [...uses.values()]);
 }
 
-/** The check for `recipe doctor`, which knows no task. It asks for PyTorch if any file of the project is sure to. */
+/** The check for `recipe doctor`, which has no task. It requires PyTorch if any project file always imports it. */
 export async function checkForProject(login: LoginNode): Promise<PythonCheck> {
   const workspace = await openWorkspace();
   const { files } = workspace.hasProjectRoot ? await projectFiles(workspace) : { files: [] };

@@ -119,7 +119,7 @@ function readKey(file: string, passphrase?: string): ParsedKey | undefined {
   return key instanceof Error ? undefined : key;
 }
 
-/** None if the agent is gone, as it often is under an old tmux. */
+/** Lists the agent's keys. There are none if the agent is gone, as it often is under an old tmux. */
 function agentKeys(socket: string): Promise<ParsedKey[]> {
   return new Promise((resolve) => {
     new ssh2.OpenSSHAgent(socket).getIdentities((_error, keys) => resolve((keys ?? []) as ParsedKey[]));

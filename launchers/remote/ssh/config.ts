@@ -68,7 +68,7 @@ export class HostConfig {
     return (this.options.get("identityfile") ?? DEFAULT_IDENTITIES).map((file) => this.expand(file));
   }
 
-  /** The user's own come first. */
+  /** The known_hosts files, with the user's own first. */
   get knownHostsFiles(): string[] {
     const lists = [this.get("userknownhostsfile") ?? "~/.ssh/known_hosts", this.get("globalknownhostsfile") ?? ""];
     // `ssh -G` joins paths with bare spaces, so only a space before the start of a path is a separator.

@@ -10,7 +10,7 @@ import { LinkError, localTransport, type Route, SessionRefused, type Transport }
 /** sshd allows ten sessions on a connection, and frees their slots late. */
 const MAX_SESSIONS = 4;
 const MAX_PAUSE_SECONDS = 10;
-/** A link that lasted this long was a good one, so its loss starts a new count of the time spent waiting. */
+/** If a connection lasted this long before it dropped, the time allowed for reconnecting starts again from zero. */
 const STEADY_MILLISECONDS = 30_000;
 
 /** Runs scripts on a login node over one link, which is opened on first use and again when it drops. */

@@ -57,7 +57,7 @@ export async function loginTransport(host: HostConfig): Promise<Transport | unde
   return (await control(socket, "check")) ? through(host, socket) : undefined;
 }
 
-/** What a config may ask for that would get in the way of a script. */
+/** Turns off the settings of an SSH config that would get in the way of a script. */
 const PLAIN = [
   "RemoteCommand=none",
   "RequestTTY=no",
@@ -65,9 +65,9 @@ const PLAIN = [
   "ClearAllForwardings=yes",
   "PermitLocalCommand=no",
 ];
-/** The same for options that an older ssh does not know, and would refuse. */
+/** More such settings. They are passed only if ssh knows them, since an older ssh would refuse them. */
 const PLAIN_IF_KNOWN = { sessiontype: "default", stdinnull: "no", forkafterauthentication: "no" };
-/** Without its master, ssh would log in afresh behind our back. The proxy command makes it fail instead. */
+/** If the master connection is gone, ssh would silently log in again. The proxy command makes it fail instead. */
 const ONLY_THROUGH_MASTER = ["ControlMaster=no", "ProxyCommand=false"];
 
 function sshArguments(

@@ -35,7 +35,8 @@ export class SlurmJobControl implements JobControl {
   readonly attemptFiles: Record<string, string>;
   readonly scheduler = slurmScheduler(
     ({ run, attempt }) =>
-      // A warning that was asked for kills a program that has no handler. The default one is ignored unless there is one.
+      // If `launcher.signal` is set, a program that survived it must have handled it. The default signal is ignored by
+      // a program with no handler, so look for the handler's marker.
       this.#wasWarned && (!this.job.settings.signal_is_default || run.hasMarker(attempt, "handlesWarning")),
   );
   #folder: WorkingFolder | undefined;
@@ -113,7 +114,7 @@ export class SlurmJobControl implements JobControl {
   /** Tries until the controller has taken the signal. A job that Slurm is ending is left out: Slurm has told its tasks. */
   async #deliver(signal: NodeJS.Signals): Promise<void> {
     const srun = this.#srun;
-    // By number, since scancel does not know them all by name.
+    // The signal is given by number, since scancel does not know every signal by name.
     const words = ["scancel", "--quiet", "--state=RUNNING", `--signal=${constants.signals[signal]}`, ownJobId()];
     while (this.#srun === srun && (await askSlurm(...words)) === undefined) await sleep(SIGNAL_RETRY_MILLISECONDS);
   }

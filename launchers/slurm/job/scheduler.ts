@@ -33,7 +33,7 @@ export function askSlurm(...words: string[]): Promise<string | undefined> {
   });
 }
 
-/** Slurm, as the supervisor inside a job asks and tells it things. */
+/** The supervisor's interface to Slurm from inside a job. */
 export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]): Scheduler {
   const id = ownJobId();
   const logSince = followOwnLog();
@@ -67,9 +67,9 @@ export function slurmScheduler(wasWarningNoticed: Scheduler["wasWarningNoticed"]
     },
 
     async requeue({ revive, exclude, leavesNoTrace }) {
-      // No limit would count this allocation, so on a full disk the job would be requeued for ever.
+      // This allocation left no record to count against a limit, so on a full disk the job would be requeued for ever.
       if (leavesNoTrace) return;
-      // A plain requeue would bring a cancelled job back to life, but only it works once the time limit has struck.
+      // A plain requeue would restart even a cancelled job, but it is the only kind that works after the time limit.
       const requeue = ["scontrol", "requeue", ...(revive ? [] : ["Incomplete"]), id];
       const list = exclude.length > 0 ? await listOfExcluded((await describe()) ?? "", exclude) : undefined;
       if (list) await askSlurm("/bin/sh", "-c", THEN_EXCLUDE, "sh", id, list, ...requeue);

@@ -19,7 +19,7 @@ interface JobArguments extends Pick<JobRequest, "command" | "scriptFailure" | "n
   library: CallbackAccess["library"];
 }
 
-/** Begins to supervise the run from inside its job. It gives nothing if another job has resumed the run since. */
+/** Begins to supervise the run from inside its job. It returns undefined if another job has resumed the run since. */
 export function superviseJob({ runDir, settingsFile, library, ...request }: JobArguments): Supervisor | undefined {
   const settings = jobSettingsSchema.parse(JSON.parse(readFileSync(settingsFile, "utf8")));
   const attempts = ownAttempts(new RunFolder(runDir), settings.submission);

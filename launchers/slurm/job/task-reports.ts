@@ -13,7 +13,7 @@ export class TaskReports {
     return this.#ranks.size;
   }
 
-  /** The exits that have not been given yet, with the first failure first. */
+  /** The worker exits that have not been returned yet, with the first failure first. */
   readNew(): WorkerExit[] {
     // The files are listed before the link is read, since each failure tries to make the link before its file.
     const names = unlessDiskFails(() => readdirSync(this.dir)) ?? [];

@@ -28,7 +28,7 @@ export function trialFindings(trial: Trial, evidence: Evidence): Finding[] {
   const untested = TOPICS.filter((topic) => !findings.some(({ name }) => name === topic));
   if (untested.length === 0) return findings;
   if (findings.every(({ ok }) => ok)) findings.push(endedEarly(trial, evidence));
-  const message = `${untested.join(", ")}. Mend what is named above, and run the trial again.`;
+  const message = `${untested.join(", ")}. Fix the problems above, and run the trial again.`;
   return [...findings, { name: "not tested", ok: false, message }];
 }
 
@@ -64,7 +64,7 @@ function whyNotBegun(trial: Trial, evidence: Evidence): Finding {
   const blind = ranks.find(({ peers }) => peers?.unseen.length);
   if (!blind) return endedEarly(trial, evidence);
   return unshared(
-    `${placeOf(blind)} never saw the file that rank ${blind.peers?.unseen.join(", ")} was to write in ${dir}`,
+    `${placeOf(blind)} never saw the file that rank ${blind.peers?.unseen.join(", ")} should have written in ${dir}`,
   );
 }
 
@@ -136,7 +136,7 @@ function allReduce({ name }: Trial, { ranks }: Evidence): Finding[] {
   if (!meeting) return [];
   const failed = ranks.find(({ reduce }) => reduce?.error) ?? ranks.find(({ reduce }) => !reduce);
   if (failed) {
-    const reason = failed.reduce?.error ?? failed.crash?.error ?? "it had not ended when the job did";
+    const reason = failed.reduce?.error ?? failed.crash?.error ?? "it was still running when the job ended";
     const variables =
       meeting.backend === "nccl" ? "NCCL_SOCKET_IFNAME (NCCL_DEBUG=INFO says more)" : "GLOO_SOCKET_IFNAME";
     return [

@@ -7,7 +7,7 @@ import type { SlurmLogin } from "../login.ts";
 import { passedThrough, slurmSeconds, slurmTime } from "../options.ts";
 import { resourcesOf } from "../resources.ts";
 
-/** The trial needs about a minute of this. The rest is for a file system on which importing PyTorch is slow. */
+/** The trial needs about a minute. The rest of this limit is for file systems on which importing PyTorch is slow. */
 const LIMIT_SECONDS = 300;
 /** The grace is the rest of the time limit, so that Slurm sends its own warning within the job's first minute. */
 const UNTIL_WARNING_SECONDS = 50;
@@ -42,7 +42,7 @@ export async function trialPlan(login: SlurmLogin, overrides: readonly string[])
   const partitions = partition === undefined ? undefined : String(partition);
   const { nodes, gpus } = largestTrial(`${rows?.data}`, partitions);
   const namesGpus = gpusPerNode({ ...sbatch, nodes, "ntasks-per-node": 1 }) > 0;
-  // The overrides beat both of these, so the times are read back from what Slurm would be asked for.
+  // Overrides can change both times, so they are read back from the request that Slurm would get.
   const timesWith = (launcher: object): { limit: number; lead: number } => {
     const { time, signal } = resourcesOf(compileWith(launcher).launcher, cluster).sbatch;
     return { limit: slurmSeconds(String(time)) || LIMIT_SECONDS, lead: Number(String(signal).split("@")[1]) };

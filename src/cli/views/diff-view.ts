@@ -43,7 +43,7 @@ function jsonOf(diff: RecipeDiff): unknown {
 }
 
 function textOf(report: Report): string {
-  const { broken, mended, added, removed, changes, consequences, tally } = summarize(report);
+  const { broken, fixed, added, removed, changes, consequences, tally } = summarize(report);
   const stages = report.repeated.map(({ pipeline, stage, reason }) => [`${pipeline}.${stage}`, reason].map(oneLine));
   const repeated = stages.length > 0 ? [`stages that would run again:\n${table(stages, "  ")}`] : [];
   if (report.recipes.length === 0) return [tally, ...repeated].join("\n\n");
@@ -56,7 +56,7 @@ function textOf(report: Report): string {
   return [
     heading,
     ...broken.map((shared) => errorBlock(style.red("broken:"), shared)),
-    ...mended.map((shared) => errorBlock("compiles now, and did not before:", shared)),
+    ...fixed.map((shared) => errorBlock("compiles now, and did not before:", shared)),
     ...(added.length > 0 ? [block(style.green("added:"), added)] : []),
     ...(removed.length > 0 ? [block(style.red("removed:"), removed)] : []),
     ...changes.map(({ names, item }) => block("changed:", names, [changeLines(item)])),

@@ -52,7 +52,7 @@ export async function driftSince(
   const links = linksOutOf(then.file);
   if (links.length > 0) {
     drift.push(
-      `code: recipe cannot vouch for what lies behind these symbolic links, since only the links were recorded: ${some(links, 10)}`,
+      `code: the files that these symbolic links point to may have changed, because only the links were recorded: ${some(links, 10)}`,
     );
   }
 

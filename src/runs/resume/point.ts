@@ -172,7 +172,7 @@ async function oneFolderDeeper(host: Host, folder: string, reports: readonly Rep
 
 function listed(skipped: readonly Omit<Skipped, "lost">[]): string {
   const lines = skipped.map(({ name, reason }) => `\n  ${name}: ${reason}`);
-  // The end of the list is kept, since it names what can be mended.
+  // The end of the list is kept, since it names what can be fixed.
   return (lines.length > 20 ? [...lines.slice(0, 10), "\n  ...", ...lines.slice(-10)] : lines).join("");
 }
 

@@ -20,7 +20,7 @@ export function interruptionOf(run: RunFolder, status: Status): "request" | "acc
   return signalOf(exit.code) === "SIGKILL" && !exit.stop ? "kill" : undefined;
 }
 
-/** Counts what has gone wrong in a row. A resume starts from zero, since the user may have mended the cause. */
+/** Counts what has gone wrong in a row. A resume starts from zero, since the user may have fixed the cause. */
 export class Streaks {
   #failures: Trial[] = [];
   #refusals: string[] = [];

@@ -83,7 +83,7 @@ test.each([
     "lost",
     "OOM",
   ],
-  [{ job: heldJob }, "lost", "a driver that has gone"],
+  [{ job: heldJob }, "lost", "should have started it is no longer running"],
   [{ job: failedJob }, "lost", "the Job run has ended: backoff limit"],
   [{ job: failedJob, pods: [exited(1, "Error")] }, "lost", "the pod run-0 failed (exit code 1)"],
   [{ job: failedJob, pods: [pod("Failed", { reason: "OutOfcpu", message: "full\n" })] }, "lost", "(OutOfcpu): full"],
@@ -125,5 +125,5 @@ test("a pod is stuck if it got its node too long ago, and has not started", () =
   );
   expect(stuckPod([stuck], 59)).toBeUndefined();
   expect(stuckPod([unplaced, started], 61)).toBeUndefined();
-  expect(stuckPod([stuck], 61)).toMatch(/^the pod run-0 had a node .*placement_timeout: ImagePullBackOff/);
+  expect(stuckPod([stuck], 61)).toMatch(/^the pod run-0 was given a node .*placement_timeout: ImagePullBackOff/);
 });

@@ -72,7 +72,7 @@ describe("a site's limits", () => {
   test.concurrent("are not guessed at when the trial gets no answer", async () => {
     // 124 is what `timeout` exits with.
     const slow = await programs("slow", { sbatch: '[[ $1 != --test-only ]] || exit 124; exec /usr/bin/sbatch "$@"' });
-    expect(await outcome({ setup: [slow], dir: "~/slow-dir" }, [])).toMatch(/^0 [\s\S]*submitted untried/);
+    expect(await outcome({ setup: [slow], dir: "~/slow-dir" }, [])).toMatch(/^0 [\s\S]*submitted without that check/);
   });
 
   test.concurrent("are learnt without a listing of other users' jobs", async () => {
@@ -114,7 +114,7 @@ test.concurrent("a secret that the site would store gets a warning", async () =>
 });
 
 describe("a GPU job", () => {
-  test.concurrent("is warned of one CPU and little memory, and the overrides that it is given mend both", async () => {
+  test.concurrent("is warned of one CPU and little memory, and the overrides that it is given fix both", async () => {
     const shape = ["launcher.gpus_per_node=2", "launcher.mode=node"];
     const said = await outcome({}, shape);
     expect(said).toMatch(/gets 1 CPU for 2 GPUs.*\n.*gets 1000 MB of memory for 2 GPUs/);

@@ -100,7 +100,7 @@ test("a partly purged copy gets its recorded files back, and an edited file is n
   ]);
 });
 
-test("a damaged archive is refused by name, and the next launch of the same code mends it", async () => {
+test("a damaged archive is refused by name, and the next launch of the same code fixes it", async () => {
   const dir = project({ "a.py": "a" });
   const [run] = await makeRuns(dir);
   damage(run.path("code.tar"));

@@ -33,7 +33,7 @@ test("a full temporary folder is named as the cause", async (context) => {
   expect(stderr).not.toContain("--run-dir");
 });
 
-test("the later points of a sweep run the recorded code after an edit, and rerun does not vouch for a link", async () => {
+test("the later points of a sweep run the recorded code after an edit, and rerun warns about a link", async () => {
   const dir = project({ ...SHELL_RECIPE, "go.sh": 'echo old >"$RECIPE_RUN_DIR/ran"', ".gitignore": "runs" });
   await execa("ln", ["-s", folder(), join(dir, "lib")]);
   const cmd = `cmd='sh go.sh; sed -i s/old/new/ ${dir}/go.sh'`;
@@ -41,5 +41,5 @@ test("the later points of a sweep run the recorded code after an edit, and rerun
   expect(stderr).toContain("edited since the launch (go.sh)");
   const points = readdirSync(join(dir, "runs/sh")).map((id) => join(dir, "runs/sh", id));
   expect(points.map((point) => readFileSync(join(point, "ran"), "utf8"))).toEqual(["old\n", "old\n"]);
-  expect((await recipe(dir, ["rerun", points[0], "--dry-run"])).stderr).toMatch(/cannot vouch .*: lib/);
+  expect((await recipe(dir, ["rerun", points[0], "--dry-run"])).stderr).toMatch(/only the links were recorded: lib/);
 });
