@@ -1,0 +1,100 @@
+// Each tutorial is followed in an empty folder, with the wheel installed by pip and with no Node on PATH.
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { execa } from "execa";
+import { beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { needsOf } from "../../scripts/wheel/binaries.mjs";
+import { buildWheel } from "../../scripts/wheel/build.mjs";
+import { platformTag } from "../../scripts/wheel/platform-tag.mjs";
+import { devPython, folder, root } from "../support/cli.ts";
+import { clusterHome, clusterPython, useCluster } from "../support/cluster.ts";
+import { followPage, pageText } from "../support/manual.ts";
+
+const PROGRAMS = ["bash", "cat", "env", "git", "head", "ls", "ps", "rm", "sed", "sh", "ssh"];
+const tools = folder();
+let wheel = "";
+let obstacle: string | undefined;
+
+beforeAll(async () => {
+  try {
+    platformTag([needsOf(process.execPath)]);
+  } catch (error) {
+    if (process.env.CI) throw error;
+    obstacle = error.message;
+    return;
+  }
+  wheel = await buildWheel(folder());
+  for (const name of PROGRAMS) {
+    symlinkSync((await execa("sh", ["-c", `command -v ${name}`])).stdout, join(tools, name));
+  }
+});
+beforeEach(({ skip }) => skip(obstacle !== undefined, obstacle));
+
+async function sitePackages(python) {
+  return (await execa(python, ["-c", "import site; print(site.getsitepackages()[0])"])).stdout;
+}
+
+/** Does what a tutorial's first block does. The packages that it installs beside the wheel are lent by the tests' Python. */
+async function installFor(text, cwd) {
+  const [venv, python] = [join(cwd, ".venv"), join(cwd, ".venv/bin/python")];
+  const packages = /^pip install \S+\.whl(.*)$/m.exec(text)[1].split(" ").filter(Boolean);
+  await execa(devPython, ["-m", "venv", "--without-pip", venv]);
+  if (packages.length > 0) writeFileSync(join(await sitePackages(python), "lent.pth"), await sitePackages(devPython));
+  await execa(devPython, ["-m", "pip", "--python", python, "install", "--no-index", wheel, ...packages]);
+  return { VIRTUAL_ENV: venv, PATH: `${venv}/bin:${tools}` };
+}
+
+/** Returns the commands that failed. `own` holds the reader's own values, by the placeholders that the page has for them. */
+async function follow(name, { own = {}, env = {} } = {}) {
+  let text = pageText(`docs/tutorials/${name}.md`);
+  for (const [placeholder, value] of Object.entries(own)) {
+    expect(text).toContain(placeholder);
+    text = text.replaceAll(placeholder, value);
+  }
+  const home = folder({ ".gitconfig": "[user]\nname = Test\nemail = test@example.org\n" });
+  const cwd = join(home, name);
+  mkdirSync(cwd);
+  const machine = { HOME: home, RECIPE_QUEUE_DIR: join(home, "queue"), CUDA_VISIBLE_DEVICES: "", OMP_NUM_THREADS: "1" };
+  return followPage(text, { cwd, env: { ...machine, ...(await installFor(text, cwd)), ...env }, extendEnv: false });
+}
+
+test("a first recipe", async () => {
+  expect(await follow("first-recipe")).toEqual([
+    ["recipe run wave model.widht=64 steps=many", 2],
+    ["recipe run wave -m lr=0.003,0.03,3", 1],
+  ]);
+});
+
+test("bringing a Hydra and Lightning project", async () => {
+  expect(await follow("hydra-lightning")).toEqual([
+    ["recipe plan train.py trainer.max_epoch=8", 2],
+    ["recipe rehearse train.py", 1],
+  ]);
+});
+
+describe("on Slurm", () => {
+  const cluster = useCluster();
+
+  test("a first job on a cluster", async () => {
+    const own = {
+      "{ host: login.example.org }": JSON.stringify(cluster.settings().ssh),
+      "login.example.org": "cluster",
+      "/scratch/me/venv/bin/python": clusterPython,
+      "/scratch/me": clusterHome,
+    };
+    expect(await follow("cluster", { own })).toEqual([["recipe run wave --on lab launcher.time=1000h", 2]]);
+  });
+});
+
+test("fine-tuning a published model, with a tiny one in its place", async () => {
+  const cache = folder();
+  await execa(devPython, [join(root, "tests/docs/tutorials-model.py"), cache, "HuggingFaceTB/SmolLM2-135M-Instruct"]);
+  expect(await follow("fine-tuning", { env: { HF_HUB_CACHE: cache, HF_HUB_OFFLINE: "1" } })).toEqual([]);
+});
+
+test("reviewing configs in CI", async () => {
+  expect(await follow("ci")).toEqual([
+    ["recipe diff --base main --fail-on checkpoint", 1],
+    ["recipe snapshot --check", 1],
+  ]);
+});
