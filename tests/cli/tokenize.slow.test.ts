@@ -11,6 +11,7 @@ const model = {
     ...{ num_attention_heads: 2, num_key_value_heads: 1, max_position_embeddings: 24 },
     rope_scaling: { rope_type: "llama3", factor: 8, low_freq_factor: 1, high_freq_factor: 4 },
   }),
+  "base/model.safetensors": "Neither bind nor tokenize opens this file.",
   "base/tokenizer.json": JSON.stringify({
     model: { type: "BPE", vocab: Object.fromEntries(letters.map((letter, id) => [letter, id])), merges: [] },
     decoder: { type: "Fuse" },

@@ -5,6 +5,7 @@ from pathlib import Path
 from recipe_worker import hub, script
 from recipe_worker.errors import UserError
 from recipe_worker.train.huggingface.config import Keys, read_model
+from recipe_worker.train.huggingface.weight_files import weight_files
 
 
 def describe(source: str) -> Keys:
@@ -14,6 +15,8 @@ def describe(source: str) -> Keys:
         folder = hub.download(source, ["config.json", "tokenizer.json"])
         source = f"{source.partition('@')[0]}@{folder.name}"
     model = read_model(folder)
+    if not on_hub and (missing := [path.name for path in weight_files(folder) if not path.is_file()]):
+        raise UserError(f"{source} lacks {', '.join(missing)}. Save or download the model again")
     if (folder / "tokenizer.json").exists():
         return {"model": model, "weights": source, "tokenizer": source}
     if not on_hub and (folder / "tokenizer.model").exists():

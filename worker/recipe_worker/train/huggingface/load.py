@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from recipe_worker.errors import UserError
-from recipe_worker.train.huggingface.config import Keys, read_json, read_model, require_same_model
+from recipe_worker.train.huggingface.config import Keys, read_model, require_same_model
+from recipe_worker.train.huggingface.weight_files import weight_files
 from recipe_worker.train.shards import assign
 
 # What to fetch of a model on the Hub. Some also hold their weights in other formats, which are as large again.
@@ -22,7 +23,7 @@ class ModelFolder:
         self._folder, self.model = folder, read_model(folder)
         # Each tensor's file and its name there, by the decoder's name for it.
         self._places: dict[str, tuple[Path, str]] = {}
-        for path in _weight_files(folder):
+        for path in weight_files(folder):
             with _opened(path) as file:
                 for stored in file.keys():  # noqa: SIM118, since this file is no mapping
                     other, _ = self._places.setdefault(stored.removeprefix("model."), (path, stored))
@@ -54,22 +55,6 @@ class ModelFolder:
         path, stored = self._places[name]
         with _opened(path) as file:
             return file.get_tensor(stored)
-
-
-def _weight_files(folder: Path) -> list[Path]:
-    if (folder / "adapter_config.json").exists():
-        raise UserError(f"{folder} has an adapter_config.json. Merge the adapter into the weights, or move it away")
-    named = read_json(folder / "config.json").get("transformers_weights")
-    names = [named] if named else ["model.safetensors", "model.safetensors.index.json"]
-    path = next((folder / name for name in names if (folder / name).is_file()), None)
-    if path is None:
-        raise UserError(
-            f"{folder} has no {' and no '.join(names)}. If its weights are in another format, "
-            "load them with Transformers and write them again with save_pretrained"
-        )
-    if path.suffix != ".json":
-        return [path]
-    return [folder / name for name in sorted(set(read_json(path).get("weight_map", {}).values()))]
 
 
 @contextlib.contextmanager
