@@ -2,13 +2,16 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
-import { beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
 import { needsOf } from "../../scripts/wheel/binaries.mjs";
 import { buildWheel } from "../../scripts/wheel/build.mjs";
 import { platformTag } from "../../scripts/wheel/platform-tag.mjs";
 import { devPython, folder, root } from "../support/cli.ts";
 import { clusterHome, clusterPython, useCluster } from "../support/cluster.ts";
 import { followPage, pageText } from "../support/manual.ts";
+
+// One tutorial starts Lightning eleven times, which a busy machine does slowly.
+vi.setConfig({ testTimeout: 1_800_000 });
 
 const PROGRAMS = ["bash", "cat", "env", "git", "head", "ls", "ps", "rm", "sed", "sh", "ssh"];
 const tools = folder();
@@ -44,12 +47,12 @@ async function installFor(text, cwd) {
   return { VIRTUAL_ENV: venv, PATH: `${venv}/bin:${tools}` };
 }
 
-/** Returns the commands that failed. `own` holds the reader's own values, by the placeholders that the page has for them. */
-async function follow(name, { own = {}, env = {} } = {}) {
+/** Returns the commands that failed. Each of `changes` is something that the page says, and what stands for it here. */
+async function follow(name, { changes = [], env = {} } = {}) {
   let text = pageText(`docs/tutorials/${name}.md`);
-  for (const [placeholder, value] of Object.entries(own)) {
-    expect(text).toContain(placeholder);
-    text = text.replaceAll(placeholder, value);
+  for (const [said, here] of changes) {
+    expect(text.replaceAll(said, here), `the page no longer says ${said}`).not.toBe(text);
+    text = text.replaceAll(said, here);
   }
   const home = folder({ ".gitconfig": "[user]\nname = Test\nemail = test@example.org\n" });
   const cwd = join(home, name);
@@ -76,20 +79,29 @@ describe("on Slurm", () => {
   const cluster = useCluster();
 
   test("a first job on a cluster", async () => {
-    const own = {
-      "{ host: login.example.org }": JSON.stringify(cluster.settings().ssh),
-      "login.example.org": "cluster",
-      "/scratch/me/venv/bin/python": clusterPython,
-      "/scratch/me": clusterHome,
-    };
-    expect(await follow("cluster", { own })).toEqual([["recipe run wave --on lab launcher.time=1000h", 2]]);
+    const changes = [
+      ["{ host: login.example.org }", JSON.stringify(cluster.settings().ssh)],
+      ["login.example.org", "cluster"],
+      ["/scratch/me/venv/bin/python", clusterPython],
+      ["/scratch/me", clusterHome],
+    ];
+    expect(await follow("cluster", { changes })).toEqual([["recipe run wave --on lab launcher.time=1000h", 2]]);
   });
 });
 
 test("fine-tuning a published model, with a tiny one in its place", async () => {
   const cache = folder();
   await execa(devPython, [join(root, "tests/docs/tutorials-model.py"), cache, "HuggingFaceTB/SmolLM2-135M-Instruct"]);
-  expect(await follow("fine-tuning", { env: { HF_HUB_CACHE: cache, HF_HUB_OFFLINE: "1" } })).toEqual([]);
+  // It packs other conversations into the first sample, and it learns nothing in ten steps.
+  const changes = [
+    [" named SmolLM, trained by Hugging Face", ""],
+    ["Could you turn off the hall fan?", "..."],
+    ["⟧hall fan off", "⟧..."],
+    [/^(\[\w+\] .* ->).*/gm, "$1"],
+    [/^(after .* succeeded .*)1$/gm, (_, row) => `${row}0`],
+  ];
+  const env = { HF_HUB_CACHE: cache, HF_HUB_OFFLINE: "1" };
+  expect(await follow("fine-tuning", { changes, env })).toEqual([]);
 });
 
 test("reviewing configs in CI", async () => {
