@@ -30,7 +30,7 @@ export function programRecipe(project: string, path: string, choice: PrimaryChoi
     composerOf(definition).compose([], true, []);
   } catch (error) {
     if (isRecipeError(error)) refuseUnbound(program, error.message);
-    // An override may yet mend a tree that does not compose.
+    // An override may yet fix a tree that does not compose.
     if (!definition || !isRecipeError(error)) throw error;
   }
   return recipeFrom(definition);
