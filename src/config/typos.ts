@@ -33,7 +33,7 @@ export function misspeltKeys(
     }
     const meant = [...base.entries.keys()].find((known) => !layer.entries.has(known) && isTypo(key, known));
     if (meant === undefined) return [];
-    const advice = `If it is meant as a new key, set ${meant} beside it, or give it a value in the recipe's own config.`;
+    const advice = `If you do want a new key, add it to the recipe's own config, or set both keys here to show that it is no typo.`;
     return problem(`is not a key of the config. Did you mean ${childPath(path, meant)}? ${advice}`);
   });
 }

@@ -31,7 +31,7 @@ export interface ChangeRow extends Pick<Change, "path" | "impact"> {
 export interface Consequences {
   figures: { label: string; before: string; after: string; ratio: string }[];
   /** What becomes of existing checkpoints. */
-  checkpoints: "still load" | "no longer load" | "may or may not load (a change is untagged)";
+  checkpoints: "still load" | "no longer load" | "may or may not load (a change's impact is unknown)";
 }
 
 const LABELS: Record<string, string> = {
@@ -137,7 +137,7 @@ function consequencesOf(diff: RecipeDiff): Consequences {
     return [{ label, before: figureText(figure.before), after: figureText(figure.after), ratio: ratioText(figure) }];
   });
   const loads = checkpointsLoad(diff);
-  if (loads === null) return { figures, checkpoints: "may or may not load (a change is untagged)" };
+  if (loads === null) return { figures, checkpoints: "may or may not load (a change's impact is unknown)" };
   return { figures, checkpoints: loads ? "still load" : "no longer load" };
 }
 

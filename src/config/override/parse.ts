@@ -29,6 +29,7 @@ export function parseOverride(text: string): Override {
   const scanner = new Scanner(text);
   const action = ACTIONS[scanner.take(/\+\+|\+|~|/y) as keyof typeof ACTIONS];
   const key = scanner.take(KEY);
+  if (text.startsWith("=")) throw new UsageError("an override is one word, with no spaces around =, as in key=value.");
   if (key === undefined) throw new UsageError("an override starts with a key: key=value, +key=value or ~key.");
   const destination = scanner.take(/@/y) && (scanner.take(KEY) ?? "");
   const override = { text, action, key, path: splitPath(key), package: destination, head: text.slice(0, scanner.at) };

@@ -11,6 +11,7 @@ import { nearest } from "../../base/suggest.ts";
 import { findProject } from "../../project/project.ts";
 import { excerpt, originName } from "../origins/call-site.ts";
 import { type Bundle, type BundleRequest, bundleFile, MODULES_KEY, type Modules, recordFile } from "./bundle-cache.ts";
+import { tupleErrors, withAdvice } from "./python-habits.ts";
 
 type Results = Map<BundleRequest, Bundle | Error>;
 
@@ -162,11 +163,13 @@ function sourcePlugin(digests: Map<string, string>): Plugin {
   return {
     name: "sources",
     setup(bundler) {
-      bundler.onLoad({ filter: /\.([cm]?[jt]s|json)$/, namespace: "file" }, ({ path }) => {
+      bundler.onLoad({ filter: /\.([cm]?[jt]s|json)$/, namespace: "file" }, async ({ path }) => {
         const bytes = readFileSync(path);
         digests.set(path, digest(bytes));
         const text = new TextDecoder().decode(bytes);
         const loader = extname(path).replace(/^\.[cm]?/, "") as Loader;
+        const errors = loader === "ts" && !path.includes("/node_modules/") ? await tupleErrors(path, text) : [];
+        if (errors.length > 0) return { errors };
         if (loader === "json" || !text.includes("import.meta")) return { contents: text, loader };
         const meta = { url: pathToFileURL(path).href, filename: path, dirname: dirname(path) };
         return { contents: `const __sourceMeta = ${JSON.stringify(meta)};${text.replace(/^#!.*/, "")}`, loader };
@@ -181,5 +184,5 @@ function describe({ text, location }: Message, root: string, modules: Modules): 
   const reason = name ? `${from} has no export ${name}.${close ? ` Did you mean ${close}?` : ""}` : text;
   if (!location) return reason;
   const file = originName(resolve(root, location.file), root);
-  return `${file}:${location.line}: ${reason}\n${excerpt(location.lineText, location.line, location.column + 1)}`;
+  return `${file}:${location.line}: ${withAdvice(reason, location.lineText)}\n${excerpt(location.lineText, location.line, location.column + 1)}`;
 }

@@ -14,6 +14,7 @@ import { definitionOf, isRecipe, recipeFrom, type Source } from "../recipe.ts";
 import type { Recipe } from "../types.ts";
 import { bundleOf, MODULES_KEY, type Modules } from "./bundle-cache.ts";
 import { findRecipe, isProgramName } from "./find.ts";
+import { withAdvice } from "./python-habits.ts";
 
 /** The exports of `recipe-run`, which recipes import. */
 export interface Library {
@@ -91,9 +92,12 @@ export async function importBundle(file: string, library: Library, name = file):
       const thrown =
         error instanceof Error && error.name !== "Error" ? `${error.name}: ${error.message}` : messageOf(error);
       const line = place && excerpt(place.text.split(/\r?\n/)[place.line - 1] ?? "", place.line, place.column);
-      throw new UsageError(place ? `${place.file}:${place.line}: ${thrown}\n${line}` : `${name}: ${thrown}`, {
-        cause: error,
-      });
+      throw new UsageError(
+        place ? `${place.file}:${place.line}: ${withAdvice(thrown, "")}\n${line}` : `${name}: ${thrown}`,
+        {
+          cause: error,
+        },
+      );
     },
   );
   if (isRecipe(module.default) || isPipeline(module.default)) return module.default;
