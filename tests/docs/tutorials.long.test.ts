@@ -68,11 +68,27 @@ test("a first recipe", async () => {
   ]);
 });
 
-test("bringing a Hydra and Lightning project", async () => {
+// The two longest run side by side. Each keeps one core busy.
+test.concurrent("bringing a Hydra and Lightning project", async () => {
   expect(await follow("hydra-lightning")).toEqual([
     ["recipe plan train.py trainer.max_epoch=8", 2],
     ["recipe rehearse train.py", 1],
   ]);
+});
+
+test.concurrent("fine-tuning a published model, with a tiny one in its place", async () => {
+  const cache = folder();
+  await execa(devPython, [join(root, "tests/docs/tutorials-model.py"), cache, "HuggingFaceTB/SmolLM2-135M-Instruct"]);
+  // It packs other conversations into the first sample, and it learns nothing in ten steps.
+  const changes = [
+    [" named SmolLM, trained by Hugging Face", ""],
+    ["Could you turn off the hall fan?", "..."],
+    ["⟧hall fan off", "⟧..."],
+    [/^(\[\w+\] .* ->).*/gm, "$1"],
+    [/^(after .* succeeded .*)1$/gm, (_, row) => `${row}0`],
+  ];
+  const env = { HF_HUB_CACHE: cache, HF_HUB_OFFLINE: "1" };
+  expect(await follow("fine-tuning", { changes, env })).toEqual([]);
 });
 
 describe("on Slurm", () => {
@@ -87,21 +103,6 @@ describe("on Slurm", () => {
     ];
     expect(await follow("cluster", { changes })).toEqual([["recipe run wave --on lab launcher.time=1000h", 2]]);
   });
-});
-
-test("fine-tuning a published model, with a tiny one in its place", async () => {
-  const cache = folder();
-  await execa(devPython, [join(root, "tests/docs/tutorials-model.py"), cache, "HuggingFaceTB/SmolLM2-135M-Instruct"]);
-  // It packs other conversations into the first sample, and it learns nothing in ten steps.
-  const changes = [
-    [" named SmolLM, trained by Hugging Face", ""],
-    ["Could you turn off the hall fan?", "..."],
-    ["⟧hall fan off", "⟧..."],
-    [/^(\[\w+\] .* ->).*/gm, "$1"],
-    [/^(after .* succeeded .*)1$/gm, (_, row) => `${row}0`],
-  ];
-  const env = { HF_HUB_CACHE: cache, HF_HUB_OFFLINE: "1" };
-  expect(await follow("fine-tuning", { changes, env })).toEqual([]);
 });
 
 test("reviewing configs in CI", async () => {
