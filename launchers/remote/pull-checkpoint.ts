@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import * as z from "zod";
 import type { EventOf, MonitoredMetric } from "../../schemas/events.ts";
+import type { Dialog } from "../../src/base/dialog.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import type { Host } from "../../src/base/host.ts";
 import { type CheckpointFormat, readFolder } from "../../src/callbacks/checkpoints/folder.ts";
@@ -21,6 +22,8 @@ interface Candidate extends Root {
   last: boolean;
   /** The monitored metric, or else the validation loss. NaN if it is not known. */
   score: number;
+  /** It was saved, but is now unfinished, damaged or gone. */
+  isUnusable?: boolean;
 }
 
 /**
@@ -32,26 +35,34 @@ export async function chooseCheckpoint(
   dir: string,
   run: RunFolder,
   which: "best" | "last",
+  dialog: Dialog,
 ): Promise<Root> {
   const events = trainingOf(run.plan()) ? [] : [...eventsOf(run)];
   const monitor = events.findLast((event) => event.type === "train_start")?.monitor;
   const validations = events.filter((event) => event.type === "validation");
-  const candidates = (await completeCheckpoints(host, dir, run, validations, monitor)).toSorted(
+  const saved = (await savedCheckpoints(host, dir, run, validations, monitor)).toSorted(
     (a, b) => a.step - b.step || Number(a.last) - Number(b.last),
   );
-  const scored = candidates.filter(({ score }) => Number.isFinite(score));
+  const scored = saved.filter(({ score }) => Number.isFinite(score));
   // A `-last` saved between validations carries an earlier step's loss.
   const ranked = scored.toSorted(
     (a, b) => bestFirst(monitor?.mode)(a.score, b.score) || Number(a.last) - Number(b.last),
   );
-  const chosen = which === "last" ? candidates.at(-1) : ranked[0];
+  const preferred = which === "last" ? saved.toReversed() : ranked;
+  const chosen = preferred.find(({ isUnusable }) => !isUnusable);
+  if (chosen && preferred[0] && preferred[0].step !== chosen.step) {
+    dialog.notice(
+      `warning: ${preferred[0].path} is incomplete, damaged or gone on the cluster, so you get ${chosen.path}, from step ${chosen.step}.`,
+    );
+  }
   if (chosen) return chosen;
+  const candidates = saved.filter(({ isUnusable }) => !isUnusable);
   const lack =
     candidates.length > 0 ? `no checkpoint with a ${monitor?.name ?? "validation loss"}` : "no complete checkpoint";
   throw new UsageError(`${run.id} has ${lack}. Name the files instead: recipe pull ${run.id} 'checkpoints/**'`);
 }
 
-async function completeCheckpoints(
+async function savedCheckpoints(
   host: RemoteHost,
   dir: string,
   run: RunFolder,
@@ -59,9 +70,9 @@ async function completeCheckpoints(
   monitor: MonitoredMetric | undefined,
 ): Promise<Candidate[]> {
   if (trainingOf(run.plan())) {
-    const complete = (await listCheckpoints(host, dir)).filter(({ defect }) => !defect);
-    return complete.map((checkpoint) => ({
+    return (await listCheckpoints(host, dir)).map((checkpoint) => ({
       ...checkpoint,
+      isUnusable: Boolean(checkpoint.defect),
       score: checkpoint.valLoss,
       ...rootOf(dir, `checkpoints/${checkpoint.name}`),
     }));
@@ -100,10 +111,11 @@ async function reported(
     present.has(`${index}`) &&
     Object.entries(files).every(([file, size]) => (sizes.get(`${index}`) ?? sizes.get(`${index}/${file}`)) === size);
   return current
-    .filter(isIntact)
+    .map((report, index) => ({ ...report, isUnusable: !isIntact(report, index) }))
     .toSorted((a, b) => Number(a.resumable) - Number(b.resumable))
-    .map(({ path, name, step, metrics }) => ({
+    .map(({ path, name, step, metrics, isUnusable }) => ({
       ...rootOf(dir, path),
+      isUnusable,
       step,
       last: /(^|[-_])(last|latest)\b/.test(name),
       score: scoreIn(metrics, monitor ? [monitor.name] : ["val_loss", "eval_loss"]),

@@ -45,7 +45,7 @@ export async function pull(
   };
   const chosen =
     request.checkpoint &&
-    (await chooseCheckpoint(host, dir, run, request.checkpoint).catch(async (error) => {
+    (await chooseCheckpoint(host, dir, run, request.checkpoint, dialog).catch(async (error) => {
       if (error instanceof UsageError) await requireFolder();
       throw error;
     }));

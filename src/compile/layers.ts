@@ -124,6 +124,8 @@ export function withOverride(draft: Draft, override: Override, groups: () => str
   const field = prefix ? fieldOf(launcherSchema) : draft.field;
   const root = prefix ? draft.launcher : draft.config;
   const neighbours = () => [...groups(), "launcher"];
-  const changed = withDefaults(applyOverride({ root, field, prefix: prefix ?? [], neighbours }, override), field);
+  const isLauncherKey = (key: string) => Object.hasOwn(launcherSchema.shape, key);
+  const section = { root, field, prefix: prefix ?? [], neighbours, isLauncherKey };
+  const changed = withDefaults(applyOverride(section, override), field);
   return prefix ? { ...draft, launcher: changed } : { ...draft, config: changed };
 }

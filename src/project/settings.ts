@@ -38,6 +38,10 @@ export function hasPrivateSettings({ dir }: Project): boolean {
   return settingsFiles(dir).some(isPrivateFile);
 }
 
+function isNoMapping(issue: { code: string; expected?: unknown }): boolean {
+  return issue.code === "invalid_type" && issue.expected === "record";
+}
+
 async function readSettings(projectDir: string): Promise<Settings> {
   const files = settingsFiles(projectDir);
   if (files.length === 0) return settingsSchema.parse({});
@@ -53,7 +57,7 @@ async function readSettings(projectDir: string): Promise<Settings> {
           path: [...issue.path, key],
           text: `no such key. ${adviceOnKey(key, issue.path, merged)}`,
         }))
-      : [{ path: issue.path, text: issue.message }],
+      : [{ path: issue.path, text: isNoMapping(issue) ? "must be a mapping, as in { NAME: value }" : issue.message }],
   );
   const lines = problems.map(
     ({ path, text }) => `${originOf(layers, path.map(String))}: ${path.join(".") || "the file"}: ${text}`,

@@ -82,3 +82,12 @@ test("status shows why each earlier attempt ended", async () => {
   expect((await recipe(dir, ["status", "r"])).stdout).toMatch(/attempt 0 +preempted at step 2/);
   expect(await status(dir, "r")).toMatchObject({ earlier_attempts });
 });
+
+test("logs says so when the program has printed nothing", async () => {
+  const dir = project("pass");
+  await recipe(dir, ["run", "job"]);
+  expect(await recipe(dir, ["logs", "latest"])).toMatchObject({
+    stdout: "",
+    stderr: expect.stringContaining("The logs are empty."),
+  });
+});

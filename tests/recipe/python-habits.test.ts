@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { folder, recipe } from "../support/cli.ts";
 
 function plan(config, before = "") {
-  const text = `import { defineRecipe } from "recipe-run";\n${before}\nexport default defineRecipe({ config: {\n${config}\n} });`;
+  const text = `import { command, defineRecipe } from "recipe-run";\n${before}\nexport default defineRecipe({ task: command(["true"]), config: {\n${config}\n} });`;
   return recipe(folder({ "recipe.yaml": "", "recipes/job.ts": text }), ["plan", "job"]);
 }
 

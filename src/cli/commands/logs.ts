@@ -31,10 +31,18 @@ async function printLogs(session: RunSession, flags: Flags): Promise<void> {
   await launcher.poll(runs);
   const readerGone = new AbortController();
   process.stdout.once("error", () => readerGone.abort());
-  const followers = new Map(runs.map((run) => [run, followerOf(run, session, flags, readerGone.signal)]));
+  let hasOutput = false;
+  const print = (bytes: Buffer): Promise<void> => {
+    hasOutput ||= bytes.length > 0;
+    return relay("stdout", bytes);
+  };
+  const followers = new Map(runs.map((run) => [run, followerOf(run, session, flags, readerGone.signal, print)]));
   if (!flags.follow) {
     for (const [run, follower] of followers) {
       await follower.catchUp(flags.attempt ?? run.latestAttempt(), true).catch(reportLoss);
+    }
+    if (!hasOutput && !flags.json && !process.exitCode) {
+      dialog.notice("The logs are empty. `recipe status` says whether the program has started, and how it ended.");
     }
     return;
   }
@@ -63,6 +71,7 @@ function followerOf(
   { launcher, sweep, pipeline }: RunSession,
   flags: Flags,
   signal: AbortSignal,
+  print: (bytes: Buffer) => Promise<void>,
 ): LogFollower {
   const latest = run.latestAttempt();
   const { attempt = latest } = flags;
@@ -79,7 +88,7 @@ function followerOf(
     const labels = [stage ?? (sweep !== undefined && run.id), showsRank && `rank ${rank}`].filter(Boolean);
     return prefixLines(`[${labels.join(" ")}] `, bytes);
   };
-  const write = (rank: number, bytes: Buffer): Promise<void> => relay("stdout", format(rank, bytes));
+  const write = (rank: number, bytes: Buffer): Promise<void> => print(format(rank, bytes));
   const source = launcher.pull ? { home: async () => withPulledLogs(await launcher.home(run), run, dialog) } : launcher;
   return new LogFollower(run, source, attempt, { write, raw, signal }, flags.rank);
 }

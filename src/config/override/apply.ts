@@ -27,6 +27,8 @@ export interface Section {
   prefix: Path;
   /** Other names that a mistyped key may have been meant for. */
   neighbours(): string[];
+  /** Whether `launcher` has a key of this name, which may have been meant too. */
+  isLauncherKey?(key: string): boolean;
 }
 
 /** Applies one override to a section of the config, or throws the reason why it cannot. */
@@ -137,6 +139,7 @@ export function applyOverride(section: Section, override: Override): Mapping {
       override.path.slice(path.length).at(-1) ?? key,
       pathText(section.prefix),
     );
+    if (elsewhere.length === 0 && above === "" && section.isLauncherKey?.(key)) elsewhere.push(`launcher.${key}`);
     const meant = close ? [childPath(above, close), ...override.path.slice(path.length)].join(".") : elsewhere[0];
     const likeliest = elsewhere.length === 1 && path.length === 1 ? elsewhere[0] : meant;
     const help = likeliest ? `Did you mean ${likeliest}?` : offer(key, siblings);

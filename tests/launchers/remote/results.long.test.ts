@@ -148,8 +148,9 @@ describe("pull", () => {
     ];
     const rewound = JSON.stringify({ step: 6, checkpoint: null, rewinds: [{ attempt: 1, step: 6 }] });
     const files = { "work/abc/out/any name": "123", "checkpoints/cut.pt": "1", "checkpoints/superseded.pt": "1" };
-    const { run, get } = await runWith({ ...files, "attempts/1/resume.json": rewound }, { events });
+    const { run, get, notices } = await runWith({ ...files, "attempts/1/resume.json": rewound }, { events });
     expect(await get({ checkpoint: "last" })).toEqual(["work/abc/out/any name"]);
+    expect(notices).toContainEqual(expect.stringMatching(/cut.pt is incomplete.* you get .*any name, from step 4/));
     expect(await get({ checkpoint: "best" })).toEqual(["checkpoints/checkpoint-2/model.bin"]);
     expect(readFileSync(run.path("checkpoints/checkpoint-2/model.bin"), "utf8")).toBe("12");
   });
