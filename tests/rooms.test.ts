@@ -83,10 +83,12 @@ test("code outside the launchers never asks which kind one is", () => {
   ).toEqual([]);
 });
 
-test("only src/codegen uses ts-morph, and only the command writes to the terminal", () => {
+test("only src/codegen and the check for tuples use ts-morph, and only the command writes to the terminal", () => {
   const outside = (folders, offends) =>
     product.filter((source) => !folders.test(source.file) && offends(source.text)).map(({ file }) => file);
-  expect(outside(/^src\/codegen\//, (text) => importsOf(text).includes("ts-morph"))).toEqual([]);
+  expect(outside(/^src\/codegen\//, (text) => importsOf(text).includes("ts-morph"))).toEqual([
+    "src/recipe/load/python-habits.ts",
+  ]);
   expect(outside(/^src\/(cli|bin)\//, (text) => /\bconsole\.\w+\(|process\.std(out|err)\.write/.test(text))).toEqual(
     [],
   );
