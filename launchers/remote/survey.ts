@@ -79,7 +79,7 @@ export async function survey(
   };
 }
 
-/** Lines of bash that start these scripts together, and print their outputs in order. */
+/** Lines of bash that start these scripts together, each as a function, and print their outputs in order. */
 function sideBySide(scripts: readonly Script[]): string[] {
   return [
     ...scripts.map((lines, index) => `recipe_script_${index}() { :\n${lines.join("\n")}\n}`),

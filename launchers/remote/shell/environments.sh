@@ -3,7 +3,7 @@
 #   HASH/            an environment. Its recipe-files.txt lists its files, and is written last.
 #   latest/OWNER     a link to the environment that a project, or the trainer, last had.
 #   builds/HASH/N/   the Nth try to build it: its input, its log, its process and its exit code.
-declare recipe_dir
+declare -g recipe_dir # The pre-flight runs this file inside a function.
 environments=$recipe_dir/python/$(id -un 2>/dev/null || id -u)
 
 list_files() { (cd "$1" && find . -name __pycache__ -prune -o ! -type d -print | LC_ALL=C sort); }
