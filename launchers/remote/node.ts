@@ -53,7 +53,7 @@ export function nodeQuestions({ node }: Cluster): string[] {
     `try_node node || for file in "$recipe_dir"/node/*; do`,
     `  [[ $file != *.unusable ]] || { send_text unusable "$(basename "$file" .unusable)"; continue; }`,
     `  [[ -f $file ]] && is_intact "$file" || continue`,
-    // It was tested fully when it was sent, and asking only for its version is ten times as quick.
+    // It was tested fully when it was sent, and asking only for its version does not start V8.
     `  version=$(NODE_OPTIONS='' "$file" --version 2>/dev/null) && send_text node "$version $file" && break`,
     "done",
   ];

@@ -56,9 +56,8 @@ export async function chooseCheckpoint(
     );
   }
   if (chosen) return chosen;
-  const candidates = saved.filter(({ isUnusable }) => !isUnusable);
-  const lack =
-    candidates.length > 0 ? `no checkpoint with a ${monitor?.name ?? "validation loss"}` : "no complete checkpoint";
+  const hasUsable = saved.some(({ isUnusable }) => !isUnusable);
+  const lack = hasUsable ? `no checkpoint with a ${monitor?.name ?? "validation loss"}` : "no complete checkpoint";
   throw new UsageError(`${run.id} has ${lack}. Name the files instead: recipe pull ${run.id} 'checkpoints/**'`);
 }
 

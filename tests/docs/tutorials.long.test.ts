@@ -1,14 +1,12 @@
 // Each tutorial is followed in an empty folder, with the wheel installed by pip and with no Node on PATH.
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
-import { beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
-import { needsOf } from "../../scripts/wheel/binaries.mjs";
-import { buildWheel } from "../../scripts/wheel/build.mjs";
-import { platformTag } from "../../scripts/wheel/platform-tag.mjs";
+import { describe, expect, test, vi } from "vitest";
 import { devPython, folder, root } from "../support/cli.ts";
 import { clusterHome, clusterPython, useCluster } from "../support/cluster.ts";
 import { followPage, pageText } from "../support/manual.ts";
+import { linkPrograms, useWheel } from "../support/wheel.ts";
 
 // One tutorial starts Lightning eleven times, which a busy machine does slowly.
 vi.setConfig({ testTimeout: 1_800_000 });
@@ -16,22 +14,11 @@ vi.setConfig({ testTimeout: 1_800_000 });
 const PROGRAMS = ["bash", "cat", "env", "git", "head", "ls", "ps", "rm", "sed", "sh", "ssh"];
 const tools = folder();
 let wheel = "";
-let obstacle: string | undefined;
 
-beforeAll(async () => {
-  try {
-    platformTag([needsOf(process.execPath)]);
-  } catch (error) {
-    if (process.env.CI) throw error;
-    obstacle = error.message;
-    return;
-  }
-  wheel = await buildWheel(folder());
-  for (const name of PROGRAMS) {
-    symlinkSync((await execa("sh", ["-c", `command -v ${name}`])).stdout, join(tools, name));
-  }
+useWheel(folder(), async (built) => {
+  wheel = built;
+  await linkPrograms(PROGRAMS, tools);
 });
-beforeEach(({ skip }) => skip(obstacle !== undefined, obstacle));
 
 async function sitePackages(python) {
   return (await execa(python, ["-c", "import site; print(site.getsitepackages()[0])"])).stdout;

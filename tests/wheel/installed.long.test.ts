@@ -2,16 +2,15 @@
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
-import { beforeAll, beforeEach, describe, expect, test } from "vitest";
-import { needsOf } from "../../scripts/wheel/binaries.mjs";
+import { describe, expect, test } from "vitest";
 import { buildWheel } from "../../scripts/wheel/build.mjs";
-import { platformTag } from "../../scripts/wheel/platform-tag.mjs";
 import { hashFile } from "../../src/base/digest.ts";
 import { project as slurmProject, succeeds } from "../launchers/slurm/project.ts";
 import { devPython, folder, recipe, until, writeFiles } from "../support/cli.ts";
 import { useCluster } from "../support/cluster.ts";
 import { commitAll } from "../support/runs.ts";
 import { startUi } from "../support/ui.ts";
+import { linkPrograms, useWheel } from "../support/wheel.ts";
 
 const home = join(folder(), "my $home's folder");
 const [tools, venv, other, toolEnv] = ["tools", "venv", "other", "uv/recipe-run"].map((name) => join(home, name));
@@ -22,27 +21,16 @@ const start = (program, cwd, args, env = {}) =>
   execa(program, args, { cwd, env: { ...bare, ...env }, extendEnv: false, reject: false });
 const uv = (args, env) => execa(join(dirname(devPython), "uv"), ["--offline", "--no-cache", ...args], { env });
 let wheel = "";
-let obstacle: string | undefined;
 
-beforeAll(async () => {
-  try {
-    platformTag([needsOf(process.execPath)]);
-  } catch (error) {
-    if (process.env.CI) throw error;
-    obstacle = error.message;
-    return;
-  }
-  wheel = await buildWheel(join(home, "wheels"));
+useWheel(join(home, "wheels"), async (built) => {
+  wheel = built;
   mkdirSync(tools);
-  for (const name of ["bash", "sh", "git", "ps", "env"]) {
-    symlinkSync((await execa("sh", ["-c", `command -v ${name}`])).stdout, join(tools, name));
-  }
+  await linkPrograms(["bash", "sh", "git", "ps", "env"], tools);
   for (const dir of [venv, other]) await execa(devPython, ["-m", "venv", "--without-pip", dir]);
   await execa(devPython, ["-m", "pip", "--python", join(venv, "bin/python"), "install", "--no-index", wheel]);
   const places = { UV_TOOL_DIR: dirname(toolEnv), UV_TOOL_BIN_DIR: join(home, "bin") };
   await uv(["tool", "install", "--python", devPython, wheel], places);
 });
-beforeEach(({ skip }) => skip(obstacle !== undefined, obstacle));
 
 /** A project whose function reports its Python and its worker, and whose command task reports its Python. */
 const probes = () =>
